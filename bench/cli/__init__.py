@@ -1,0 +1,67 @@
+"""The `bench` command: it parses, calls and prints."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+import sys
+
+import click
+
+from bench import __version__
+from bench.cli import commands
+from bench.errors import BenchError, ExitCode, did_you_mean
+
+
+class _Commands(click.Group):
+    """Loads only the command that is called. A module's name may end in `_`, as `import_` must."""
+
+    def _modules(self) -> dict[str, str]:
+        names = (module.name for module in pkgutil.iter_modules(commands.__path__))
+        return {name.rstrip("_").replace("_", "-"): name for name in names}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self._modules())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._modules():
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"There is no command '{cmd_name}'. {did_you_mean(cmd_name, self._modules())}")
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{self._modules()[cmd_name]}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BenchError as error:
+            _leave(f"error: {error}", error.exit_code)
+        except (KeyboardInterrupt, click.Abort):
+            _leave("Interrupted.", ExitCode.INTERRUPTED)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            _leave(f"error: {place}{error.strerror or error}. Put that right and try again.", ExitCode.REFUSED)
+        return None
+
+
+def _leave(message: str, code: ExitCode) -> None:
+    click.echo(message, err=True)
+    raise click.exceptions.Exit(int(code))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="bench")
+def cli() -> None:
+    """Apply tuning steps one at a time, measure each, put the machine back, and see what each step gained."""
+
+
+def main() -> None:
+    # Idle BLAS threads would spin beside the measurement, and cost start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    cli(prog_name="bench")

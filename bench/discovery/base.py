@@ -1,0 +1,54 @@
+"""Vars that the hosts answer: finders settle those left `auto`, and offers suggest values for missing ones."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from bench.findings import Finding
+from bench.hosts import Host
+
+ArgumentsT = TypeVar("ArgumentsT", bound=BaseModel)
+VarValue = str | list[str]
+
+
+@dataclass(frozen=True)
+class Found:
+    values: Mapping[str, VarValue] = field(default_factory=dict)  # by var; used only where the var is `auto`
+    why: Mapping[str, str] = field(default_factory=dict)  # by var, for the plan
+    # By var, why this host has no value for it. Steps, variants and references that use it are left out.
+    unavailable: Mapping[str, str] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()
+    facts: Mapping[str, str] = field(default_factory=dict)  # for the host's environment record
+
+
+class Finder(ABC, Generic[ArgumentsT]):
+    """An item of a scenario's `discover:`. Its arguments name the vars that it settles."""
+
+    name: ClassVar[str]
+    arguments: type[ArgumentsT]
+
+    @abstractmethod
+    def find(
+        self, host: Host, arguments: ArgumentsT, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
+    ) -> Found:
+        """Look, and change nothing. `known` holds the vars settled so far: work around those that the user gave."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    values: Mapping[str, str] = field(default_factory=dict)  # value -> what it is
+    note: str = ""  # said with the question, or with the list of missing vars
+
+
+class Offer(ABC):
+    """A var's `offer:`."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def choices(self, host: Host, known: Mapping[str, VarValue]) -> Choices: ...

@@ -1,0 +1,40 @@
+"""Errors that reach the user as a message and an exit code, never as a traceback."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    FAILED = 1
+    REFUSED = 2
+    NOT_RESTORED = 3
+    PAUSED = 4
+    INTERRUPTED = 130
+
+
+class BenchError(Exception):
+    """Bad input or a refusal. The message names the cause and the remedy."""
+
+    exit_code = ExitCode.REFUSED
+
+
+class NotRestored(BenchError):
+    """A host is still changed."""
+
+    exit_code = ExitCode.NOT_RESTORED
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them when none is near."""
+    names = list(dict.fromkeys(known))
+    by_lower = {name.lower(): name for name in names}
+    nearest = difflib.get_close_matches(word.lower()[:100], by_lower, n=1)
+    if nearest:
+        return f"Did you mean '{by_lower[nearest[0]]}'?"
+    if not names:
+        return "There are none."
+    return f"Known: {', '.join(names[:25])}{', ...' if len(names) > 25 else ''}."

@@ -1,0 +1,1 @@
+"""Pure parsers: a tool's output in, values out."""

@@ -1,0 +1,160 @@
+"""The one narrow interface to a host. It asks for a POSIX shell there and nothing more."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+from bench.errors import BenchError
+from bench.hosts.process import Completed, Process, supervised
+
+__all__ = ["CommandFailed", "Completed", "Files", "Host", "HostLost", "HostSpec", "quote_glob"]
+
+# Parsers expect English, and a login that is not root's often lacks the sbin folders.
+_PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH\n'
+
+
+class HostLost(BenchError):
+    """The host cannot be reached. A command that was under way may or may not have run."""
+
+
+class CommandFailed(BenchError):
+    """A command that had to succeed did not."""
+
+
+@dataclass(frozen=True)
+class HostSpec:
+    name: str = "local"
+    ssh: str | None = None  # a destination, with any of ssh's options before it
+    sudo: bool = False
+    address: str | None = None  # for test traffic, where that is not the SSH address
+    hypervisor: str | None = None  # for a VM: the scenario's name for the host that it runs on
+    vm: str | None = None  # and its id there
+
+
+class Files(Protocol):
+    """Read-only access to a host's files, or to a saved tree of them."""
+
+    def read(self, path: str) -> str | None: ...
+    def read_all(self, *patterns: str) -> dict[str, str]: ...
+    def glob(self, *patterns: str) -> list[str]: ...
+    def resolve(self, *paths: str) -> dict[str, str]: ...
+
+
+def quote_glob(pattern: str) -> str:
+    """Quote for the shell, leaving only `*`, `?` and plain `[...]` sets active. `glob.escape` makes a path literal."""
+    parts = re.split(r"(\[[*?\[]\]|[*?]|\[!?[0-9A-Za-z_-]+\])", pattern)
+    return "".join(
+        (shlex.quote(part[1]) if part in ("[*]", "[?]", "[[]") else part) if index % 2 else shlex.quote(part)
+        for index, part in enumerate(parts)
+        if part
+    )
+
+
+class Host(ABC):
+    def __init__(self, spec: HostSpec) -> None:
+        self.spec = spec
+        self.name = spec.name
+
+    @property
+    def is_local(self) -> bool:
+        return self.spec.ssh is None
+
+    @property
+    @abstractmethod
+    def address(self) -> str | None:
+        """Where other hosts send test traffic; None if only the user can say."""
+
+    @abstractmethod
+    def _launch(self, script: str, *, stdin: bytes | None, limit: float | None) -> Process:
+        """Start `sh -c script` in a process group of its own. With `stdin` None, its input stays open."""
+
+    def connect(self) -> None:  # noqa: B027
+        """Raise HostLost unless the host answers."""
+
+    def close(self) -> None:  # noqa: B027
+        """Drop the connection. The next command makes a new one."""
+
+    def run(
+        self, command: str | Sequence[str], *, stdin: str = "", timeout: float | None = 120, check: bool = True
+    ) -> Completed:
+        """Run shell text, or a list of words that are quoted here. It finishes even if bench dies."""
+        script = _as_script(command)
+        process = self._launch(_PRELUDE + script, stdin=stdin.encode(errors="surrogateescape"), limit=timeout)
+        done = process.wait()
+        if check and not done.ok:
+            shown = script if len(script) < 200 and "\n" not in script else script.strip().split("\n")[0][:200] + " ..."
+            raise CommandFailed(f"{self.name}: `{shown}` failed: {done.reason}")
+        return done
+
+    def start(self, command: str | Sequence[str], *, limit: float, tag: str = "") -> Process:
+        """Start a tool. It and its children end after `limit` seconds, or when bench stops it, dies or is cut off.
+
+        `tag` becomes `$BENCH_TRIAL`, by which telemetry knows the tool's processes.
+        """
+        return self._launch(_PRELUDE + supervised(_as_script(command), limit, tag), stdin=None, limit=limit)
+
+    def read(self, path: str) -> str | None:
+        """A file's text as it is; None if it is missing or unreadable."""
+        done = self.run(f"cat < {shlex.quote(path)}", check=False)
+        return done.stdout if done.ok else None
+
+    def read_all(self, *patterns: str) -> dict[str, str]:
+        """Every readable file that the globs match, without its last line break, in one round trip. Linux only."""
+        if not patterns:
+            return {}
+        # One grep for all files: a cat for each takes seconds on a host with hundreds of CPUs.
+        # It prints nothing of an empty file, so the names come first, and its complaints tell empty from unreadable.
+        each = f'for f in {" ".join(map(quote_glob, patterns))}; do [ -f "$f" ] && printf \'%s\\0\' "$f"; done'
+        script = f"names() {{ {each}; }}; names; printf '\\0'; names | xargs -0 grep -aHZ '' -- /dev/null"
+        done = self.run(["sh"], stdin=script, check=False)
+        names, _, body = f"\0{done.stdout}".partition("\0\0")
+        lines: dict[str, list[str]] = {name: [] for name in names.split("\0")[1:]}
+        for name, line in re.findall(r"([^\0]*)\0([^\n]*)\n", body):
+            lines.setdefault(name, []).append(line)
+        repeats = Counter(names.split("\0"))
+        return {
+            name: "\n".join(found[: len(found) // max(repeats[name], 1)])
+            for name, found in lines.items()
+            if found or f"grep: {name}: " not in done.stderr
+        }
+
+    def glob(self, *patterns: str) -> list[str]:
+        """The paths that exist, each pattern's matches sorted."""
+        words = " ".join(map(quote_glob, patterns))
+        script = f'for f in {words}; do if [ -e "$f" ]; then printf \'%s\\0\' "$f"; fi; done'
+        return self.run(["sh"], stdin=script).stdout.split("\0")[:-1] if patterns else []
+
+    def resolve(self, *paths: str) -> dict[str, str]:
+        """Where each path that exists leads, with all links followed. Linux only."""
+        script = (
+            f"for f in {' '.join(map(shlex.quote, paths))}; do\n"
+            '  if [ -e "$f" ]; then printf \'%s\\0\' "$f"; readlink -fz -- "$f"; fi\ndone'
+        )
+        words = self.run(["sh"], stdin=script).stdout.split("\0")[:-1] if paths else []
+        return dict(zip(words[::2], words[1::2], strict=True))
+
+    def has(self, program: str) -> bool:
+        return self.run(f"command -v {shlex.quote(program)}", check=False).ok
+
+    @cached_property
+    def system(self) -> str:
+        """`Linux` or `AIX`."""
+        return self.run("uname -s").stdout.strip()
+
+    @cached_property
+    def is_root(self) -> bool:
+        return self.run("id -u").stdout.strip() == "0"
+
+    def boot_id(self) -> str:
+        return (self.read("/proc/sys/kernel/random/boot_id") or "").strip()
+
+
+def _as_script(command: str | Sequence[str]) -> str:
+    return command if isinstance(command, str) else shlex.join(command)

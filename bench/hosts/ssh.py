@@ -1,0 +1,122 @@
+"""A host behind the system's OpenSSH client, over one multiplexed connection."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import weakref
+from functools import cached_property
+from pathlib import Path
+
+from bench.errors import BenchError
+from bench.hosts.base import Host, HostLost, HostSpec
+from bench.hosts.process import Completed, Process
+
+_OPTIONS_WITH_VALUE = frozenset("BbcFIiJlmoPp")
+_PLAIN_OPTIONS = frozenset("46AaCKkqvx")
+# ssh exits 255 when it fails, and so does `qm`. A command's own 255 is told apart by this last word.
+_OWN_255 = "\n[bench: exit 255]"
+_LOGIN_SECONDS = 120
+
+
+def ssh_words(destination: str) -> list[str]:
+    """Split `-p 2222 root@host` into ssh's arguments, refusing anything that would be a remote command."""
+    try:
+        words = iter(shlex.split(destination))
+    except ValueError as error:
+        raise ValueError(f"'{destination}' is not an SSH destination: {str(error).lower()}.") from None
+    options, names = [], []
+    for word in words:
+        if not word.startswith("-"):
+            names.append(word)
+        elif word[1:2] in _OPTIONS_WITH_VALUE:
+            options += [word[:2], word[2:] or next(words, "")]
+        elif word[1:] and set(word[1:]) <= _PLAIN_OPTIONS:
+            options.append(word)
+        else:
+            raise ValueError(f"bench cannot work with ssh's option '{word}'. Leave it out.")
+    # A ProxyCommand hands the name to a shell, and older clients do not check it first.
+    if len(names) != 1 or set(names[0]) & set(" \t\n'\"`$\\;&<>|(){}"):
+        raise ValueError(f"'{destination}' is not an SSH destination. Write it like root@host or -p 2222 root@host.")
+    return [*options, "--", names[0]]
+
+
+class SshHost(Host):
+    def __init__(self, spec: HostSpec) -> None:
+        super().__init__(spec)
+        try:
+            self._words = ssh_words(spec.ssh or "")
+        except ValueError as error:
+            raise BenchError(str(error)) from None
+        if not shutil.which("ssh"):
+            raise BenchError("ssh is not installed on this machine. Install the OpenSSH client (openssh-client).")
+        # A socket's path is limited to about 100 bytes.
+        folder = tempfile.mkdtemp(prefix="bench-ssh-", dir=None if len(tempfile.gettempdir()) < 50 else "/tmp")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._socket = Path(folder, "control")
+        self._may_prompt = sys.stdin is not None and sys.stdin.isatty()
+
+    @cached_property
+    def address(self) -> str | None:
+        if self.spec.address:
+            return self.spec.address
+        config = Process(["ssh", "-G", *self._words], stdin=b"", limit=30).wait().stdout
+        return next((line.split()[1] for line in config.splitlines() if line.startswith("hostname ")), None)
+
+    def connect(self) -> None:
+        if self._socket.exists():
+            return
+        # Only the first login may ask for a password or about a host key: later, nobody may be there to answer.
+        prompts, self._may_prompt = self._may_prompt, False
+        options = ["ControlMaster=yes", "ControlPersist=1200", "ConnectTimeout=20", "ServerAliveInterval=30"]
+        argv = self._argv(*options, *([] if prompts else ["BatchMode=yes"]), command="true")
+        # A file, not a pipe: the master stays behind and would hold a pipe open.
+        with tempfile.TemporaryFile() as errors:
+            try:
+                code = subprocess.run(
+                    argv,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=errors,
+                    timeout=_LOGIN_SECONDS,
+                    start_new_session=not prompts,
+                ).returncode
+            except subprocess.TimeoutExpired:
+                raise self._lost("the login timed out") from None
+            errors.seek(0)
+            if code != 0:
+                raise self._lost(Completed(code, "", errors.read().decode(errors="replace")).reason)
+
+    def close(self) -> None:
+        if self._socket.exists():
+            Process(["ssh", "-S", str(self._socket), "-O", "exit", *self._words], stdin=b"", limit=5).wait()
+            self._socket.unlink(missing_ok=True)
+
+    def _launch(self, script: str, *, stdin: bytes | None, limit: float | None) -> Process:
+        self.connect()
+        marked = f'trap : TERM; sh -c "$1"; c=$?; [ $c != 255 ] || printf %s {shlex.quote(_OWN_255)} >&2; exit $c'
+        command = shlex.join(["exec", *(["sudo", "-n"] if self.spec.sudo else []), "sh", "-c", marked, "sh", script])
+        argv = self._argv("ControlMaster=no", "BatchMode=yes", "ConnectTimeout=20", command=command)
+        return Process(argv, stdin=stdin, limit=limit, review=self._review)
+
+    def _argv(self, *options: str, command: str) -> list[str]:
+        fixed = ("RequestTTY=no", "RemoteCommand=none", "ClearAllForwardings=yes", "LogLevel=ERROR", *options)
+        return ["ssh", "-S", str(self._socket), *(f"-o{option}" for option in fixed), *self._words, command]
+
+    def _review(self, done: Completed) -> Completed:
+        if done.stderr.endswith(_OWN_255):
+            return Completed(done.code, done.stdout, done.stderr.removesuffix(_OWN_255), done.timed_out)
+        if done.timed_out:
+            probe = self._argv("ControlMaster=no", "BatchMode=yes", "ConnectTimeout=10", command="true")
+            if Process(probe, stdin=b"", limit=10).wait().ok:
+                return done
+        elif done.code != 255 and done.code >= 0:
+            return done
+        self.close()
+        raise self._lost("the connection was lost" + (f" ({done.reason})" if done.code == 255 and done.stderr else ""))
+
+    def _lost(self, reason: str) -> HostLost:
+        return HostLost(f"{self.name}: cannot be reached: {reason}. Check that `ssh {self.spec.ssh}` logs in.")

@@ -1,0 +1,23 @@
+"""Knobs, one file per family. A class with a `name` anywhere in this package is found by itself."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from bench.errors import BenchError, did_you_mean
+from bench.knobs.base import Change, Knob, NotYet, Reading, Setting
+from bench.registry import find_classes
+
+__all__ = ["Change", "Knob", "NotYet", "Reading", "Setting", "all_knobs", "knob_named"]
+
+
+@cache
+def all_knobs() -> dict[str, Knob[Any]]:
+    return {name: knob() for name, knob in find_classes(__name__, Knob).items()}
+
+
+def knob_named(name: str) -> Knob[Any]:
+    if name not in all_knobs():
+        raise BenchError(f"There is no knob '{name}'. {did_you_mean(name, all_knobs())}")
+    return all_knobs()[name]

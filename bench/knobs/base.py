@@ -1,0 +1,97 @@
+"""What a knob is. It finds and reads settings, and says in shell text how to write them; the runner does the rest.
+
+Writes are shell text so that the same words serve the run, the undo script on the host, the timed undo and
+`bench persist`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from bench.errors import BenchError
+from bench.findings import Consent, Finding
+from bench.hosts import Completed, Host
+
+ArgumentsT = TypeVar("ArgumentsT", bound=BaseModel)
+
+
+class NotYet(BenchError):
+    """From `find`: the settings do not exist now, but an earlier step may bring them about (an IOThread)."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One value on a host. It is plain data, since the journal must be enough to read and write it again."""
+
+    knob: str = field(compare=False)
+    # Its identity on the host, and its name in messages: `eth0 rx-usecs`. It outlives restarts, so it holds no IRQ
+    # number or thread id. Knobs that reach the same value give it the same key (for a file, its real path).
+    key: str
+    where: Mapping[str, str] = field(default_factory=dict, compare=False)  # what its knob needs to get at it
+    restart: str = field(default="", compare=False)  # what must restart before it takes effect: `VM 101`
+    reboot: bool = field(default=False, compare=False)
+    drops_link: bool = field(default=False, compare=False)  # needs consent, and is written under a timed undo
+    transient: bool = field(default=False, compare=False)  # may cease to exist (a thread), leaving nothing to undo
+
+
+@dataclass(frozen=True)
+class Change:
+    """A setting and the value wanted. With None, it is one that the other writes disturb: saved, and put back."""
+
+    setting: Setting
+    value: str | None
+    consents: frozenset[Consent] = frozenset()  # beyond those that `restart`, `reboot` and `drops_link` imply
+
+
+@dataclass(frozen=True)
+class Reading:
+    configured: str
+    effective: str | None = None  # what is in force, where a restart or a reboot lies between the two
+    owner: str = ""  # what else moves it at present (`irqbalance`): a restore does not insist on such a value
+
+
+class Knob(ABC, Generic[ArgumentsT]):
+    """Its docstring is its entry in `bench knobs` and in the reference: a summary line, then the details."""
+
+    name: ClassVar[str]
+    arguments: type[ArgumentsT]
+    example: ClassVar[str] = ""  # the arguments as one line of YAML
+    shell_arguments: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
+    cpu_arguments: ClassVar[tuple[str, ...]] = ()  # where `auto` may stand for one CPU
+    needs_root: ClassVar[bool] = True
+    restart_seconds: ClassVar[float] = 60  # for the plan's estimate
+
+    @abstractmethod
+    def find(self, host: Host, arguments: ArgumentsT) -> Sequence[Change]:
+        """The changes that the arguments mean on this host now. It changes nothing, and is called at every move.
+
+        They are written in this order both ways (a mode before its numbers). Raise BenchError for what cannot be had.
+        """
+
+    @abstractmethod
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+        """Read in as few round trips as possible. Leave out a setting that does not exist now."""
+
+    @abstractmethod
+    def write_command(self, setting: Setting, value: str) -> str:
+        """POSIX shell text that sets the value, finding IRQs and threads anew. Safe to repeat; fails with a reason."""
+
+    def restart_command(self, setting: Setting) -> str:
+        """Shell text that restarts `setting.restart`, or starts it if it is down, and waits for that."""
+        raise NotImplementedError(f"knob {self.name} names a restart but has no restart_command")
+
+    def same(self, setting: Setting, wanted: str, found: str) -> bool:
+        return wanted.split() == found.split()
+
+    def excuse(self, setting: Setting, failure: Completed) -> str | None:
+        """Why this failed write need not end the run (a managed IRQ). The setting is then reported as refused."""
+        return None
+
+    def check(self, host: Host, arguments: ArgumentsT, run_seconds: float) -> Iterable[Finding]:
+        """What the plan should say beyond the changes themselves. Called once, before anything changes."""
+        return ()

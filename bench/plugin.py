@@ -1,0 +1,32 @@
+"""The public names for packages that add a knob (entry point group `bench.knobs`) or a workload (`bench.workloads`)."""
+
+from bench.arguments import Arguments, CpuList
+from bench.errors import BenchError
+from bench.findings import Consent, Finding
+from bench.hosts import Completed, Host, Process
+from bench.knobs import Change, Knob, NotYet, Reading, Setting
+from bench.records import Measurement, Metric, Sample
+from bench.workloads import Job, OptionProblem, Session, Workload
+
+__all__ = [
+    "Arguments",
+    "BenchError",
+    "Change",
+    "Completed",
+    "Consent",
+    "CpuList",
+    "Finding",
+    "Host",
+    "Job",
+    "Knob",
+    "Measurement",
+    "Metric",
+    "NotYet",
+    "OptionProblem",
+    "Process",
+    "Reading",
+    "Sample",
+    "Session",
+    "Setting",
+    "Workload",
+]

@@ -1,0 +1,88 @@
+"""What a workload's tool is: it checks options, builds the command, starts it and reads the outcome."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from bench.findings import Consent, Finding
+from bench.hosts import Host, Process
+from bench.records import Measurement
+
+
+@dataclass(frozen=True)
+class Job:
+    """One point of one workload in one state. Options are the text that the user typed."""
+
+    workload: str
+    options: Mapping[str, str]
+    warmup: float  # seconds; may be 0
+    measure: float
+    interval: float = 1.0  # of samples
+
+    @property
+    def limit(self) -> float:
+        """When a tool counts as hung: its windows and a margin."""
+        return (self.warmup + self.measure) * 1.05 + 20
+
+
+@dataclass(frozen=True)
+class OptionProblem:
+    option: str  # gives the message its line; empty for the workload as a whole
+    text: str
+
+
+@dataclass(frozen=True)
+class Session:
+    """What the runner lends a tool."""
+
+    hosts: Mapping[str, Host]
+    token: str  # unique to the run and kept when it is resumed, for naming scratch files
+    allowed: frozenset[Consent] = frozenset()
+    tag: str = ""  # unique to the trial
+    # Call before making something on a host: (host, shell text that removes it). It runs however the run ends.
+    clean_up: Callable[[str, str], None] = lambda host, command: None
+    # Call once, just before starting the measuring process, with how much later than `warmup` seconds from now
+    # the window is expected to open. Telemetry and the progress bar time themselves by it.
+    starting: Callable[[float], None] = lambda lead: None
+
+    def start(self, host: str, command: str | Sequence[str], limit: float) -> Process:
+        return self.hosts[host].start(command, limit=limit, tag=self.tag)
+
+
+class Workload(ABC):
+    """One instance serves a whole run, so it may remember what it has prepared."""
+
+    name: ClassVar[str]  # the scenario's `tool:`
+    host_options: ClassVar[tuple[str, ...]] = ("host",)  # options that name a host; left out, each is `local`
+    shell_options: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
+    cpu_options: ClassVar[Mapping[str, str]] = {}  # where `auto` may stand for one CPU -> the option naming its host
+    overhead: ClassVar[float] = 0.2  # seconds per trial beyond its windows, for the plan's estimate
+
+    @abstractmethod
+    def validate(self, job: Job) -> Iterable[OptionProblem]:
+        """Everything wrong with the options. Pure and quick: it is called for every point of every state."""
+
+    @abstractmethod
+    def run(self, job: Job, session: Session) -> Measurement:
+        """One trial. A tool's failure is the measurement's `error`; HostLost is left to the runner."""
+
+    def hosts(self, job: Job) -> list[str]:
+        return list(dict.fromkeys(job.options.get(option, "local") for option in self.host_options))
+
+    def load(self, job: Job) -> str:
+        """See `bench.loads`. Where it is empty, points are matched across runs by their names."""
+        return ""
+
+    def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:
+        """All that would stop or spoil one workload's jobs on the live hosts. It changes nothing."""
+        return ()
+
+    def describe(self, job: Job, session: Session) -> Mapping[str, Mapping[str, Mapping[str, str]]]:
+        """For the environment record, by host: {"tools": {"fio": "3.33"}, "facts": {"disk under test": ...}}."""
+        return {}
+
+    def prepare(self, job: Job, session: Session) -> None:  # noqa: B027
+        """Called before every trial, untimed; does the slow part once. Raise BenchError if it cannot be done."""

@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytest_plugins = ["tests.support.sshd"]
+
+
+@pytest.fixture(autouse=True)
+def own_places(tmp_path, monkeypatch):
+    """No test sees this machine's journal or database, or leaves a file in the checkout."""
+    monkeypatch.setenv("BENCH_STATE_DIR", str(tmp_path / "state"))
+    monkeypatch.delenv("BENCH_DB", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def bench():
+    """Runs the real command in the test's folder. `code` is the exit code that it must give; None takes any."""
+
+    def run(*arguments, code=0, stdin="", env=None, timeout=600):
+        done = subprocess.run(
+            [sys.executable, "-m", "bench", *map(str, arguments)],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            env={**os.environ, **(env or {})},
+            timeout=timeout,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    return run
+
+
+@pytest.fixture
+def bench_here():
+    """As `bench`, inside the test's process: far quicker, for commands that start no run."""
+    from click.testing import CliRunner
+
+    from bench.cli import cli
+
+    def run(*arguments, code=0, stdin=""):
+        done = CliRunner().invoke(cli, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+        assert code is None or done.exit_code == code, f"exit {done.exit_code}\n{done.output}"
+        return done
+
+    return run
