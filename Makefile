@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Most tests wait for a tool, so more workers than cores pay.
+WORKERS ?= 4
+TEST_PROGRAMS := ssh:openssh-client:openssh-clients sshd:openssh-server pgrep:procps:procps-ng ip:iproute2:iproute \
+	ethtool:ethtool ping:iputils-ping:iputils ksh:ksh chromium:chromium sockperf:sockperf git:git perl:perl sudo:sudo \
+	qemu-system-x86_64:qemu-system-x86 '/usr/*/initdb /usr/lib/postgresql/*/bin/initdb:postgresql:postgresql-server'
+
+.PHONY: demo setup dev test lint
+.DEFAULT_GOAL := demo
+
+demo: setup
+	$(BIN)/bench run scenarios/local-iperf3.yaml --yes
+	$(BIN)/bench report
+	$(BIN)/bench run scenarios/local-qd1.yaml --yes
+	$(BIN)/bench compare baseline tuned
+	$(BIN)/bench report
+	@echo "To type 'bench' yourself: . $(BIN)/activate"
+
+setup: .venv/installed
+	@scripts/need.sh fio:fio iperf3:iperf3 taskset:util-linux
+
+dev: .venv/installed-dev
+
+test: setup dev
+	@scripts/need.sh $(TEST_PROGRAMS)
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bench needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need.sh python3-venv:python3-venv:python3-pip
+	@echo "Installing bench and its libraries in .venv"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install -q -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@echo "Installing the test tools in .venv"
+	@$(BIN)/pip install -q -e '.[dev]'
+	@touch $@
+
+include $(wildcard mk/*.mk)

@@ -1,0 +1,1 @@
+"""The plan, which is pure, and its execution: journal, trials, restore."""
