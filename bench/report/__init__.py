@@ -1,0 +1,1 @@
+"""Charts, the page and the notebook. They show what the analysis found, and compute no statistics."""

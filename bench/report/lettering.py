@@ -1,0 +1,72 @@
+"""Measures and wraps a chart's text without drawing it, so that a chart is laid out in one pass."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from functools import cache
+
+from matplotlib.font_manager import FontProperties, findfont
+from matplotlib.ft2font import FT2Font
+
+FONT = "DejaVu Sans"  # comes with matplotlib, and is wider than whatever a browser puts in its place
+_MEASURED_AT = 100
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Without the control characters that XML forbids, or that would reorder the text around them."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+@cache
+def _font(bold: bool) -> FT2Font:
+    font = FT2Font(findfont(FontProperties(family=[FONT], weight="bold" if bold else "normal")))
+    font.set_size(_MEASURED_AT, 72)
+    return font
+
+
+@cache
+def _advance(character: str, bold: bool) -> float:
+    if unicodedata.east_asian_width(character) in "WF" or not _font(bold).get_char_index(ord(character)):
+        return 1.15
+    return _font(bold).load_char(ord(character)).linearHoriAdvance / 65536 / _MEASURED_AT
+
+
+def text_width(text: str, size: float, bold: bool = False) -> float:
+    """Of the longest line, in inches."""
+    return max(sum(_advance(character, bold) for character in line) for line in text.split("\n")) * size / 72 * 1.02
+
+
+def text_height(text: str, size: float) -> float:
+    return (text.count("\n") + 1) * size * 1.25 / 72
+
+
+def wrap(text: str, width: float, size: float, *, lines: int = 2, bold: bool = False) -> str:
+    """Fits text into a width in inches. What does not fit goes from the middle: long names differ at their ends."""
+    rest = " ".join(printable(text).split())
+    done: list[str] = []
+    while (fits := _fitting(rest, width, size, bold)) < len(rest):
+        if len(done) == lines - 1:
+            tail = _fitting(rest[::-1], width - text_width("…", size, bold), size, bold)
+            head = tail // 2 if lines == 1 else 0
+            rest = f"{rest[: max(head - 1, 0)]}…{rest[len(rest) - tail + head :]}"
+            break
+        cut = rest.rfind(" ", 0, fits + 1)
+        if cut < fits // 3:
+            cut = max(rest.rfind(mark, 0, fits) for mark in "-_/,:") + 1
+        if cut <= fits // 3:
+            cut = fits
+        done.append(rest[:cut].rstrip())
+        rest = rest[cut:].lstrip()
+    return "\n".join([*done, rest])
+
+
+def _fitting(text: str, width: float, size: float, bold: bool) -> int:
+    """How many characters fit: at least one."""
+    used = 0.0
+    for count, character in enumerate(text):
+        used += text_width(character, size, bold)
+        if used > width:
+            return max(count, 1)
+    return len(text)
