@@ -1,0 +1,1 @@
+"""A Proxmox node, through its own commands: `qm`, `pvesh`, `pvesm` and `pvecm`."""
