@@ -144,3 +144,4 @@ class RunRecord:
     control: Mapping[str, Any] = field(default_factory=dict)  # the runner's own notes, for status, restore and resume
     notes: str = ""
     tags: Sequence[str] = ()
+    sources: Mapping[str, str] = field(default_factory=dict)  # of an imported run: file names by digest of content

@@ -1,0 +1,57 @@
+"""Callbacks for click's `shell_complete`. They offer nothing, rather than fail, where there is no database."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+from click.shell_completion import CompletionItem
+
+from bench.errors import BenchError
+
+if TYPE_CHECKING:
+    from bench.store import RunSummary
+
+
+def complete_run(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Numbers and labels."""
+    return _starting_with(typed, {name: run.name for name, run in _runs_by_name(ctx).items()})
+
+
+def complete_state(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Bare words, and `RUN:STATE` once a run is begun."""
+    words: dict[str, str] = {}
+    for name, run in _runs_by_name(ctx).items():
+        states = [state.name for state in run.states if not state.skipped]
+        if any(state.kind == "step" for state in run.states):
+            states.append("tuned")
+        for state in states:
+            words.setdefault(state, f"run {run.number}")
+            if typed:
+                words.setdefault(f"{name}:{state}", run.name)
+        if name == run.label and len(run.states) == 1:
+            words.setdefault(name, f"run {run.number}")
+    return _starting_with(typed, words)
+
+
+def _runs_by_name(ctx: click.Context) -> dict[str, RunSummary]:
+    from bench.store import open_store
+
+    try:
+        with open_store(ctx.params.get("db")) as store:
+            runs = store.summaries()
+    except BenchError:
+        return {}
+    by_name: dict[str, RunSummary] = {}
+    for run in reversed(runs):
+        for name in filter(None, (str(run.number), run.label)):
+            by_name.setdefault(name, run)
+    return by_name
+
+
+def _starting_with(typed: str, words: dict[str, str]) -> list[CompletionItem]:
+    return [
+        CompletionItem(word, help=about if about.isprintable() else None)
+        for word, about in words.items()
+        if word.startswith(typed) and word.isprintable()
+    ]

@@ -1,0 +1,55 @@
+"""Column types that take any value of a record, and give the same back from SQLite and PostgreSQL."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Set
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import DateTime, Dialect, Text, TypeDecorator
+
+
+class AnyText(TypeDecorator[str]):
+    """PostgreSQL refuses NUL, and both refuse the surrogates that stand for undecodable bytes."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return None if value is None else str(value).encode(errors="replace").decode().replace("\0", "?")
+
+
+class Json(TypeDecorator[Any]):
+    """Kept as text, since PostgreSQL's own types refuse NaN or lose the order of keys."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str:
+        return json.dumps(value, default=plain, separators=(",", ":"))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value.astimezone(UTC).replace(tzinfo=None) if value and value.tzinfo else value
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value.replace(tzinfo=UTC) if value else None
+
+
+def plain(value: Any) -> Any:
+    """What JSON should hold for a value that it has no form for."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Set):
+        return sorted(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return vars(value) if hasattr(value, "__dataclass_fields__") else str(value)

@@ -1,0 +1,70 @@
+"""A database driver's errors, as a cause and a remedy."""
+
+from __future__ import annotations
+
+import os
+
+from bench.errors import BenchError
+from bench.store.location import Location
+
+_LOCKED = "is locked by another program. Wait for that to finish, or close it, and try again."
+_FULL = "cannot grow: its disk is full. Free some space and try again; what it held is intact."
+_READ_ONLY = "cannot be written by this user. Get the right to write to it, or choose another with --db."
+_BY_CODE = {
+    "SQLITE_BUSY": _LOCKED,
+    "SQLITE_LOCKED": _LOCKED,
+    "SQLITE_FULL": _FULL,
+    "SQLITE_READONLY": _READ_ONLY,
+    "SQLITE_IOERR": "met an I/O error. Check its disk, free space and quota, and try again.",
+    "55P03": _LOCKED,
+    "53100": _FULL,
+    "25006": _READ_ONLY,
+}
+
+
+def explain(error: BaseException, location: Location) -> BenchError:
+    sqlite_code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+    code = sqlite_code or getattr(error, "sqlstate", None)
+    reason = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+    if code in _BY_CODE:
+        return BenchError(f"The database {location.shown} {_BY_CODE[code]}")
+    if code == "SQLITE_NOTADB":
+        return foreign(location)
+    if code == "SQLITE_CANTOPEN":
+        return BenchError(f"The database {location.shown} {_why_not_opened(location)}")
+    if location.path:
+        return damaged(location, reason)
+    return BenchError(
+        f"The database {location.shown} cannot be used: {reason}. Check that the server is up, that the database "
+        "exists (createdb makes one) and that this user may use it. A password can come from ~/.pgpass or $PGPASSWORD."
+    )
+
+
+def _why_not_opened(location: Location) -> str:
+    assert location.path
+    if not os.path.exists(location.path):
+        return "is no longer there. Put it back, or choose another with --db."
+    if os.access(location.path, os.R_OK):
+        return _READ_ONLY
+    return "cannot be read by this user. Get the right to read it, or choose another with --db."
+
+
+def damaged(location: Location, reason: str) -> BenchError:
+    return BenchError(
+        f"The database {location.shown} is damaged ({reason}), and was left as it is. Go back to a copy of it, "
+        f"{'save what can be saved with the .recover command of sqlite3, ' if location.path else ''}"
+        "or choose another with --db."
+    )
+
+
+def foreign(location: Location) -> BenchError:
+    return BenchError(
+        f"{location.shown} is not a bench database, and was left as it is. Choose a new or empty one with --db."
+    )
+
+
+def missing(location: Location) -> BenchError:
+    return BenchError(
+        f"There are no results in {location.shown} yet. Make some with `bench run SCENARIO` or `bench import FILE`, "
+        "or name another database with --db."
+    )

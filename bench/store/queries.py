@@ -1,0 +1,167 @@
+"""Reads that give records. None needs pandas."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Table, func, select
+
+from bench.errors import BenchError, did_you_mean
+from bench.records import RunRecord, RunStatus, StateKind, TrialRecord
+from bench.store import failures, rows
+from bench.store.location import Location
+from bench.store.schema import attachments, metrics, runs, sources, states, trials
+
+_LARGEST_KEY = 2**31 - 1
+
+
+class StateSummary(NamedTuple):
+    name: str
+    kind: StateKind
+    skipped: str
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """Enough of a run to list it or to find a state in it, without its bulky parts."""
+
+    number: int
+    label: str | None
+    name: str
+    status: RunStatus
+    quick: bool
+    extended: bool
+    restored: bool
+    rounds: int
+    planned_trials: int
+    started_at: datetime | None
+    finished_at: datetime | None
+    notes: str
+    tags: Sequence[str]
+    trials: int  # those that count
+    states: Sequence[StateSummary]
+
+
+def find_run(connection: Connection, location: Location, run: int | str | None, *, lock: bool = False) -> int:
+    """The number of the newest run that a number, a label or None stands for. `lock` keeps other writers off it."""
+    query = select(runs.c.number).order_by(runs.c.number.desc()).limit(1)
+    text = str(run).strip()
+    numbered = text.isascii() and text.isdigit()
+    if numbered:
+        query = query.where(runs.c.number == (int(text) if len(text) < 11 and int(text) <= _LARGEST_KEY else 0))
+    elif run is not None:
+        query = query.where(runs.c.label == text)
+    number: int | None = connection.scalar(query.with_for_update() if lock else query)
+    if number is not None:
+        return number
+    newest = connection.scalar(select(func.max(runs.c.number)))
+    if newest is None:
+        raise failures.missing(location)
+    if numbered:
+        raise BenchError(f"There is no run {text} in {location.shown}. The newest is {newest}; see `bench list`.")
+    labels = connection.scalars(select(runs.c.label).where(runs.c.label.is_not(None)).order_by(runs.c.number.desc()))
+    raise BenchError(
+        f"No run in {location.shown} has the label {text!r}. {did_you_mean(text, labels)} See `bench list`."
+    )
+
+
+def uid_of(connection: Connection, run: int) -> str:
+    return str(connection.scalar(select(runs.c.uid).where(runs.c.number == run)))
+
+
+def number_of(connection: Connection, uid: str, *, lock: bool = False) -> int | None:
+    query = select(runs.c.number).where(runs.c.uid == uid)
+    return connection.scalar(query.with_for_update() if lock else query)
+
+
+def run_records(connection: Connection, run: int | None = None) -> list[RunRecord]:
+    """One run or all, oldest first."""
+
+    def read(table: Table, key: str, order: str) -> Iterable[Any]:
+        query = select(table).order_by(table.c[key], table.c[order])
+        return connection.execute(query if run is None else query.where(table.c[key] == run)).mappings()
+
+    states_of = defaultdict(list)
+    for row in read(states, "run", "position"):
+        states_of[row["run"]].append(rows.state_record(row))
+    sources_of: dict[int, dict[str, str]] = defaultdict(dict)
+    for row in read(sources, "run", "name"):
+        sources_of[row["run"]][row["digest"]] = row["name"]
+    return [
+        rows.run_record(row, states_of[row["number"]], sources_of[row["number"]])
+        for row in read(runs, "number", "number")
+    ]
+
+
+def summaries(connection: Connection) -> list[RunSummary]:
+    states_of = defaultdict(list)
+    in_order = select(states.c["run", "name", "kind", "skipped"]).order_by(states.c.run, states.c.position)
+    for run, *state in connection.execute(in_order):
+        states_of[run].append(StateSummary(*state))
+    counted = select(func.count()).where(trials.c.run == runs.c.number, trials.c.status == "ok").scalar_subquery()
+    own = [runs.c[name] for name in RunSummary.__annotations__ if name in runs.c]
+    found = []
+    for row in connection.execute(select(*own, runs.c.owner, counted.label("trials")).order_by(runs.c.number)):
+        values = {**row._asdict(), "status": rows.present_status(row._mapping), "tags": tuple(row.tags)}
+        del values["owner"]
+        found.append(RunSummary(**values, states=tuple(states_of[row.number])))
+    return found
+
+
+def attempts(connection: Connection, run: int) -> list[tuple[str, int, str, str, str]]:
+    query = select(trials.c["state", "round", "workload", "point", "status"]).where(trials.c.run == run)
+    return [tuple(row) for row in connection.execute(query.order_by(trials.c.id))]
+
+
+def trial_ids(connection: Connection, run: int) -> list[int]:
+    return list(connection.scalars(select(trials.c.id).where(trials.c.run == run).order_by(trials.c.id)))
+
+
+def trial(connection: Connection, trial_id: int) -> TrialRecord:
+    query = select(trials).where(trials.c.id == (trial_id if 0 < trial_id <= _LARGEST_KEY else 0))
+    row = connection.execute(query).mappings().first()
+    if row is None:
+        raise BenchError(f"There is no trial {trial_id}. The `trial` column of a run's trials has their ids.")
+    figures = connection.execute(select(metrics).where(metrics.c.trial == trial_id).order_by(metrics.c.position))
+    packed = connection.execute(select(attachments.c["kind", "data"]).where(attachments.c.trial == trial_id))
+    return rows.trial_record(row, figures.mappings(), {each.kind: each.data for each in packed})
+
+
+def imported(connection: Connection, digests: Sequence[str]) -> dict[str, int]:
+    found = {}
+    for start in range(0, len(digests), 500):  # SQLite limits a statement's parameters
+        query = select(sources.c["digest", "run"]).where(sources.c.digest.in_(digests[start : start + 500]))
+        found.update({row.digest: row.run for row in connection.execute(query.order_by(sources.c.run))})
+    return found
+
+
+def results(connection: Connection, *conditions: Any) -> tuple[list[str], Sequence[Any]]:
+    """Column names, and a row for each trial and metric in the order measured."""
+    query = (
+        select(
+            trials.c.run,
+            trials.c.id.label("trial"),
+            trials.c.state,
+            func.coalesce(states.c.kind, "step").label("kind"),
+            *trials.c["round", "workload", "tool", "point", "load"],
+            *(func.coalesce(metrics.c[name], "").label(name) for name in ("direction", "host")),
+            func.coalesce(metrics.c.name, "").label("metric"),
+            metrics.c.value,
+            func.coalesce(metrics.c.unit, "").label("unit"),
+            *trials.c["status", "reason"],
+            runs.c.quick,
+            *trials.c["started_at", "boot", "warmup", "measure"],
+        )
+        .select_from(trials)
+        .join(runs)
+        .outerjoin(metrics)
+        .outerjoin(states, (states.c.run == trials.c.run) & (states.c.name == trials.c.state))
+        .where(*conditions)
+        .order_by(trials.c.id, metrics.c.position)
+    )
+    found = connection.execute(query)
+    return list(found.keys()), found.all()

@@ -1,0 +1,153 @@
+"""One open database. Each method is one transaction."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+from sqlalchemy import Connection
+
+from bench.errors import BenchError
+from bench.records import RunRecord, StateRecord, TrialRecord
+from bench.store import queries, rows, spool, upgrade, writes
+from bench.store.database import Database
+from bench.store.location import parse_location
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RunName = int | str | None  # a number, a label, or the newest
+
+
+def open_store(location: str | os.PathLike[str] | None = None, *, create: bool = False) -> Store:
+    """`location` is a path or a PostgreSQL URL. The default is `$BENCH_DB`, else `results/bench.db`."""
+    database = Database(parse_location(location))
+    try:
+        upgrade.prepare(database, create=create)
+        spool.take_in(database)
+    except BaseException:
+        database.close()
+        raise
+    return Store(database)
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.location = database.location.shown
+        self._uids: dict[int, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    @contextmanager
+    def reading(self, run: RunName) -> Iterator[tuple[Connection, int]]:
+        with self.database.reading() as connection:
+            yield connection, queries.find_run(connection, self.database.location, run)
+
+    @contextmanager
+    def writing(self, run: RunName) -> Iterator[tuple[Connection, int]]:
+        with self.database.writing() as connection:
+            yield connection, queries.find_run(connection, self.database.location, run, lock=True)
+
+    def create_run(self, run: RunRecord) -> int:
+        return self.add_runs([(run, [])])[0]
+
+    def add_runs(self, runs: Iterable[tuple[RunRecord, Iterable[TrialRecord]]]) -> list[int]:
+        """All of them or none."""
+        run_rows, trial_rows = [], []
+        for run, trials in runs:
+            if len({state.name for state in run.states}) < len(run.states):
+                raise BenchError(f"Two states of the run {run.name!r} have the same name. Rename one.")
+            run_rows.append(rows.run_row(run))
+            trial_rows.append([rows.trial_row(trial) for trial in trials])
+        with self.database.writing() as connection:
+            added = dict(writes.add_runs(connection, run_rows))
+            numbered = zip(added, trial_rows, strict=True)
+            writes.add_trials(connection, [{**row, "run": number} for number, own in numbered for row in own])
+        self._uids.update(added)
+        return list(added)
+
+    def update_run(self, number: RunName, **changes: Any) -> None:
+        row = rows.run_changes(changes)
+        with self.writing(number) as found:
+            writes.update_run(*found, row)
+
+    def update_state(self, number: int, state: StateRecord) -> None:
+        with self.writing(number) as found:
+            writes.update_state(*found, rows.state_row(state))
+
+    def add_trial(self, number: int, trial: TrialRecord) -> int:
+        row = rows.trial_row(trial)
+        with self.writing(number) as found:
+            return writes.add_trial(*found, row)
+
+    def uid(self, number: int) -> str:
+        """Needs no database for a run that was created here."""
+        if number not in self._uids:
+            with self.reading(number) as found:
+                self._uids[number] = queries.uid_of(*found)
+        return self._uids[number]
+
+    def run(self, run: RunName = None) -> RunRecord:
+        with self.reading(run) as found:
+            return queries.run_records(*found)[0]
+
+    def run_records(self) -> list[RunRecord]:
+        """Oldest first, with every setting and environment. `summaries` is far quicker."""
+        with self.database.reading() as connection:
+            return queries.run_records(connection)
+
+    def summaries(self) -> list[queries.RunSummary]:
+        """Oldest first."""
+        with self.database.reading() as connection:
+            return queries.summaries(connection)
+
+    def attempts(self, number: RunName) -> list[tuple[str, int, str, str, str]]:
+        """State, round, workload, point and status, in the order measured."""
+        with self.reading(number) as found:
+            return queries.attempts(*found)
+
+    def trial_ids(self, number: RunName) -> list[int]:
+        with self.reading(number) as found:
+            return queries.trial_ids(*found)
+
+    def trial(self, trial_id: int) -> TrialRecord:
+        with self.database.reading() as connection:
+            return queries.trial(connection, int(trial_id))
+
+    def imported(self, digests: Iterable[str]) -> dict[str, int]:
+        """For each digest that some run has among its `sources`, the newest such run."""
+        with self.database.reading() as connection:
+            return queries.imported(connection, list(digests))
+
+    def runs(self) -> pd.DataFrame:
+        from bench.store import frames
+
+        return frames.runs(self.summaries())
+
+    def trials(self, number: RunName) -> pd.DataFrame:
+        from bench.store import frames
+
+        with self.reading(number) as found:
+            return frames.trials(*found)
+
+    def samples(self, number: RunName, trial: int | None = None) -> pd.DataFrame:
+        from bench.store import frames
+
+        with self.reading(number) as found:
+            return frames.samples(*found, trial)
+
+    def telemetry(self, number: RunName, trial: int | None = None) -> pd.DataFrame:
+        from bench.store import frames
+
+        with self.reading(number) as found:
+            return frames.telemetry(*found, trial)

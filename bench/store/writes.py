@@ -1,0 +1,98 @@
+"""Every change to the tables. Each function works inside its caller's transaction, on rows from rows.py."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Table, func, select
+
+from bench.store.rows import Row
+from bench.store.schema import attachments, metrics, runs, sources, states, trials, writers
+
+
+def add_runs(connection: Connection, rows: Sequence[Row]) -> list[tuple[int, str]]:
+    """The number and uid of each."""
+    uids = [uuid.uuid4().hex for _ in rows]
+    numbers = _insert_numbered(connection, runs, [{**row, "uid": uid} for row, uid in zip(rows, uids, strict=True)])
+    _add_parts(connection, list(zip(numbers, rows, strict=True)))
+    return list(zip(numbers, uids, strict=True))
+
+
+def _add_parts(connection: Connection, numbered: Sequence[tuple[int, Row]]) -> None:
+    state_rows, source_rows = [], []
+    for run, row in numbered:
+        state_rows += [{**state, "run": run, "position": i} for i, state in enumerate(row.get("states", ()))]
+        source_rows += [{"run": run, "digest": digest, "name": name} for digest, name in row.get("sources", {}).items()]
+    _insert(connection, states, state_rows)
+    _insert(connection, sources, source_rows)
+
+
+def update_run(connection: Connection, run: int, row: Row) -> None:
+    if values := _columns_of(runs, row):
+        connection.execute(runs.update().where(runs.c.number == run), values)
+    for table in (states, sources):
+        if table.name in row:
+            connection.execute(table.delete().where(table.c.run == run))
+    _add_parts(connection, [(run, row)])
+
+
+def update_state(connection: Connection, run: int, row: Row) -> None:
+    """A state that the run does not have yet goes last."""
+    if not connection.execute(states.update().where(states.c.run == run, states.c.name == row["name"]), row).rowcount:
+        position = connection.scalar(select(func.count()).where(states.c.run == run))
+        _insert(connection, states, [{**row, "run": run, "position": position}])
+
+
+def add_trial(connection: Connection, run: int, row: Row) -> int:
+    return add_trials(connection, [{**row, "run": run}])[0]
+
+
+def add_trials(connection: Connection, rows: Sequence[Row]) -> list[int]:
+    ids = _insert_numbered(connection, trials, rows)
+    metric_rows, attachment_rows = [], []
+    for trial, row in zip(ids, rows, strict=True):
+        metric_rows += [{**metric, "trial": trial, "position": i} for i, metric in enumerate(row["metrics"])]
+        attachment_rows += [{"trial": trial, "kind": kind, "data": data} for kind, data in row["attachments"].items()]
+    _insert(connection, metrics, metric_rows)
+    _insert(connection, attachments, attachment_rows)
+    return ids
+
+
+def delete_run(connection: Connection, run: int) -> None:
+    connection.execute(runs.delete().where(runs.c.number == run))
+
+
+def claim_write(connection: Connection, run: int, writer: str, sequence: int) -> bool:
+    """Counts a RunWriter's write as made. False if it had been made already."""
+    mine = (writers.c.run == run, writers.c.id == writer)
+    written = connection.scalar(select(writers.c.written).where(*mine))
+    if written is None:
+        connection.execute(writers.insert(), {"run": run, "id": writer, "written": sequence})
+    elif written < sequence:
+        connection.execute(writers.update().where(*mine), {"written": sequence})
+    else:
+        return False
+    return True
+
+
+def _columns_of(table: Table, row: Row) -> dict[str, Any]:
+    return {name: value for name, value in row.items() if name in table.c}
+
+
+def _insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+    if rows:
+        connection.execute(table.insert(), rows)
+
+
+def _insert_numbered(connection: Connection, table: Table, rows: Sequence[Row]) -> list[int]:
+    """The keys that the database gave, in the rows' order."""
+    if not rows:
+        return []
+    (key,) = table.primary_key
+    if connection.dialect.name == "postgresql":
+        return list(connection.scalars(table.insert().returning(key, sort_by_parameter_order=True), rows))
+    # SQLite has one writer at a time, so the newest keys are these rows', and one statement will do for all.
+    connection.execute(table.insert(), rows)
+    return sorted(connection.scalars(select(key).order_by(key.desc()).limit(len(rows))))
