@@ -37,3 +37,9 @@ def format_cpu_mask(cpus: Iterable[int]) -> str:
     """Groups of 32 bits, highest first: the kernel refuses a longer group."""
     digits = f"{sum(1 << cpu for cpu in set(cpus)):x}"
     return ",".join(reversed([digits[max(end - 8, 0) : end] for end in range(len(digits), 0, -8)]))
+
+
+def name_cpus(cpus: Iterable[int]) -> str:
+    """For a sentence: `CPU 3`, `CPUs 4-7`."""
+    distinct = set(cpus)
+    return f"CPU{'s' * (len(distinct) != 1)} {format_cpu_list(distinct)}"
