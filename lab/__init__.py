@@ -1,0 +1,5 @@
+"""A Debian guest under QEMU, for tests and rehearsals. Standard library only; see docs/lab.md."""
+
+
+class LabError(Exception):
+    """The lab could not do what was asked. The message says why."""

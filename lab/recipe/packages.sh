@@ -1,0 +1,30 @@
+#!/bin/sh
+# Install the guest's Debian packages into FOLDER/root.tar. Run as root.
+set -eu
+folder=$1
+
+# Debian's own entries among this machine's apt sources. Where there are none, mmdebstrap picks a mirror.
+# shellcheck disable=SC2016
+apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Identifier: Packages' 'Origin: Debian' 'Component: main' |
+  sort -u > "$folder/sources.list"
+if [ -s "$folder/sources.list" ]; then
+  suite=$(. /etc/os-release && echo "${VERSION_CODENAME:-stable}")
+  set -- "$suite" "$folder/root.tar" "$folder/sources.list"
+else
+  set -- stable "$folder/root.tar"
+fi
+
+mmdebstrap --mode=root --variant=apt --architectures=amd64 \
+  --include=linux-image-amd64,tiny-initramfs,grub-pc-bin,grub2-common,systemd-sysv,udev,dbus,kmod \
+  --include=openssh-server,sudo,procps,util-linux,pciutils,perl-base,e2fsprogs,irqbalance \
+  --include=fio,iperf3,ethtool,iproute2,iputils-ping,nvme-cli \
+  --aptopt="$(apt-config dump | grep '^Acquire::' | grep -E -i 'proxy|::Check-' || echo 'Acquire::Retries "3";')" \
+  --dpkgopt=force-unsafe-io \
+  --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
+  --dpkgopt='path-exclude=/usr/share/locale/*' \
+  --dpkgopt='path-exclude=*/kernel/sound/*' --dpkgopt='path-exclude=*/kernel/drivers/gpu/*' \
+  --dpkgopt='path-exclude=*/kernel/drivers/media/*' --dpkgopt='path-exclude=*/kernel/drivers/net/wireless/*' \
+  --essential-hook='chroot "$1" dpkg-divert --local --no-rename --divert /etc/kernel/tiny-initramfs.unused /etc/kernel/postinst.d/tiny-initramfs' \
+  --customize-hook='rm -f "$1"/etc/apt/sources.list "$1"/etc/apt/sources.list.d/* "$1"/etc/apt/apt.conf.d/99mmdebstrap' \
+  "$@"
+rm "$folder/sources.list"
