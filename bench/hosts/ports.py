@@ -38,6 +38,13 @@ class Port:
         return self.state in _UP
 
     @property
+    def link(self) -> str:
+        """`up, 25 Gbit/s, MTU 9000`."""
+        speed = f"{self.speed / 1000:g} Gbit/s" if self.up and self.speed else ""
+        mtu = f"MTU {self.mtu}" if self.mtu else ""
+        return ", ".join(filter(None, ("up" if self.up else self.state, speed, mtu)))
+
+    @property
     def bus_address(self) -> str:
         return self.device.rpartition("/")[2]
 

@@ -36,6 +36,12 @@ class Topology:
     def allowed(self) -> Group:
         return tuple(cpu for cpu in self.cpus if cpu not in self.forbidden)
 
+    @property
+    def size(self) -> str:
+        counts = {"CPU": self.cpus, "core": self.cores, "L3 group": self.l3_groups, "NUMA node": self.nodes}
+        sizes = {kind: len(members) for kind, members in {**counts, "socket": self.sockets}.items()}
+        return ", ".join(f"{size} {kind}{'s' * (size > 1)}" for kind, size in sizes.items() if size)
+
     def core_of(self, cpu: int) -> Group:
         return _holding(self.cores, cpu) or (cpu,)
 

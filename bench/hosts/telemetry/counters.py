@@ -1,0 +1,101 @@
+"""From readings to a trial's figures: which two readings are the window, and what happened between them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from bench.hosts.telemetry.readings import Reading
+from bench.records import Counter
+
+Telemetry = tuple[float | None, list[Counter]]
+_Figure = tuple[str, float, int | None, str]  # name, value, CPU, device
+
+_SHORTEST = 0.1  # seconds; the kernel counts CPU time in hundredths
+_IDLE, _IOWAIT, _SOFTIRQ, _STEAL = 3, 4, 6, 7
+
+
+def summarise(
+    readings: Sequence[Reading], host: str, ports: Sequence[str], opens_in: float, measure: float
+) -> Telemetry:
+    edges = _window(readings, opens_in, measure)
+    if edges is None:
+        return None, []
+    counters = [Counter(host, *figure) for figure in _between(*edges, ports)]
+    busy = [counter.value for counter in counters if counter.name == "busy"]
+    if any(reading.kind == "second" for reading in readings):
+        inside = [reading for reading in readings if reading.kind != "start" and reading.at <= edges[1].at]
+        for first, last in pairwise(inside):
+            if last.at - first.at >= _SHORTEST:
+                counters += [Counter(host, *figure, last.at) for figure in _between(first, last, ports)]
+    return sum(busy) if busy else None, counters
+
+
+def _window(readings: Sequence[Reading], opens_in: float, measure: float) -> tuple[Reading, Reading] | None:
+    """The planned edges, or the nearest to the tool's real window if it ended early or ran late."""
+    if not readings:
+        return None
+    ends = [reading for reading in readings if reading.kind in ("close", "late", "final")] or readings[-1:]
+    last = next((reading for reading in reversed(ends) if reading.threads), ends[0])
+    earlier = [reading for reading in readings if last.at - reading.at >= _SHORTEST]
+    # A little of the warm-up is better than a sliver of the window, but the time before the tool began is not.
+    earliest = last.at - measure - min(opens_in, measure / 3)
+    inside = [reading for reading in earlier if reading.kind != "start" and reading.at >= earliest]
+    starts = [reading for reading in inside if reading.threads] or inside[-1:] * bool(last.threads) or inside
+    return ((starts or earlier[-1:])[0], last) if earlier else None
+
+
+def _between(first: Reading, last: Reading, ports: Sequence[str]) -> Iterator[_Figure]:
+    yield from _cpu_time(first, last)
+    yield from _tool_places(first, last)
+    before = first.interrupts()
+    for cpu, total in last.interrupts().items():
+        # The kernel's counters wrap at 32 bits. A fall that no wrap explains means that an IRQ has gone.
+        if 0 < (count := (total - before.get(cpu, total)) % 2**32) < 2**31:
+            yield "nic_interrupts", count / (last.at - first.at), cpu, ""
+    totals = [("drops", port, first.drops(port), last.drops(port)) for port in ports]
+    for name, device, old, new in [*totals, ("retransmits", "", first.retransmits(), last.retransmits())]:
+        if old is not None and new is not None and new >= old:
+            yield name, new - old, None, device
+    yield from _gauges(last)
+
+
+def _cpu_time(first: Reading, last: Reading) -> Iterator[_Figure]:
+    before = first.cpu_ticks()
+    for cpu, ticks in last.cpu_ticks().items():
+        spent = [new - old for old, new in zip(before.get(cpu, ticks), ticks, strict=True)]
+        # iowait may run backwards, in favour of idle.
+        idle = max(spent[_IDLE] + spent[_IOWAIT], 0)
+        steal = max(spent[_STEAL], 0)
+        busy = max(sum(spent[:_IDLE]) + sum(spent[_IOWAIT + 1 : _STEAL]), 0)
+        if total := idle + steal + busy:
+            yield "busy", busy / total, cpu, ""
+            yield "softirq", min(max(spent[_SOFTIRQ], 0), busy) / total, cpu, ""
+            if steal:
+                yield "steal", steal / total, cpu, ""
+
+
+def _tool_places(first: Reading, last: Reading) -> Iterator[_Figure]:
+    """Each thread's CPU time, split between where it was seen at the two edges."""
+    work: dict[int, float] = defaultdict(float)
+    # Of a tool that has ended, only the first reading knows.
+    before, after = (first.threads, last.threads) if last.threads else ({}, first.threads)
+    for number, thread in after.items():
+        earlier = before.get(number, thread._replace(ticks=0))
+        if thread.ticks > earlier.ticks:
+            for cpu in (earlier.cpu, thread.cpu):
+                work[cpu] += thread.ticks - earlier.ticks
+    total = sum(work.values())
+    for cpu in sorted(work):
+        yield "tool", work[cpu] / total, cpu, ""
+
+
+def _gauges(reading: Reading) -> Iterator[_Figure]:
+    for cpu, kilohertz in reading.gauges(r"devices/system/cpu/cpu([0-9]+)/cpufreq/scaling_cur_freq"):
+        yield "mhz", kilohertz / 1000, int(cpu), ""
+    sensors = {"nic_temperature": r"class/net/([^/]+)/device/\S+", "cpu_temperature": r"class/hwmon/([^/]+)/\S+"}
+    for name, pattern in sensors.items():
+        # Sorted, so that a device's hottest sensor is the one that stays.
+        for device, millidegrees in dict(sorted(reading.gauges(pattern))).items():
+            yield name, millidegrees / 1000, None, device

@@ -1,0 +1,69 @@
+"""What record.sh prints. A reading is parsed only as far as it is used: most are never compared with another."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+_THREAD = re.compile(r"^([0-9]+) \(.*\) ((?:\S+ ){36}\S+)", re.MULTILINE)
+
+
+class Thread(NamedTuple):
+    ticks: int  # of CPU time
+    cpu: int  # where it last ran
+
+
+@dataclass(frozen=True)
+class Reading:
+    kind: str  # start, open, second, close, late or final
+    at: float  # seconds after the script began
+    tables: str
+    rest: str  # threads and gauges, which the end of the trial may have cut short
+
+    def cpu_ticks(self) -> dict[int, list[int]]:
+        """By CPU: user, nice, system, idle, iowait, irq, softirq and steal. A guest's time is part of user."""
+        rows = re.findall(r"^cpu([0-9]+)((?: +[0-9]+){8})", self.tables, re.MULTILINE)
+        return {int(cpu): list(map(int, ticks.split())) for cpu, ticks in rows}
+
+    def interrupts(self) -> dict[int, int]:
+        """By CPU, the sum over the watched ports' IRQs."""
+        cpus = re.findall(r"CPU([0-9]+)", self._line("columns"))
+        return dict(zip(map(int, cpus), map(int, self._line("interrupts").split()), strict=False))
+
+    def drops(self, port: str) -> int | None:
+        """Received, missed and sent packets that were dropped."""
+        row = re.search(rf"^dev +{re.escape(port)}:([ 0-9]+)$", self.tables, re.MULTILINE)
+        columns = row[1].split() if row else []
+        return int(columns[3]) + int(columns[11]) if len(columns) == 16 else None
+
+    def retransmits(self) -> int | None:
+        rows = [row.split() for row in re.findall(r"^Tcp:(.*)", self.tables, re.MULTILINE)]
+        count = dict(zip(*rows, strict=False)).get("RetransSegs") if len(rows) == 2 else None
+        return None if count is None else int(count)
+
+    @cached_property
+    def threads(self) -> dict[int, Thread]:
+        """The tool's, by id."""
+        stats = ((int(thread), after_name.split()) for thread, after_name in _THREAD.findall(self.rest))
+        return {thread: Thread(int(stat[11]) + int(stat[12]), int(stat[36])) for thread, stat in stats}
+
+    def gauges(self, pattern: str) -> list[tuple[str, int]]:
+        """The values of the files under /sys that match, each with the pattern's one group."""
+        found = re.findall(rf"^sys/{pattern}:(-?[0-9]+)\n", self.rest, re.MULTILINE)
+        return [(name, int(value)) for name, value in found]
+
+    def _line(self, label: str) -> str:
+        match = re.search(rf"^{label}(.*)", self.tables, re.MULTILINE)
+        return match[1] if match else ""
+
+
+def parse_readings(output: str) -> list[Reading]:
+    """The readings whose counters are whole."""
+    readings = []
+    for text in f"\n{output}".split("\n@reading ")[1:]:
+        tables, whole, rest = text.partition("\n@whole")
+        if whole and (head := re.match(r"([a-z]+) ([0-9]+)\n", tables)):
+            readings.append(Reading(head[1], int(head[2]) / 100, tables, f"{rest}\n"))
+    return readings
