@@ -28,6 +28,8 @@ def explain(error: BaseException, location: Location) -> BenchError:
     reason = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
     if code in _BY_CODE:
         return BenchError(f"The database {location.shown} {_BY_CODE[code]}")
+    if code in ("SQLITE_CONSTRAINT", "SQLITE_TOOBIG"):
+        return BenchError(f"The database {location.shown} refused the data ({reason}). Nothing was changed.")
     if code == "SQLITE_NOTADB":
         return foreign(location)
     if code == "SQLITE_CANTOPEN":
