@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-pytest_plugins = ["tests.support.sshd"]
+pytest_plugins = ["tests.support.sshd", "tests.support.namespaces"]
 
 
 @pytest.fixture(autouse=True)
