@@ -13,9 +13,10 @@ _FUNCTIONS = f"""patiently() {{
   waited=0
   until said=$("$@" 2>&1); do
     case $said in
-      *'is locked (backup)'* | *'is locked (snapshot'* | *"can't lock file"*) [ $waited -lt {_LOCK_TRIES} ] || return 1 ;;
+      *'is locked (backup)'* | *'is locked (snapshot'* | *"can't lock file"*) ;;
       *) return 1 ;;
     esac
+    [ $waited -lt {_LOCK_TRIES} ] || return 1
     sleep $((waited < 10 ? waited : 10)); waited=$((waited + 1))
   done
 }}

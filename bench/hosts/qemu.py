@@ -1,0 +1,66 @@
+"""A QEMU process's threads, as it names them itself over QMP. Their names in /proc do not tell IOThreads apart."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from dataclasses import dataclass
+
+from bench.hosts.base import CommandFailed, Host
+
+_NOT_RUNNING = 3
+# It needs only perl-base, which has no JSON module. The socket serves one client at a time and Proxmox uses it too,
+# so the visit is short. A thread must belong to the process behind the socket: in a container, QEMU's ids are not ours.
+_LIST_THREADS = rf"""use IO::Socket::UNIX;
+my $path = shift;
+$SIG{{ALRM}} = sub {{ die "QEMU does not answer on $path. Is another client connected to it?\n" }}; alarm 30;
+my $qmp = IO::Socket::UNIX->new(Peer => $path) or do {{
+  my $gone = $!{{ENOENT}} || $!{{ECONNREFUSED}}; warn "No QEMU listens on $path: $!\n"; exit($gone ? {_NOT_RUNNING} : 1) }};
+my ($pid) = unpack "i", getsockopt($qmp, SOL_SOCKET, SO_PEERCRED);
+<$qmp> =~ /"QMP"/ or die "$path is not a QMP socket.\n";
+sub ask {{
+  print $qmp qq({{"execute": "$_[0]"}}\n);
+  while (<$qmp>) {{ die "QEMU refused $_[0]: $_" if /^\{{"error"/; return s/"props": *\{{[^}}]*\}}//gr if /^\{{"return"/ }}
+  die "QEMU closed $path.\n" }}
+ask("qmp_capabilities");
+my $replies = ask("query-cpus-fast") . ask("query-iothreads");
+close $qmp;
+for ($replies =~ /\{{([^{{}}]*"thread-id"[^{{}}]*)\}}/g) {{
+  my ($id) = /"thread-id": *(\d+)/;
+  my $name = /"cpu-index": *(\d+)/ ? "vcpu:$1" : /"id": *"([^"]+)"/ ? "iothread:$1" : next;
+  open my $status, "<", "/proc/$pid/task/$id/status" or die "Thread $id is not one of the process on $path.\n";
+  print "$name $id ", map /^Cpus_allowed_list:\s*(.*\n)/, <$status> }}"""
+
+
+@dataclass(frozen=True)
+class Thread:
+    id: int
+    cpus: str
+
+
+def read_threads(host: Host, socket: str) -> dict[str, Thread] | None:
+    """By name: `vcpu:0`, `iothread:ID`. None if QEMU is not running."""
+    done = host.run(_list_command(socket), check=False)
+    if done.code == _NOT_RUNNING:
+        return None
+    if not done.ok:
+        raise CommandFailed(f"{host.name}: QEMU's threads cannot be listed: {done.reason}")
+    return {name: Thread(int(number), cpus) for name, number, cpus in map(str.split, done.stdout.splitlines())}
+
+
+def pin_command(socket: str, thread: str, cpus: str) -> str:
+    missing = shlex.quote(f"The QEMU on {socket} has no thread {thread}.")
+    return f"""(threads=$({_list_command(socket)}) || exit
+id=$(printf '%s\\n' "$threads" | while read -r name id _; do [ "$name" != {shlex.quote(thread)} ] || echo "$id"; done)
+[ -n "$id" ] || {{ printf '%s\\n' {missing} >&2; exit 1; }}
+taskset -pc {shlex.quote(cpus)} "$id" >/dev/null)"""
+
+
+def qmp_socket_of(host: Host, pid: int) -> str | None:
+    """Where Proxmox told the QEMU with this process id to listen."""
+    match = re.search(r"\0socket,id=qmp,path=([^,\0]+)", host.read(f"/proc/{pid}/cmdline") or "")
+    return match[1] if match else None
+
+
+def _list_command(socket: str) -> str:
+    return shlex.join(["perl", "-e", _LIST_THREADS, "--", socket])

@@ -1,0 +1,154 @@
+"""Where a VM's vCPUs and IOThreads run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
+from typing import Self, TypeVar
+
+from pydantic import model_validator
+
+from bench.arguments import Arguments, CpuList
+from bench.cpusets import format_cpu_list, parse_cpu_list
+from bench.errors import BenchError
+from bench.findings import Finding
+from bench.hosts import Host
+from bench.hosts.proxmox.node import DiskName, Node, VmId
+from bench.hosts.qemu import Thread, pin_command, qmp_socket_of, read_threads
+from bench.knobs.base import Change, Knob, NotYet, Reading, Setting
+
+
+class ThreadArguments(Arguments):
+    vm: VmId | None = None
+    qmp: str | None = None
+    cpus: CpuList
+
+    @property
+    def owner(self) -> str:
+        return f"VM {self.vm}" if self.vm else f"QEMU {self.qmp}"
+
+    @model_validator(mode="after")
+    def _names_one_qemu(self) -> Self:
+        if bool(self.vm) == bool(self.qmp):
+            raise ValueError("Give either `vm`, a Proxmox VM's id, or `qmp`, the path of a QEMU's QMP socket.")
+        return self
+
+
+class IoThreadArguments(ThreadArguments):
+    disk: DiskName | None = None
+    id: str | None = None
+
+    @property
+    def iothread(self) -> str:
+        return self.id or f"iothread-{'virtio' if (self.disk or '').startswith('scsi') else ''}{self.disk}"
+
+    @model_validator(mode="after")
+    def _names_one_thread(self) -> Self:
+        if bool(self.disk) == bool(self.id):
+            raise ValueError("Give either `disk`, a Proxmox VM's disk, or `id`, the IOThread's id in QEMU.")
+        return self
+
+
+ArgumentsT = TypeVar("ArgumentsT", bound=ThreadArguments)
+
+
+class _ThreadAffinity(Knob[ArgumentsT]):
+    needs_root = False  # the owner of a plain QEMU may pin it
+
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+        threads = {socket: read_threads(host, socket) or {} for socket in {each.where["qmp"] for each in settings}}
+        found = {setting: threads[setting.where["qmp"]].get(setting.where["thread"]) for setting in settings}
+        return {setting: Reading(thread.cpus) for setting, thread in found.items() if thread}
+
+    def write_command(self, setting: Setting, value: str) -> str:
+        return pin_command(setting.where["qmp"], setting.where["thread"], value)
+
+    def same(self, setting: Setting, wanted: str, found: str) -> bool:
+        return set(parse_cpu_list(wanted)) == set(parse_cpu_list(found))
+
+    def _look(self, host: Host, arguments: ArgumentsT) -> tuple[str, dict[str, Thread]]:
+        """The QMP socket, and the threads behind it."""
+        online = (host.read("/sys/devices/system/cpu/online") or "").strip()
+        if online and (missing := set(arguments.cpus) - set(parse_cpu_list(online))):
+            raise BenchError(f"{host.name} has no CPU {format_cpu_list(missing)} online. Choose among {online}.")
+        for program, package in (("perl", "perl-base"), ("taskset", "util-linux")):
+            if not host.has(program):
+                raise BenchError(f"{host.name} has no {program}, which pinning needs. Install {package}.")
+        socket = arguments.qmp or _proxmox_socket(host, arguments.vm or "")
+        if (threads := read_threads(host, socket)) is None:
+            raise BenchError(f"No QEMU listens on {socket}. Start it with -qmp unix:{socket},server=on,wait=off.")
+        return socket, threads
+
+    def _setting(self, arguments: ArgumentsT, socket: str, thread: str) -> Setting:
+        title = thread.replace("vcpu:", "vCPU ").removeprefix("iothread:")
+        where = {"qmp": socket, "thread": thread} | ({"vm": arguments.vm} if arguments.vm else {})
+        return Setting(self.name, f"{arguments.owner} {title} affinity", where, transient=True)
+
+
+class VcpuAffinity(_ThreadAffinity[ThreadArguments]):
+    """Pins each vCPU of a VM to one host CPU: vCPU 0 to the first of `cpus`, vCPU 1 to the second, and so on.
+
+    The VM is a Proxmox `vm`, or any QEMU with a `qmp` socket. Pinning ends with the QEMU process.
+    """
+
+    name = "vcpu_affinity"
+    arguments = ThreadArguments
+    example = "{vm: $vm, cpus: 4-7}"
+
+    def find(self, host: Host, arguments: ThreadArguments) -> Sequence[Change]:
+        socket, threads = self._look(host, arguments)
+        vcpus = _vcpus(threads)
+        if len({threads[vcpu].id for vcpu in vcpus}) < len(vcpus) and len(arguments.cpus) > 1:
+            raise BenchError(
+                f"{arguments.owner} runs all its vCPUs in one thread. Give one CPU, or start it with KVM or with "
+                "-accel tcg,thread=multi."
+            )
+        pairs = zip(vcpus, cycle(arguments.cpus))
+        return [Change(self._setting(arguments, socket, vcpu), str(cpu)) for vcpu, cpu in pairs]
+
+    def check(self, host: Host, arguments: ThreadArguments, run_seconds: float) -> Iterator[Finding]:
+        try:
+            count = len(_vcpus(self._look(host, arguments)[1]))
+        except BenchError:
+            return  # `find` says why
+        if count > len(arguments.cpus):
+            yield Finding(
+                f"{arguments.owner} has {count} vCPUs for {len(arguments.cpus)} host CPUs, so some will share one. "
+                "Name more CPUs, or give the VM fewer."
+            )
+
+
+class IoThreadAffinity(_ThreadAffinity[IoThreadArguments]):
+    """Keeps one IOThread of a VM on `cpus`.
+
+    Name a Proxmox `vm` and its `disk`, or any QEMU's `qmp` socket and the IOThread's `id`. An earlier step may be what
+    gives the disk its IOThread.
+    """
+
+    name = "iothread_affinity"
+    arguments = IoThreadArguments
+    example = "{vm: $vm, disk: $disk, cpus: 2}"
+    cpu_arguments = ("cpus",)
+
+    def find(self, host: Host, arguments: IoThreadArguments) -> Sequence[Change]:
+        socket, threads = self._look(host, arguments)
+        thread = f"iothread:{arguments.iothread}"
+        if thread not in threads:
+            others = ", ".join(name.partition(":")[2] for name in threads if name.startswith("iothread:")) or "none"
+            if arguments.vm and arguments.disk:
+                raise NotYet(f"{arguments.owner}'s {arguments.disk} has no IOThread until a step gives it iothread=1.")
+            raise BenchError(f"{arguments.owner} has no IOThread '{arguments.iothread}'. It has: {others}.")
+        return [Change(self._setting(arguments, socket, thread), format_cpu_list(arguments.cpus))]
+
+
+def _vcpus(threads: Mapping[str, Thread]) -> list[str]:
+    return sorted((name for name in threads if name.startswith("vcpu:")), key=lambda name: int(name.partition(":")[2]))
+
+
+def _proxmox_socket(host: Host, vm: str) -> str:
+    node = Node(host)
+    node.require()
+    pid = next((guest.pid for guest in node.vms() if guest.id == vm), None)
+    if not pid or not (socket := qmp_socket_of(host, pid)):
+        raise BenchError(f"VM {vm} is {node.vm(vm).status}. Bring it up with `qm start {vm}`, and run again.")
+    return socket
