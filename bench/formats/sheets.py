@@ -13,6 +13,7 @@ from itertools import islice
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 40
 _FORMULA = re.compile(r"'*[=+\-@\s]")
+_DEBRIS = re.compile(r"\x00|\x1b\[[0-9;]*m")  # padding, and the colours of a terminal
 _EXPONENT = r"(?:[eE][+-]?[0-9]{1,3})?"
 _GROUPS = r"[1-9][0-9]{0,2}(?:[%s '’][0-9]{3})+"
 _NUMBER_WITH = {
@@ -40,7 +41,7 @@ def guard(text: str) -> str:
 
 
 def cell_text(cell: str) -> str:
-    text = unicodedata.normalize("NFC", cell.replace("\0", "").strip())
+    text = unicodedata.normalize("NFC", _DEBRIS.sub("", cell).strip())
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 

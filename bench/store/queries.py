@@ -78,6 +78,10 @@ def number_of(connection: Connection, uid: str, *, lock: bool = False) -> int | 
     return connection.scalar(query.with_for_update() if lock else query)
 
 
+def run_record(connection: Connection, run: int) -> RunRecord:
+    return run_records(connection, run)[0]
+
+
 def run_records(connection: Connection, run: int | None = None) -> list[RunRecord]:
     """One run or all, oldest first."""
 

@@ -99,7 +99,7 @@ class Store:
 
     def run(self, run: RunName = None) -> RunRecord:
         with self.reading(run) as found:
-            return queries.run_records(*found)[0]
+            return queries.run_record(*found)
 
     def run_records(self) -> list[RunRecord]:
         """Oldest first, with every setting and environment. `summaries` is far quicker."""

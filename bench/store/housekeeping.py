@@ -1,0 +1,86 @@
+"""Choosing, annotating and deleting runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+
+from bench.errors import BenchError, did_you_mean
+from bench.records import RunRecord
+from bench.store import queries, writes
+from bench.store.queries import RunSummary
+from bench.store.store import RunName, Store
+
+
+@dataclass(frozen=True)
+class RunFilter:
+    """A run must pass all that is given. `name` and `label` are shell patterns."""
+
+    name: str | None = None
+    label: str | None = None
+    tags: Sequence[str] = ()
+    status: Sequence[str] = ()
+    search: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    quick: bool | None = None
+    last: int | None = None
+
+    def apply(self, runs: Sequence[RunSummary]) -> list[RunSummary]:
+        passed = [run for run in runs if self._passes(run)]
+        return passed[-self.last :] if self.last else passed
+
+    def _passes(self, run: RunSummary) -> bool:
+        words = (run.name, run.label or "", run.notes, *run.tags, *(state.name for state in run.states))
+        return (
+            _like(run.name, self.name)
+            and _like(run.label, self.label)
+            and set(self.tags) <= set(run.tags)
+            and (not self.status or run.status in self.status)
+            and (not self.search or any(self.search.casefold() in word.casefold() for word in words))
+            and (not self.since or bool(run.started_at and run.started_at >= self.since))
+            and (not self.until or bool(run.started_at and run.started_at < self.until))
+            and self.quick in (None, run.quick)
+        )
+
+
+def _like(text: str | None, pattern: str | None) -> bool:
+    return pattern is None or (text is not None and (text == pattern or fnmatchcase(text, pattern)))
+
+
+def add_note(store: Store, run: RunName, text: str, *, replace: bool = False) -> RunRecord:
+    with store.writing(run) as found:
+        earlier = "" if replace else queries.run_record(*found).notes
+        writes.update_run(*found, {"notes": "\n".join(filter(None, (earlier, text.strip())))})
+        return queries.run_record(*found)
+
+
+def change_tags(store: Store, run: RunName, tags: Sequence[str], *, remove: bool = False) -> RunRecord:
+    for tag in tags:
+        if not (0 < len(tag) <= 100 and tag.isprintable()) or " " in tag or "," in tag:
+            raise BenchError(f"{tag[:100]!r} cannot be a tag. Give each as one word, without spaces or commas.")
+    with store.writing(run) as found:
+        record = queries.run_record(*found)
+        if remove and (absent := [tag for tag in tags if tag not in record.tags]):
+            raise BenchError(f"Run {record.number} has no tag '{absent[0]}'. {did_you_mean(absent[0], record.tags)}")
+        writes.update_run(*found, {"tags": sorted({*record.tags} - {*tags} if remove else {*record.tags, *tags})})
+        return queries.run_record(*found)
+
+
+def check_deletable(run: RunRecord) -> None:
+    if run.status == "running":
+        machine = run.owner.get("machine", "its machine")
+        raise BenchError(f"Run {run.number} is running. End it first, with `bench stop` on {machine}.")
+    if not run.restored:
+        raise BenchError(f"Run {run.number} has left a host changed. Run `bench restore` before you delete it.")
+
+
+def delete(store: Store, numbers: Sequence[int]) -> None:
+    """All of them or none."""
+    with store.database.writing() as connection:
+        for number in sorted(set(numbers)):
+            queries.find_run(connection, store.database.location, number, lock=True)
+            check_deletable(queries.run_record(connection, number))
+            writes.delete_run(connection, number)
