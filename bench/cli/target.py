@@ -1,40 +1,58 @@
-"""The host that `inspect` and `doctor` look at: this machine, one over SSH, or a saved tree."""
+"""The host that `inspect`, `doctor` and `core-latency` look at: this machine, one over SSH, or a saved tree."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 import click
 
+from bench.cpusets import parse_cpu_list
 from bench.errors import BenchError
 
 if TYPE_CHECKING:
-    from bench.hosts import Files
+    from click.decorators import FC
+
+    from bench.hosts import Files, Host
 
 sysroot_option = click.option("--sysroot", metavar="DIR", help="A saved tree that holds a host's sys/ and proc/.")
 
 
-@contextmanager
-def open_target(ssh: str | None, sudo: bool, sysroot: str | None) -> Iterator[Files]:
-    from bench.hosts import HostSpec, open_host
-    from bench.hosts.sysroot import Sysroot
+def cpus_option(help_text: str) -> Callable[[FC], FC]:
+    def parse(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int]:
+        try:
+            return parse_cpu_list(text or "")
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
 
-    if "" in (ssh, sysroot):
-        raise BenchError("--ssh or --sysroot is empty. Give it a value, or leave it out to look at this machine.")
-    if sysroot:
-        if ssh or sudo:
-            raise BenchError("--sysroot reads a folder on this machine. Leave out --ssh and --sudo, or --sysroot.")
-        yield Sysroot(sysroot)
-        return
-    host = open_host(HostSpec(name=ssh or "local", ssh=None if ssh == "local" else ssh, sudo=sudo))
+    return click.option("--cpus", metavar="LIST", callback=parse, help=help_text)
+
+
+@contextmanager
+def connected(ssh: str | None, sudo: bool = False) -> Iterator[Host]:
+    from bench.hosts import HostSpec, open_host
+
+    name = "local" if ssh is None else ssh
+    if not name.strip():
+        raise BenchError("--ssh is empty. Name a host, or leave it out to look at this machine.")
+    host = open_host(HostSpec(name=name, ssh=None if name == "local" else name, sudo=sudo))
     try:
         host.run("true")
         yield host
     finally:
         host.close()
+
+
+def open_target(ssh: str | None, sudo: bool, sysroot: str | None) -> AbstractContextManager[Files]:
+    from bench.hosts.sysroot import Sysroot
+
+    if sysroot is None:
+        return connected(ssh, sudo)
+    if ssh or sudo:
+        raise BenchError("--sysroot reads a folder on this machine. Leave out --ssh and --sudo, or --sysroot.")
+    return nullcontext(Sysroot(sysroot))
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from bench.formats.proc_stat import parse_cpu_times, time_between
 from bench.hosts.telemetry.readings import Reading
 from bench.records import Counter
 
@@ -13,7 +14,6 @@ Telemetry = tuple[float | None, list[Counter]]
 _Figure = tuple[str, float, int | None, str]  # name, value, CPU, device
 
 _SHORTEST = 0.1  # seconds; the kernel counts CPU time in hundredths
-_IDLE, _IOWAIT, _SOFTIRQ, _STEAL = 3, 4, 6, 7
 
 
 def summarise(
@@ -62,18 +62,11 @@ def _between(first: Reading, last: Reading, ports: Sequence[str]) -> Iterator[_F
 
 
 def _cpu_time(first: Reading, last: Reading) -> Iterator[_Figure]:
-    before = first.cpu_ticks()
-    for cpu, ticks in last.cpu_ticks().items():
-        spent = [new - old for old, new in zip(before.get(cpu, ticks), ticks, strict=True)]
-        # iowait may run backwards, in favour of idle.
-        idle = max(spent[_IDLE] + spent[_IOWAIT], 0)
-        steal = max(spent[_STEAL], 0)
-        busy = max(sum(spent[:_IDLE]) + sum(spent[_IOWAIT + 1 : _STEAL]), 0)
-        if total := idle + steal + busy:
-            yield "busy", busy / total, cpu, ""
-            yield "softirq", min(max(spent[_SOFTIRQ], 0), busy) / total, cpu, ""
-            if steal:
-                yield "steal", steal / total, cpu, ""
+    for cpu, spent in time_between(parse_cpu_times(first.tables), parse_cpu_times(last.tables)).items():
+        yield "busy", spent.busy / spent.total, cpu, ""
+        yield "softirq", spent.softirq / spent.total, cpu, ""
+        if spent.steal:
+            yield "steal", spent.steal / spent.total, cpu, ""
 
 
 def _tool_places(first: Reading, last: Reading) -> Iterator[_Figure]:

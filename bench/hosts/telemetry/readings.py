@@ -22,11 +22,6 @@ class Reading:
     tables: str
     rest: str  # threads and gauges, which the end of the trial may have cut short
 
-    def cpu_ticks(self) -> dict[int, list[int]]:
-        """By CPU: user, nice, system, idle, iowait, irq, softirq and steal. A guest's time is part of user."""
-        rows = re.findall(r"^cpu([0-9]+)((?: +[0-9]+){8})", self.tables, re.MULTILINE)
-        return {int(cpu): list(map(int, ticks.split())) for cpu, ticks in rows}
-
     def interrupts(self) -> dict[int, int]:
         """By CPU, the sum over the watched ports' IRQs."""
         cpus = re.findall(r"CPU([0-9]+)", self._line("columns"))

@@ -1,0 +1,66 @@
+"""Where a workload runs, against its NIC and the CPUs that take that NIC's interrupts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from bench.cpusets import name_cpus
+from bench.hosts.doctor.diagnosis import Diagnosis, Patient, Status
+from bench.hosts.ports import Port
+from bench.hosts.topology import Topology
+
+_Verdict = tuple[Status, str, str]  # with the text and the remedy
+_STEER = "Steer the interrupts to other cores of the workload's L3 group (the irq_affinity knob)."
+
+
+def check_locality(patient: Patient) -> Iterator[Diagnosis]:
+    ports = [port for port in patient.active_ports if port.device]
+    if not ports or not patient.pinned:
+        lacking = "it is not pinned" if ports else "no physical NIC is known to carry its traffic"
+        remedy = "Pin it, and name its CPUs: bench doctor --cpus LIST." if ports else ""
+        text = f"Whether a workload runs near its NIC cannot be told: {lacking}."
+        yield Diagnosis("placement", "unknown", text, remedy=remedy)
+    for workload, cpus in patient.pinned.items():
+        who = f"{workload} on {name_cpus(cpus)}"
+        for port in ports:
+            status, text, remedy = _numa(patient.topology, port, who, cpus)
+            yield Diagnosis("numa", status, text, f"{port.device}/numa_node", remedy, port.name)
+            for status, text, remedy in _interrupts(patient.topology, port, who, set(cpus)):
+                yield Diagnosis("placement", status, text, "/proc/irq/*/effective_affinity_list", remedy, port.name)
+
+
+def _numa(topology: Topology, port: Port, who: str, cpus: Sequence[int]) -> _Verdict:
+    if port.numa_node is None:
+        if topology.numa_nodes == (topology.cpus,):
+            return "fine", f"{who} and {port.name} are on the only NUMA node.", ""
+        return "unknown", f"{port.name} names no NUMA node.", ""
+    local = topology.nodes.get(port.numa_node) or port.local_cpus
+    if not local:
+        return "unknown", f"The CPUs of {port.name}'s NUMA node {port.numa_node} are not shown.", ""
+    if set(cpus).issubset(local):
+        return "fine", f"{who} is on {port.name}'s NUMA node {port.numa_node}.", ""
+    text = f"{who} runs on another NUMA node than {port.name}, which is on node {port.numa_node}."
+    return "problem", text, f"Pin it within {name_cpus(local)}, or leave its CPUs as auto."
+
+
+def _interrupts(topology: Topology, port: Port, who: str, cpus: set[int]) -> list[_Verdict]:
+    taking = port.interrupt_cpus.intersection(topology.cpus)
+    siblings = {sibling for cpu in cpus for sibling in topology.core_of(cpu)} - cpus
+    group = {member for cpu in cpus for member in topology.l3_group_of(cpu)}
+    faults = (
+        (taking & cpus, "shares {} with"),
+        (taking & siblings, "is the SMT sibling of {}, with"),
+        (taking - group if group else set(), "is in another L3 group than {}, with"),
+    )
+    problems: list[_Verdict] = [
+        ("problem", f"{who} {fault.format(name_cpus(where))} {port.name}'s interrupts.", _STEER)
+        for where, fault in faults
+        if where
+    ]
+    if problems:
+        return problems
+    if not taking or not all(port.irq_cpus.get(irq.number) for irq in port.irqs if irq.queue is not None):
+        return [("unknown", f"Which CPUs take {port.name}'s interrupts is not shown.", "")]
+    if not group:
+        return [("unknown", f"The L3 group of {who} is not shown.", "")]
+    return [("fine", f"{who} has {port.name}'s interrupts on other cores of its L3 group ({name_cpus(taking)}).", "")]
