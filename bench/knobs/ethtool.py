@@ -1,0 +1,116 @@
+"""What the knobs built on ethtool share: options under ethtool's own names, on the ports behind an interface."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from shlex import join, quote
+from typing import Any, ClassVar, Self
+
+from pydantic import ConfigDict, model_validator
+
+from bench.arguments import Arguments
+from bench.hosts import Completed, Host
+from bench.hosts.nics import NET, read_links
+from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs.shell import require_program, run_each
+from bench.knobs.spelling import Interfaces
+from bench.quantities import parse_switch
+
+ON, OFF = "on", "off"
+
+
+def switch(text: str) -> str:
+    return ON if parse_switch(text) else OFF
+
+
+class EthtoolArguments(Arguments):
+    """`interface`, and any of ethtool's options."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+    interface: Interfaces
+
+    @classmethod
+    def option(cls, name: str, value: str) -> tuple[str, str]:
+        """An option and its value as ethtool prints them. Raises ValueError."""
+        raise NotImplementedError
+
+    @property
+    def options(self) -> dict[str, str]:
+        options = {}
+        for typed, given in (self.model_extra or {}).items():
+            if isinstance(given, list | dict) or given is None:
+                raise ValueError(f"{typed} takes one value. To try several, make a variant of each.")
+            name, value = self.option(typed.lower().replace("_", "-"), str(given).strip().lower())
+            if name in options:
+                raise ValueError(f"{name} is given twice, once as '{typed}'. Keep one.")
+            options[name] = value
+        return options
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plural(cls, given: object) -> object:
+        if isinstance(given, dict) and "interface" not in given:
+            return {"interface" if key == "interfaces" else key: value for key, value in given.items()}
+        return given
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.options:
+            raise ValueError("Nothing is set. Give at least one of ethtool's options beside `interface`.")
+        return self
+
+
+def whole_number(name: str, value: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,9}", value):
+        raise ValueError(f"{name} must be a whole number, not '{value}'.")
+    return str(int(value))
+
+
+class EthtoolKnob(Knob[Any]):
+    letter: ClassVar[str]  # ethtool reads with it in lower case, and writes with it in upper case
+    label: ClassVar[str] = ""  # between port and option in a key, where the option alone would be ambiguous
+    drops_link: ClassVar[bool] = False
+
+    @abstractmethod
+    def changes(self, host: Host, port: str, shown: Completed, options: Mapping[str, str]) -> list[Change]:
+        """The changes on one port, given what ethtool showed of it."""
+
+    @abstractmethod
+    def readings(self, shown: str, options: Sequence[str]) -> Mapping[str, Reading]:
+        """Those of the options that have a value in ethtool's output."""
+
+    def find(self, host: Host, arguments: EthtoolArguments) -> list[Change]:
+        links = read_links(host)
+        ports = dict.fromkeys(port for name in arguments.interface for port in links.ports(name) or [name])
+        require_program(host, "ethtool", "ethtool")
+        shown = run_each(host, map(self._show, ports))
+        return [it for port in ports for it in self.changes(host, port, shown[self._show(port)], arguments.options)]
+
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+        by_port: dict[str, dict[str, Setting]] = {}
+        for setting in settings:
+            by_port.setdefault(setting.where["port"], {})[setting.where["option"]] = setting
+        exists = {port: f"[ -e {quote(f'{NET}/{port}')} ]" for port in by_port}
+        done = run_each(host, [*exists.values(), *map(self._show, by_port)])
+        return {
+            own[option]: reading
+            for port, own in by_port.items()
+            if done[exists[port]].ok
+            for option, reading in self.readings(done[self._show(port)].stdout, list(own)).items()
+        }
+
+    def write_command(self, setting: Setting, value: str) -> str:
+        return self.set_command(setting.where["port"], setting.where["option"], value)
+
+    def set_command(self, port: str, *words: str) -> str:
+        command = join(["ethtool", f"-{self.letter.upper()}", port, *words])
+        return f"{command} || [ $? = 80 ]"  # 80: an old ethtool found nothing to change
+
+    def setting(self, port: str, option: str, **more: str) -> Setting:
+        key = " ".join(filter(None, (port, self.label, option)))
+        return Setting(self.name, key, {"port": port, "option": option, **more}, drops_link=self.drops_link)
+
+    def _show(self, port: str) -> str:
+        return f"ethtool -{self.letter} {quote(port)}"

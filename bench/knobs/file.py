@@ -1,0 +1,160 @@
+"""Any file that holds a setting, and sysctls."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from glob import escape
+from shlex import quote
+from typing import Annotated
+
+from pydantic import Field, RootModel, field_validator, model_validator
+
+from bench.arguments import Arguments
+from bench.errors import BenchError, did_you_mean
+from bench.findings import Finding
+from bench.hosts import Host
+from bench.knobs.base import Change, NotYet, Reading, Setting
+from bench.knobs.kernel_files import (
+    SYSCTL,
+    KernelFileKnob,
+    is_kernel_file,
+    kernel_changes,
+    selected,
+    sysctl_name,
+    sysctl_path,
+)
+from bench.knobs.shell import run_each, write_file
+
+MAX_BYTES = 16384  # the old content travels inside a shell command
+Text = Annotated[str, Field(max_length=MAX_BYTES, pattern=r"^[^\x00]*$")]
+# Families of sysctls that appear when their module is loaded.
+_OF_MODULES = ("net/bridge", "net/netfilter", "net/sctp", "net/rds", "net/smc", "sunrpc", "fs/nfs", "fs/xfs")
+
+
+class FileArguments(Arguments):
+    path: Text = Field(min_length=1, description="The file, or a glob for several.")
+    value: Text = Field(description="What to write.")
+    later: bool = Field(False, description="The file appears only with an earlier step.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_as_key(cls, given: object) -> object:
+        if isinstance(given, dict) and len(given) == 1 and "/" in str(path := next(iter(given))):
+            return {"path": path, "value": given[path]}
+        return given
+
+
+class File(KernelFileKnob[FileArguments]):
+    """Write a value to a file of sysfs or procfs, or to an ordinary text file.
+
+    `{PATH: VALUE}` is short for it. A file that reads `none [mq-deadline] kyber` has the value in brackets; CPU masks
+    and lists are compared as sets. What the kernel resets along with a file (`nr_requests` with `scheduler`) is put
+    back too. An ordinary file of up to 16 KiB gets its content back byte for byte, and needs no root. No file is ever
+    created, and devices are refused.
+    """
+
+    name = "file"
+    arguments = FileArguments
+    example = "{path: /sys/block/$disk/queue/rq_affinity, value: 2}"
+    needs_root = False
+
+    def find(self, host: Host, arguments: FileArguments) -> list[Change]:
+        real = host.resolve(arguments.path) or host.resolve(*host.glob(arguments.path))
+        if not real:
+            folder, slash, name = arguments.path.rpartition("/")
+            near = did_you_mean(name, (path.rpartition("/")[2] for path in host.glob(f"{folder}{slash}*")))
+            hint = near if near.startswith("Did") else "Check the path: bench creates no file."
+            raise (NotYet if arguments.later else BenchError)(f"There is no file {arguments.path}. {hint}")
+        value = arguments.value.rstrip("\n")
+        # A name under /sys/class or /sys/block lasts longer than the path of the device behind it.
+        kernel = [path if path.startswith("/sys/") else real[path] for path in real if is_kernel_file(real[path])]
+        changes = kernel_changes(host, self.name, dict.fromkeys(kernel, value))
+        for path, content in _contents(host, [path for path in real.values() if not is_kernel_file(path)]).items():
+            if content is None:
+                raise BenchError(f"{path} is a device, a folder or unreadable. Name a plain file that you may read.")
+            if len(content.encode()) > MAX_BYTES or re.search("[\0\ufffd]", content):
+                raise BenchError(f"{path} is not UTF-8 text of at most 16 KiB. Change it with the `command` knob.")
+            ending = next(ending for ending in ("\r\n", "\n", "") if content.endswith(ending))
+            changes.append(Change(Setting(self.name, path, {"path": path, "ending": ending}), value))
+        return changes
+
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+        readings = dict(super().read(host, [setting for setting in settings if not _is_ordinary(setting)]))
+        ordinary = {setting.where["path"]: setting for setting in settings if _is_ordinary(setting)}
+        for path, content in _contents(host, list(ordinary)).items():
+            if content is not None:
+                readings[ordinary[path]] = Reading(content.removesuffix(ordinary[path].where["ending"]))
+        return readings
+
+    def write_command(self, setting: Setting, value: str) -> str:
+        if _is_ordinary(setting):
+            return write_file(setting.where["path"], value, setting.where["ending"])
+        return super().write_command(setting, value)
+
+    def same(self, setting: Setting, wanted: str, found: str) -> bool:
+        if _is_ordinary(setting):
+            return wanted in (found, selected(found))
+        return super().same(setting, wanted, found)
+
+    def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
+        probes = {setting: f"[ -w {quote(setting.key)} ]" for setting in settings if _is_ordinary(setting)}
+        done = run_each(host, probes.values())
+        return super()._unusable(host, [setting for setting in settings if setting not in probes]) + [
+            Finding(f"{setting.key} cannot be written: no permission. Run as its owner or as root.", blocks=True)
+            for setting, probe in probes.items()
+            if not done[probe].ok
+        ]
+
+
+def _is_ordinary(setting: Setting) -> bool:
+    return "ending" in setting.where
+
+
+def _contents(host: Host, paths: Sequence[str]) -> dict[str, str | None]:
+    """None for what is not a readable plain file: a device or a pipe is never opened."""
+    commands = {path: f"[ -f {quote(path)} ] && head -c {4 * MAX_BYTES + 3} {quote(path)}" for path in paths}
+    done = run_each(host, commands.values())
+    return {path: done[command].stdout if done[command].ok else None for path, command in commands.items()}
+
+
+class SysctlArguments(RootModel[dict[str, Text]]):
+    @field_validator("root", mode="before")
+    @classmethod
+    def _spellings(cls, given: object) -> object:
+        if isinstance(given, str) and "=" in given:
+            name, _, value = given.partition("=")
+            given = {name.strip(): value.strip()}
+        if not isinstance(given, dict) or not given:
+            raise ValueError("Name sysctls and their values, like {net.core.busy_read: 50}.")
+        for name in given:
+            parts = sysctl_path(str(name).removeprefix(SYSCTL)).split("/")[1:]
+            if {"", ".", ".."} & set(parts) or not str(name).isprintable():
+                raise ValueError(f"'{name}' is not the name of a sysctl. Write it like net.core.busy_read.")
+        return {name: " ".join(map(str, value)) if isinstance(value, list) else value for name, value in given.items()}
+
+
+class Sysctl(KernelFileKnob[SysctlArguments]):
+    """Set kernel parameters, named as sysctl names them.
+
+    A name may hold `*`. A value of several numbers is text or a list. `vm.dirty_bytes` and `vm.dirty_ratio`, and the
+    pairs like them, zero each other: both are put back. A value that only a reboot undoes is refused.
+    """
+
+    name = "sysctl"
+    arguments = SysctlArguments
+    example = "{net.core.busy_read: 50, net.ipv4.tcp_rmem: 4096 131072 33554432}"
+
+    def find(self, host: Host, arguments: SysctlArguments) -> list[Change]:
+        values: dict[str, str] = {}
+        for name, value in arguments.root.items():
+            pattern = sysctl_path(name.removeprefix(SYSCTL))
+            paths = host.glob(pattern)
+            if not paths:
+                folder = pattern.rpartition("/")[0]
+                if folder.removeprefix(SYSCTL) in _OF_MODULES and not host.glob(folder):
+                    raise NotYet(f"There is no sysctl {name} until its module is loaded. Add a `module` step first.")
+                known = host.glob(f"{escape(folder)}/*") or host.glob(f"{SYSCTL}*/*", f"{SYSCTL}*/*/*")
+                raise BenchError(f"There is no sysctl {name}. {did_you_mean(name, map(sysctl_name, known))}")
+            values |= dict.fromkeys(paths, " ".join(value.split()))
+        return kernel_changes(host, self.name, values)

@@ -1,0 +1,143 @@
+"""Settings that are one file of sysfs or procfs each. All knobs that reach such a file share its key."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from glob import escape
+from shlex import quote
+
+from bench.cpusets import parse_cpu_list, parse_cpu_mask
+from bench.errors import BenchError
+from bench.findings import Finding
+from bench.hosts import Host
+from bench.knobs.base import ArgumentsT, Change, Knob, Reading, Setting
+from bench.knobs.shell import run_each, write_file
+
+SYSCTL = "/proc/sys/"
+_SWAP_SEPARATORS = str.maketrans("./", "/.")
+_ONE_WAY = {
+    "kernel.modules_disabled": "1",
+    "kernel.kexec_load_disabled": "1",
+    "kernel.unprivileged_bpf_disabled": "1",
+    "kernel.yama.ptrace_scope": "3",
+}
+# Writing one of a pair zeroes the other, and the kernel refuses 0 for some: only its partner brings that back.
+_PAIRS = [
+    ("dirty_bytes", "dirty_ratio"),
+    ("dirty_background_bytes", "dirty_background_ratio"),
+    ("overcommit_kbytes", "overcommit_ratio"),
+]
+_PARTNERS = {f"{SYSCTL}vm/{one}": f"{SYSCTL}vm/{other}" for pair in _PAIRS for one, other in (pair, pair[::-1])}
+# By the end of a path: what a write to it resets, relative to its folder.
+_RESETS = {
+    "/queue/scheduler": ("nr_requests", "wbt_lat_usec"),
+    "/scaling_governor": ("energy_performance_preference",),
+    "/net/ipv4/ip_forward": ("conf/*/forwarding", "conf/all/accept_redirects"),
+}
+
+
+def sysctl_name(path: str) -> str:
+    return path.removeprefix(SYSCTL).translate(_SWAP_SEPARATORS)
+
+
+def sysctl_path(name: str) -> str:
+    """As sysctl(8) reads it: where dots part the name, a slash stands for the dot in `eth0.100`."""
+    dotted = re.match(r"[^./]*\.", name)
+    return SYSCTL + (name.translate(_SWAP_SEPARATORS) if dotted else name)
+
+
+def is_kernel_file(path: str) -> bool:
+    return path.startswith(("/sys/", "/proc/"))
+
+
+def selected(text: str) -> str:
+    """The choice in `none [mq-deadline] kyber`; any other text as it is."""
+    match = re.fullmatch(r"[\w +:.-]*\[([\w+:.-]+)\][\w +:.-]*", text)
+    return match[1] if match else text
+
+
+def kernel_setting(knob: str, path: str, real_path: str, *, transient: bool = False) -> Setting:
+    if mtu := re.search(r"/net/([^/]+)/mtu$", real_path):
+        return Setting(knob, f"{mtu[1]} mtu", {"path": path}, drops_link=True)
+    key = sysctl_name(real_path) if real_path.startswith(SYSCTL) else real_path
+    return Setting(knob, key, {"path": path}, transient=transient)
+
+
+def kernel_changes(host: Host, knob: str, values: Mapping[str, str]) -> list[Change]:
+    """Changes for these files, which exist, and for the ones that the kernel resets along with them."""
+    partners = [_PARTNERS[path] for path in values if path in _PARTNERS]
+    patterns = [
+        f"{escape(path.rpartition('/')[0])}/{name}"
+        for path in values
+        for ending, names in _RESETS.items()
+        if path.endswith(ending)
+        for name in names
+    ]
+    resets = list(host.read_all(*patterns))
+    real = host.resolve(*values, *partners, *resets)
+    changes: dict[Setting, Change] = {}
+    for path in (*partners, *values, *resets):
+        if path in real:
+            setting = kernel_setting(knob, path, real[path], transient=path not in values)
+            if path in values and _ONE_WAY.get(setting.key) == values[path].strip():
+                raise BenchError(f"{setting.key} = {values[path]} cannot be undone without a reboot. Leave it out.")
+            changes.setdefault(setting, Change(setting, values.get(path)))
+    return list(changes.values())
+
+
+class KernelFileKnob(Knob[ArgumentsT]):
+    """Reads and writes the settings that `kernel_changes` makes."""
+
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+        texts = host.read_all(*(escape(setting.where["path"]) for setting in settings))
+        return {
+            setting: Reading(selected(texts[setting.where["path"]].strip()).replace("\t", " "))
+            for setting in settings
+            if setting.where["path"] in texts
+        }
+
+    def write_command(self, setting: Setting, value: str) -> str:
+        path = setting.where["path"]
+        # A module keeps the line break as part of a text parameter.
+        write = write_file(path, value, "" if value and path.startswith("/sys/module/") else "\n")
+        return f'[ "$(cat {quote(path)})" = {quote(value)} ] || {{ {write}; }}' if path in _PARTNERS else write
+
+    def same(self, setting: Setting, wanted: str, found: str) -> bool:
+        return _meaning(setting.key, wanted) == _meaning(setting.key, found)
+
+    def check(self, host: Host, arguments: ArgumentsT, run_seconds: float) -> list[Finding]:
+        if self.needs_root and not host.is_root:
+            return []  # the runner says so, once
+        changes = [change for change in self.find(host, arguments) if change.value is not None]
+        return self._unusable(host, [change.setting for change in changes])
+
+    def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
+        # Root passes `test -w` on a read-only sysfs file; only opening it tells.
+        paths = [setting.where["path"] for setting in settings]
+        probes = {path: f"[ -f {quote(path)} ] && true >> {quote(path)}" for path in paths}
+        opened = run_each(host, probes.values())
+        texts = host.read_all(*map(escape, paths))
+        findings = []
+        for setting, path in zip(settings, paths, strict=True):
+            if path not in texts or "\n" in texts[path].strip():
+                problem = "cannot be read as one value, so bench could not put it back. Use the `command` knob."
+            elif not opened[probes[path]].ok:
+                remedy = "Choose another setting." if host.is_root else "Run as root, or give the host `sudo: true`."
+                problem = f"cannot be written ({opened[probes[path]].reason.rpartition(': ')[2]}). {remedy}"
+            else:
+                continue
+            findings.append(Finding(f"{setting.key} {problem}", blocks=True))
+        return findings
+
+
+def _meaning(key: str, text: str) -> object:
+    """What is left of a value when the kernel's ways of printing it are set aside."""
+    with suppress(ValueError):
+        if key.endswith(("ps_cpus", "smp_affinity", "cpumask", "flow_limit_cpu_bitmap")):
+            return parse_cpu_mask(text)
+        if key.endswith(("smp_affinity_list", "cpuset.cpus", "cpuset.mems")):
+            return sorted(parse_cpu_list(text))
+    words = [{"Y": "1", "y": "1", "N": "0", "n": "0"}.get(word, word) for word in text.split()]
+    return [int(word, 0) if re.fullmatch(r"0x[0-9a-fA-F]+|-?[1-9][0-9]{0,30}|0", word) else word for word in words]

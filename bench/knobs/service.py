@@ -1,0 +1,83 @@
+"""System services."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from shlex import quote
+
+from pydantic import RootModel, field_validator
+
+from bench.errors import BenchError, did_you_mean
+from bench.hosts import Host
+from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs.irq import disturbed_irqs
+from bench.knobs.shell import run_each
+
+RUNNING, STOPPED = "running", "stopped"
+_STATES = {
+    **dict.fromkeys((RUNNING, "started", "start", "active", "on", "true", "yes"), RUNNING),
+    **dict.fromkeys((STOPPED, "stop", "inactive", "off", "false", "no"), STOPPED),
+}
+_CARRY_THE_LOGIN = {"ssh", "sshd", "networking", "network", "NetworkManager", "systemd-networkd", "openvswitch-switch"}
+_SYSTEMD = "[ -d /run/systemd/system ]"
+
+
+class ServiceArguments(RootModel[dict[str, str]]):
+    @field_validator("root", mode="before")
+    @classmethod
+    def _spellings(cls, given: object) -> object:
+        if not isinstance(given, dict) or not given:
+            raise ValueError("Name services and their states, like {irqbalance: stopped}.")
+        if set(given) == {"name", "state"}:
+            given = {given["name"]: given["state"]}
+        for name, state in given.items():
+            if not re.fullmatch(r"\w[\w.@:-]*", str(name)):
+                raise ValueError(f"'{name}' is not the name of a service. Write it like irqbalance.")
+            if str(state).lower() not in _STATES:
+                raise ValueError(f"{name} cannot be '{state}'. {did_you_mean(str(state), (RUNNING, STOPPED))}")
+        return {str(name).removesuffix(".service"): _STATES[str(state).lower()] for name, state in given.items()}
+
+
+class Service(Knob[ServiceArguments]):
+    """Stop or start services, such as irqbalance and tuned.
+
+    The states are `stopped` and `running`. It uses systemd, or /etc/init.d without it, and does not change what starts
+    at boot. A service that is not installed counts as stopped. Where bench starts irqbalance, it also puts back the
+    IRQs that irqbalance moved.
+    """
+
+    name = "service"
+    arguments = ServiceArguments
+    example = "{irqbalance: stopped}"
+
+    def find(self, host: Host, arguments: ServiceArguments) -> list[Change]:
+        changes = []
+        for name, state in arguments.root.items():
+            installed = _either(f"systemctl cat {name}", f"[ -x /etc/init.d/{name} ]")
+            if state == RUNNING and not host.run(installed, check=False).ok:
+                raise BenchError(f"There is no service {name} to start. Install it, or check its name.")
+            setting = Setting(self.name, f"service {name}", {"name": name}, drops_link=name in _CARRY_THE_LOGIN)
+            changes.append(Change(setting, state))
+        return changes + (disturbed_irqs(host) if arguments.root.get("irqbalance") == RUNNING else [])
+
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+        commands = {setting: _is_running(setting.where["name"]) for setting in settings}
+        done = run_each(host, commands.values())
+        return {setting: Reading(RUNNING if done[command].ok else STOPPED) for setting, command in commands.items()}
+
+    def write_command(self, setting: Setting, value: str) -> str:
+        name, verb = quote(setting.where["name"]), "start" if value == RUNNING else "stop"
+        # A run starts a service more often than systemd's limit on restarts allows.
+        forget = f"systemctl reset-failed {name} 2>/dev/null; " if value == RUNNING else ""
+        action = _either(f"{forget}systemctl {verb} {name}", f"/etc/init.d/{name} {verb}")
+        return action if value == RUNNING else f"if {_is_running(name)}; then {action}; fi"
+
+
+def _is_running(name: str) -> str:
+    active = f"systemctl is-active {name} | grep -qE '^(activ|reload)'"
+    return _either(active, f"/etc/init.d/{name} status >/dev/null 2>&1")
+
+
+def _either(with_systemd: str, without: str) -> str:
+    return f"if {_SYSTEMD}; then {with_systemd}; else {without}; fi"

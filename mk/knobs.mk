@@ -1,0 +1,4 @@
+.PHONY: knobs-page
+
+knobs-page: .venv/installed
+	$(BIN)/bench knobs --markdown > docs/knobs.md

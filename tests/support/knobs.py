@@ -1,0 +1,119 @@
+"""Drive one knob without the runner, on this machine or on a made-up tree of /sys, /proc, /etc and /boot."""
+
+import contextlib
+import re
+from dataclasses import replace
+
+from bench.hosts import LocalHost
+from bench.knobs import knob_named
+
+
+def find(host, name, given):
+    knob = knob_named(name)
+    return knob.find(host, knob.arguments.model_validate(given))
+
+
+def wanted(host, name, given):
+    return {change.setting.key: change.value for change in find(host, name, given) if change.value is not None}
+
+
+def findings(host, name, given):
+    knob = knob_named(name)
+    return list(knob.check(host, knob.arguments.model_validate(given), 60))
+
+
+def reading(host, setting):
+    return knob_named(setting.knob).read(host, [setting]).get(setting)
+
+
+def write(host, setting, value):
+    """Write unless it is so already, and read back."""
+    knob = knob_named(setting.knob)
+    if not knob.same(setting, value, reading(host, setting).configured):
+        host.run(knob.write_command(setting, value))
+        after = reading(host, setting)
+        assert after.owner or knob.same(setting, value, after.configured), (setting.key, value, after)
+
+
+@contextlib.contextmanager
+def applied(host, name, given):
+    changes = find(host, name, given)
+    old = {change.setting: reading(host, change.setting).configured for change in changes}
+    try:
+        for change in changes:
+            if change.value is not None:
+                write(host, change.setting, change.value)
+        yield {setting.key: value for setting, value in old.items()}
+    finally:
+        for setting, value in old.items():
+            write(host, setting, value)
+
+
+class TreeHost(LocalHost):
+    """Runs the knobs' real shell text, with the system's folders and programs taken from under `root`."""
+
+    is_root = True
+
+    def __init__(self, root):
+        super().__init__()
+        self.root = root
+
+    def run(self, command, *, stdin="", **options):
+        if isinstance(command, str):
+            command = self._moved(command)
+        path = f"PATH={self.root}/bin:$PATH ROOT={self.root}; export ROOT; "
+        words = command if isinstance(command, str) else self._moved(" ".join(f"'{word}'" for word in command))
+        done = super().run(path + words, stdin=self._moved(stdin), **options)
+        return replace(
+            done, stdout=done.stdout.replace(str(self.root), ""), stderr=done.stderr.replace(str(self.root), "")
+        )
+
+    def _moved(self, text):
+        return re.sub(r"(?<![\w/.*-])/(sys|proc|etc|boot|run)/", rf"{self.root}/\1/", text)
+
+    def put(self, files):
+        for name, text in files.items():
+            self._place(name).write_text(text if text.endswith("\n") else text + "\n")
+
+    def link(self, name, target):
+        (self.root / target.lstrip("/")).mkdir(parents=True, exist_ok=True)
+        self._place(name).symlink_to(self.root / target.lstrip("/"))
+
+    def program(self, name, script):
+        self.put({f"/bin/{name}": script if script.startswith("#!") else f"#!/bin/sh\n{script}"})
+        self._place(f"/bin/{name}").chmod(0o755)
+
+    def text(self, name):
+        return self._place(name).read_text().strip()
+
+    def snapshot(self, *folders):
+        paths = [path for folder in folders for path in (self.root / folder.lstrip("/")).rglob("*")]
+        return {path: (path.stat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
+
+    def add_port(self, name, device, irqs=None):
+        """A physical port and its IRQs, by number."""
+        self.put({f"/sys/class/net/{name}/mtu": "1500", f"/sys/devices/{device}/net/{name}/uevent": ""})
+        self.link(f"/sys/class/net/{name}/device", f"/sys/devices/{device}")
+        for number in irqs or ():
+            self.put({f"/sys/devices/{re.sub('/virtio.*', '', device)}/msi_irqs/{number}": "msix"})
+        self.add_irqs(irqs or {})
+
+    def add_irqs(self, irqs):
+        self.put({"/sys/devices/system/cpu/online": "0-3"})
+        table = self._place("/proc/interrupts")
+        lines = table.read_text() if table.exists() else "   CPU0 CPU1 CPU2 CPU3\n"
+        for number, name in irqs.items():
+            lines += f"{number:4}: 0 1 2 3 IR-PCI-MSI 524288-edge {name}\n"
+            self.put({f"/proc/irq/{number}/smp_affinity_list": "0-3"})
+            self._place(f"/proc/irq/{number}/{name}").mkdir(exist_ok=True)
+        table.write_text(lines)
+
+    def stack(self, upper, *lowers):
+        self.put({f"/sys/class/net/{upper}/mtu": "1500"})
+        for lower in lowers:
+            self.link(f"/sys/class/net/{upper}/lower_{lower}", f"/sys/class/net/{lower}")
+
+    def _place(self, name):
+        path = self.root / name.lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
