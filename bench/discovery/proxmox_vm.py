@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from bench.arguments import Arguments
 from bench.discovery.base import Finder, Found, VarValue
-from bench.errors import BenchError, did_you_mean
+from bench.errors import BenchError
 from bench.findings import Finding
 from bench.formats.proxmox import Drive, parse_properties
 from bench.hosts import Host
@@ -40,14 +40,15 @@ class ProxmoxVm(Finder[ProxmoxVmArguments]):
     def find(
         self, host: Host, arguments: ProxmoxVmArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
     ) -> Found:
-        if arguments.guest not in hosts:
-            raise BenchError(f"There is no host '{arguments.guest}'. {did_you_mean(arguments.guest, hosts)}")
         node = Node(host)
         vm = node.vm(arguments.vm)
         drive = vm.disk(arguments.disk)
         findings = list(checks.refusals(node, vm))
         if vm.status != "running":
-            raise BenchError("\n".join(finding.text for finding in findings))
+            return Found(findings=findings)
+        if arguments.guest not in hosts:
+            text = f"VM {vm.id} is running, but no host '{arguments.guest}' answers for it. Check that host's `ssh`."
+            return Found(findings=[*findings, Finding(text, blocks=True)])
         guest, storage = hosts[arguments.guest], node.storage(drive)
         _refuse_other_machine(guest, vm)
 

@@ -15,12 +15,15 @@ _LIST_THREADS = rf"""use IO::Socket::UNIX;
 my $path = shift;
 $SIG{{ALRM}} = sub {{ die "QEMU does not answer on $path. Is another client connected to it?\n" }}; alarm 30;
 my $qmp = IO::Socket::UNIX->new(Peer => $path) or do {{
-  my $gone = $!{{ENOENT}} || $!{{ECONNREFUSED}}; warn "No QEMU listens on $path: $!\n"; exit($gone ? {_NOT_RUNNING} : 1) }};
+  my $gone = $!{{ENOENT}} || $!{{ECONNREFUSED}};
+  warn "No QEMU listens on $path: $!\n"; exit($gone ? {_NOT_RUNNING} : 1) }};
 my ($pid) = unpack "i", getsockopt($qmp, SOL_SOCKET, SO_PEERCRED);
 <$qmp> =~ /"QMP"/ or die "$path is not a QMP socket.\n";
 sub ask {{
   print $qmp qq({{"execute": "$_[0]"}}\n);
-  while (<$qmp>) {{ die "QEMU refused $_[0]: $_" if /^\{{"error"/; return s/"props": *\{{[^}}]*\}}//gr if /^\{{"return"/ }}
+  while (<$qmp>) {{
+    die "QEMU refused $_[0]: $_" if /^\{{"error"/;
+    return s/"props": *\{{[^}}]*\}}//gr if /^\{{"return"/ }}
   die "QEMU closed $path.\n" }}
 ask("qmp_capabilities");
 my $replies = ask("query-cpus-fast") . ask("query-iothreads");

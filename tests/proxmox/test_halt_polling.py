@@ -1,4 +1,4 @@
-"""No emulated guest has halt polling. These use a tree of files, and a modprobe that acts as the kernel's source says."""
+"""No emulated guest has halt polling. These use files, and a modprobe that follows the kernel's source."""
 
 import pytest
 

@@ -76,8 +76,8 @@ class StandIn:
         self.answer(
             "pvecm",
             f"Votequorum information\n----------------------\nExpected votes:   {nodes + extra}\n"
-            f"Total votes:      {online + extra}\nQuorum:           {needed} {'' if quorate else 'Activity blocked'}\n\n"
-            f"Membership information\n----------------------\n    Nodeid      Votes Name\n{''.join(rows)}"
+            f"Total votes:      {online + extra}\nQuorum:           {needed} {'' if quorate else 'Activity blocked'}\n"
+            f"\nMembership information\n----------------------\n    Nodeid      Votes Name\n{''.join(rows)}"
             + "0x00000000          1            Qdevice\n"
             * extra,
         )

@@ -1,0 +1,107 @@
+# Blockbridge's technote on low-latency storage in Proxmox, on your own hardware. docs/proxmox.md is the guide.
+name: proxmox-qd1
+description: QD1 read latency of a Proxmox VM's disk, tuned step by step, against bare metal
+
+vars:
+  pve: {about: "The Proxmox node: root@NODE, or local", default: local}
+  vm: {about: "The id of the VM to test", offer: proxmox_vms, host: pve}
+  disk: {about: "Its spare disk, such as scsi1", offer: proxmox_disks, host: pve}
+  guest: {about: "The SSH login to that VM", offer: proxmox_logins, host: pve}
+  nic: {about: "The node's interface to the storage, or none", offer: storage_nics, host: pve, optional: true}
+  guest_sudo: false
+  size: 1G  # small enough for the array's cache, so that its media do not hide the host's latency
+  sizes: [4k, 8k, 16k, 32k, 64k, 128k, 256k]
+  aio: native
+  irq_cpu: auto
+  iothread_cpu: auto
+  vcpu_cpus: auto
+  vcpus: auto
+  guest_disk: auto
+  host_disk: auto
+
+hosts:
+  pve: {ssh: $pve}
+  guest: {ssh: $guest, sudo: $guest_sudo, hypervisor: pve, vm: $vm}
+
+discover:
+  - host: pve
+    proxmox_vm: {vm: $vm, disk: $disk, guest: guest, vcpus: vcpus, guest_path: guest_disk, host_path: host_disk}
+  - host: pve
+    cpus: {interface: $nic, roles: {irq_cpu: one, iothread_cpu: one, vcpu_cpus: $vcpus}}
+  - host: pve
+    proxmox_neighbours: {vm: $vm, interface: $nic, cpus: [$irq_cpu, $iothread_cpu, $vcpu_cpus]}
+
+workloads:
+  qd1:
+    tool: fio
+    host: guest
+    filename: $guest_disk
+    size: $size
+    if_empty: fill  # a new thin volume reads zeros without touching storage
+    rw: read
+    bs: $sizes
+    direct: 1
+    ioengine: libaio
+    iodepth: 1
+    cpus_allowed: 0
+
+warmup: 5m
+measure: 10m
+rounds: 4
+
+baseline:  # Proxmox now gives new VMs an IOThread; the technote starts without
+  host: pve
+  apply:
+    - vm_disk: {vm: $vm, disk: $disk, iothread: default, aio: default}
+
+steps:
+  - name: iothread
+    description: The disk's I/O leaves QEMU's main loop for a thread of its own
+    host: pve
+    apply:
+      - vm_disk: {vm: $vm, disk: $disk, controller: virtio-scsi-single, iothread: 1, aio: $aio}
+
+  - name: nic-moderation
+    description: The NIC interrupts at once instead of waiting for more packets
+    host: pve
+    apply:
+      - nic_coalesce: {interface: $nic, adaptive-rx: off, rx-usecs: 1}
+
+  - name: irq-affinity
+    description: All of the NIC's interrupts go to one CPU
+    host: pve
+    apply:
+      - service: {irqbalance: stopped}
+      - irq_affinity: {interface: $nic, cpus: $irq_cpu, spread: false}
+
+  - name: pinning
+    description: Each vCPU and the IOThread get a core on the interrupt CPU's L3 cache
+    needs: [iothread]
+    host: pve
+    apply:
+      - vcpu_affinity: {vm: $vm, cpus: $vcpu_cpus}
+      - iothread_affinity: {vm: $vm, disk: $disk, cpus: $iothread_cpu}
+
+  - name: halt-polling
+    description: An idle vCPU polls for a while before it halts
+    host: guest
+    apply:
+      - halt_polling: {}
+
+  - name: idle-states
+    description: The interrupt and IOThread CPUs never sleep
+    host: pve
+    apply:
+      - cpu_idle: {cpus: [$irq_cpu, $iothread_cpu], disable: all}
+
+  - name: mitigations-off
+    description: The host runs without its defences against speculative execution
+    host: pve
+    apply:
+      - kernel_cmdline: {add: [mitigations=off]}
+
+references:
+  - name: bare-metal
+    description: The tuned host reads the same volume itself, on the IOThread's CPU
+    with:
+      qd1: {host: pve, filename: $host_disk, cpus_allowed: $iothread_cpu, if_empty: warn}
