@@ -1,0 +1,96 @@
+"""The output of `core-to-core-latency`: its table, also as a web page flattens it, and its CSV."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from bench.formats.base import Unusable
+from bench.formats.sheets import cell_text, decimal_mark, number
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# After a cell comes its standard error, whose ± may not have survived the file's encoding.
+_CELL = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)(?:(?:[^\x00-\x7f]{1,3}|\+/?-|\?{1,2})[0-9.]+)?")
+_REMEDY = "Save the tool's whole output: core-to-core-latency > FILE 2>&1."
+
+
+@dataclass(frozen=True)
+class Matrix:
+    rows: Sequence[Sequence[float]]  # ns; row i has the latencies to the i CPUs before it
+    cpus: Sequence[int] = ()  # the CSV does not name them
+    model: str = ""
+
+    def between(self, one: int, other: int) -> float:
+        """By position, not by CPU number."""
+        return self.rows[max(one, other)][min(one, other)]
+
+
+def parse_matrices(text: str) -> list[Matrix]:
+    """One for each benchmark that the tool ran. Where a file has both forms, the table names the CPUs and wins."""
+    text = _COLOUR.sub("", text).replace("\0", "").replace("\ufeff", "")
+    model = re.search(r"\bCPU: (.{1,80}?)\s+Num cores", text)
+    try:
+        matrices = [Matrix(rows, cpus, model[1] if model else "") for cpus, rows in _tables(text)]
+        matrices = matrices or list(map(Matrix, _csv_matrices(text)))
+    except (ValueError, csv.Error) as error:
+        raise Unusable(f"{str(error).rstrip('.')}. {_REMEDY}") from None
+    if not matrices:
+        raise Unusable(f"it holds no table or CSV of core-to-core-latency. {_REMEDY}")
+    if not all(latency > 0 for matrix in matrices for row in matrix.rows for latency in row):
+        raise Unusable("a latency in it is zero or less, so the tool's clock failed. Measure again.")
+    return matrices
+
+
+def _tables(text: str) -> Iterator[tuple[list[int], list[list[float]]]]:
+    # Line breaks are not relied on. A table is a run of numbers: the CPUs, then each CPU with its row.
+    words = [word for word in re.sub(r"Num [a-z ]+: *[0-9]+", "Num", text).split() if word not in ("-", ">", "|")]
+    for is_numeric, run in groupby(map(_CELL.fullmatch, words), bool):
+        cells = [float(cell[1]) for cell in run if cell] if is_numeric else []
+        size = cells.index(cells[0], 1) if cells and cells[0] in cells[1:] else 0
+        cpus, body = cells[:size], cells[size:]
+        if size < 2 or len(set(cpus)) < size or not all(cpu.is_integer() for cpu in cpus):
+            continue
+        is_full = body[size : size + 1] == cpus[1:2] and len(body) >= size * size
+        if not is_full and body[1:2] != cpus[1:2]:
+            continue
+        rows, at = [], 0
+        for index, cpu in enumerate(cpus):
+            width = size - 1 if is_full else index
+            if body[at : at + 1] != [cpu] or len(body) <= at + width:
+                raise ValueError(f"its table is cut short or damaged at the row of CPU {cpu:.0f}")
+            rows.append(body[at + 1 : at + 1 + width])
+            at += 1 + width
+        yield list(map(int, cpus)), _lower_half(rows) if is_full else rows
+
+
+def _lower_half(rows: Sequence[Sequence[float]]) -> list[list[float]]:
+    """Of rows that lack only the diagonal: the mean of the two ways."""
+    return [[(row[other] + rows[other][one - 1]) / 2 for other in range(one)] for one, row in enumerate(rows)]
+
+
+def _csv_matrices(text: str) -> Iterator[list[list[float]]]:
+    lines = text.splitlines()
+    separator = next((mark for mark in ";\t|" if sum(mark in line for line in lines) * 2 > len(lines)), ",")
+    numbered = [
+        (line, list(map(cell_text, cells)))
+        for line, cells in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1)
+        if len(cells) > 1 and any(map(str.strip, cells)) and re.fullmatch(r"[\s0-9.,eE+-]*", "".join(cells))
+    ]
+    mark = decimal_mark((line, cell) for line, cells in numbered for cell in cells if cell)
+    rows = [[number(cell, mark) for cell in cells if cell] for _, cells in numbered]
+    at = 0
+    while at < len(rows):
+        is_full = not numbered[at][1][0] and len(rows[at]) > 1
+        size = len(rows[at]) + 1 if is_full else len(numbered[at][1])
+        widths = [size - 1] * size if is_full else list(range(1, size))
+        # Of two CPUs measured both ways, the first row begins with an empty cell too.
+        if size == 2 and not numbered[at][1][0]:
+            is_full, widths = True, [1, 1]
+        block = rows[at : at + len(widths)]
+        if list(map(len, block)) != widths:
+            raise ValueError(f"the matrix of {size} CPUs from line {numbered[at][0]} is cut short or damaged")
+        yield _lower_half(block) if is_full else [[], *block]
+        at += len(widths)
