@@ -1,0 +1,229 @@
+"""Warnings about the data behind a result. Each names its cause and a remedy."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+import numpy as np
+
+from bench.analysis.causes import saturated_cores
+from bench.analysis.clusters import Clustering
+from bench.analysis.comparison import Comparison
+from bench.analysis.intervals import MIN_ROUNDS, critical_t
+from bench.analysis.measured import OVERALL, Measured
+from bench.analysis.rows import as_array
+from bench.analysis.steadiness import trend
+from bench.analysis.wording import count_of, format_percent, format_value, listing, metric_label, place_label
+
+_NOTABLE = 0.05
+_OUTLIER_DEVIATIONS = 6
+_FEWEST_SAMPLES = 5
+_BLOCKS = 9  # neighbouring samples are not independent, so a window is judged by the means of its parts
+_UNFINISHED = {
+    "running": "is still being measured, so its figures will change",
+    "paused": "is paused for a reboot. `bench resume {}` goes on",
+    "interrupted": "was interrupted. `bench resume {}` goes on",
+    "died": "died before it ended. `bench resume {}` goes on",
+}
+
+
+def about_run(run: Measured) -> Iterator[str]:
+    record = run.record
+    if record.quick:
+        yield f"Run {record.number} is a --quick rehearsal: its trials are too short to act on. Run it without --quick."
+    if record.status in _UNFINISHED:
+        yield f"Run {record.number} {_UNFINISHED[record.status].format(record.number)}."
+    if record.extended:
+        yield (
+            f"Run {record.number} was extended after its results could be seen. Adding rounds until a verdict "
+            "appears makes a false one likelier: confirm a narrow result with a new run."
+        )
+    yield from record.warnings
+
+
+def about_states(run: Measured, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
+    yield from _lost_trials(run, states)
+    yield from _reboots(run, states)
+    yield from _unsteady_windows(run, states)
+    yield from _drift(run, states)
+    yield from (each.sentence for each in clusterings)
+    yield from _outliers(run, states, clusterings)
+
+
+def about_rows(comparison: Comparison) -> Iterator[str]:
+    rows = comparison.headline_rows
+    points = [row for row in rows if row.point != OVERALL]
+    few = [row for row in points if min(row.n_base, row.n_new) < MIN_ROUNDS]
+    if few:
+        where = "" if len(few) == len(points) else f" at {listing(place_label(r.workload, r.point) for r in few)}"
+        aside = ", and `overall` leaves those points out" if where and len(points) < len(rows) else ""
+        yield (
+            f"With fewer than {MIN_ROUNDS} rounds{where} there is no interval and no verdict{aside}. "
+            f"Measure each state at least {MIN_ROUNDS} times."
+        )
+    if any(row.spread_base == row.spread_new == 0 and row not in few for row in points):
+        yield (
+            "Every round gave the very same value, so the interval cannot show the noise. "
+            "Check that the values are not rounded, capped or copied."
+        )
+    if unknown := [row.metric for row in rows if row.series.lower_is_better is None]:
+        yield (
+            f"bench does not know whether more {listing(unknown)} is better, so it cannot be `better` or `worse`. "
+            "Report it under a known name, such as throughput or latency_mean."
+        )
+
+
+def about_limits(run: Measured) -> Iterator[str]:
+    """Saturated cores, for network workloads: there one core, not the path, is often what was measured."""
+    for workload in (name for name in run.workloads if run.headline(name) in ("throughput", "transactions")):
+        states_by_cause = defaultdict(list)
+        for state in run.states:
+            trials = [a.trial for a in run.attempts if (a.state, a.workload, a.status) == (state.name, workload, "ok")]
+            for cause in saturated_cores(run, trials):
+                states_by_cause[cause].append(state.name)
+        for cause, states in states_by_cause.items():
+            yield (
+                f"{workload}: {cause} in {listing(states)}, so the limit may be the CPU, not the path. "
+                "More processes, on cores of their own, would tell."
+            )
+
+
+def _lost_trials(run: Measured, states: Sequence[str]) -> Iterator[str]:
+    attempts = [attempt for attempt in run.attempts if attempt.state in states]
+    for status, remedy in (("failed", "Put that right"), ("invalid", "Stop whatever changes the setting")):
+        if lost := [attempt for attempt in attempts if attempt.status == status]:
+            reasons = Counter(attempt.reason.rstrip(".") for attempt in lost if attempt.reason).most_common(1)
+            yield (
+                f"{count_of(len(lost), f'{status} trial')} of {listing(attempt.state for attempt in lost)} "
+                f"{'is' if len(lost) == 1 else 'are'} not counted{f': {reasons[0][0]}' if reasons else ''}. "
+                f"{remedy} before the next run."
+            )
+    if run.record.status == "running" or len(states) < 2:
+        return
+    counted = {(a.state, a.workload, a.point, a.round) for a in attempts if a.status == "ok"}
+    rounds, places = {each[3] for each in counted}, {each[:3] for each in counted}
+    missing = sorted((number, place[0]) for place in places for number in rounds if (*place, number) not in counted)
+    if missing:
+        yield (
+            f"{count_of(len(missing), 'trial')} of {listing(state for _, state in missing)} "
+            f"{'is' if len(missing) == 1 else 'are'} missing (round {listing(str(n) for n, _ in missing)}), and a "
+            "round counts only where both states have it. More rounds make up for that."
+        )
+
+
+def _reboots(run: Measured, states: Sequence[str]) -> Iterator[str]:
+    sides = defaultdict(list)
+    for state in states:
+        sides[run.state(state).boot_side].append(state)
+    if len(sides) > 1:
+        first, *others = sides.values()
+        yield (
+            f"A reboot parts {listing(first, 2)} from {listing((s for side in others for s in side), 2)}: their "
+            "order is not random and rounds share boots, so the interval may be too narrow. "
+            "Confirm a small difference between them with a second run."
+        )
+
+
+def _unsteady_windows(run: Measured, states: Sequence[str]) -> Iterator[str]:
+    """One trial that moves is noise; it takes half of a point's trials, moving the same way."""
+    moving: dict[tuple[bool, str, str], list[tuple[str, float]]] = defaultdict(list)
+    for state in states:
+        for series in run.headline_series(state):
+            by_point = defaultdict(list)
+            for attempt in run.attempts:
+                if (attempt.state, attempt.workload, attempt.status) == (state, series.workload, "ok"):
+                    by_point[attempt.point].append(_movement(run.samples(attempt.trial, series)))
+            for movements in by_point.values():
+                for sign in (1, -1):
+                    same = [each for each in movements if each[1] * sign > 0]
+                    if 2 * len(same) >= len(movements) and len(same) >= min(2, len(movements)):
+                        early = 2 * sum(at_start for at_start, _ in same) >= len(same)
+                        key = early, series.workload, metric_label(series.metric)
+                        moving[key].append((state, median(size for _, size in same)))
+    for (early, workload, label), found in moving.items():
+        size = format_percent(max((size for _, size in found), key=abs), signed=True)
+        where = f"{listing(state for state, _ in found)} ({workload})"
+        if early:
+            yield (
+                f"Still warming up in {where}: {label} moves by {size} early in the window, then settles. "
+                "Lengthen `warmup`, or set it to `auto`."
+            )
+        else:
+            yield (
+                f"A trend inside the window in {where}: {label} moves by {size} from start to end. Lengthen the "
+                "warm-up (`warmup`), and look for heat, a cache that fills, or a background job."
+            )
+
+
+def _movement(samples: Sequence[float]) -> tuple[bool, float]:
+    """Whether it moves only at the start, and by what fraction; 0 for a steady window."""
+    if len(samples) < _FEWEST_SAMPLES or min(samples) < 0:
+        return False, 0.0
+    blocks = [float(part.mean()) for part in np.array_split(np.asarray(samples), min(_BLOCKS, len(samples)))]
+    later = blocks[len(blocks) // 3 :]
+    if not sum(later):
+        return False, 0.0
+    whole, late = trend(blocks), trend(later)
+    if abs(whole.change) > max(_NOTABLE, 4 * whole.error) and late.change / whole.change > 0.4:
+        return False, whole.change
+    settled = float(np.mean(later))
+    if abs(settled - blocks[0]) > max(_NOTABLE * settled, 5 * float(np.std(later, ddof=1))):
+        return True, settled / blocks[0] - 1 if blocks[0] else 1.0
+    return False, 0.0
+
+
+def _drift(run: Measured, states: Sequence[str]) -> Iterator[str]:
+    by_series = defaultdict(list)
+    for state in states:
+        for series in run.headline_series(state):
+            by_series[series] += run.by_point(state, series).values()
+    for series, points in by_series.items():
+        most = max(map(len, points))
+        whole = [values for values in points if len(values) >= most - 1 and min(values.values()) > 0]
+        rounds = sorted(set.intersection(*map(set, whole))) if whole else []
+        if len(rounds) < MIN_ROUNDS:
+            continue
+        logs = np.log(as_array(whole, rounds))
+        change, error = trend((1 + (logs - logs.mean(axis=1, keepdims=True)).mean(axis=0)).tolist())
+        if abs(change) > max(_NOTABLE, float(critical_t(len(rounds) - 2, 0.02)) * error):
+            yield (
+                f"Drift across the rounds of run {run.record.number} ({series.workload}): "
+                f"{metric_label(series.metric, series.direction)} moves by "
+                f"{format_percent(math.expm1(min(change, 50)), signed=True)} from round {rounds[0]} to {rounds[-1]}. "
+                "Pairing by round takes out most of it; look for heat, other load, or a device that is filling."
+            )
+
+
+def _outliers(run: Measured, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
+    clustered = {
+        (each.state, each.series, each.point, number)
+        for each in clusterings
+        for cluster in each.clusters
+        for number in cluster.rounds
+    }
+    found = []
+    for state in states:
+        for series in run.headline_series(state):
+            for point, values in run.by_point(state, series).items():
+                if len(values) < MIN_ROUNDS or min(values.values()) <= 0:
+                    continue
+                usual = median(values.values())
+                number, value = max(values.items(), key=lambda item: abs(math.log(item[1]) - math.log(usual)))
+                rest = np.log([each for other, each in values.items() if other != number])
+                # Few trials can agree by luck, so they need a larger distance.
+                deviations = max(_OUTLIER_DEVIATIONS, float(critical_t(len(rest) - 1, 0.01 / len(values))))
+                distance = abs(math.log(value) - math.log(usual))
+                limit = max(3 * _NOTABLE, min(deviations, 20) * float(rest.std(ddof=1)))
+                if distance > limit and (state, series, point, number) not in clustered:
+                    place = place_label(series.workload, point)
+                    shown = f"{format_value(value, series.unit)}, against a usual {format_value(usual, series.unit)}"
+                    found.append((distance, f"round {number} of {state} ({place}) gave {shown}"))
+    if found:
+        more = f" There are {len(found)} such trials." if len(found) > 1 else ""
+        yield (
+            f"An outlier trial: {max(found)[1]}. It is counted, and widens the interval.{more} "
+            "Look for other load at that time (`bench doctor`), or add rounds."
+        )

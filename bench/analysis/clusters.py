@@ -1,0 +1,121 @@
+"""Whether a state's trials fall into separate groups, which an average would hide."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from bench.analysis.causes import explain
+from bench.analysis.intervals import Array
+from bench.analysis.measured import Measured, Series
+from bench.analysis.wording import format_value, place_label
+
+FEWEST_TRIALS = 8
+_FEWEST_MEMBERS = 3
+_MOST_PARTS = 6  # clusters, and strays that belong to none
+_MOST_STRAYS = 0.1
+_MOST_CUTS = 400  # of more values than this, only the widest gaps are tried as cuts
+_LEAST_DISTANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Cluster:
+    centre: float
+    rounds: Sequence[int]
+    trials: Sequence[int]
+    causes: Sequence[str]  # what telemetry shows in these trials and not in the others
+
+
+@dataclass(frozen=True)
+class Clustering:
+    state: str
+    series: Series
+    point: str
+    clusters: Sequence[Cluster]  # lowest first
+    sentence: str
+
+
+def find_clusters(values: Sequence[float]) -> list[list[int]]:
+    """The indexes in each cluster, lowest first; none where the values form one hump."""
+    if len(values) < FEWEST_TRIALS or min(values) <= 0:
+        return []
+    order = np.argsort(values)
+    logs = np.log(np.asarray(values)[order])
+    fewest = max(_FEWEST_MEMBERS, math.ceil(0.07 * len(logs)))
+    best: list[slice] = []
+    for parts in _partitions(logs):
+        clusters = [part for part in parts if part.stop - part.start >= fewest]
+        strays = len(logs) - sum(part.stop - part.start for part in clusters)
+        if len(clusters) <= max(len(best), 1) or strays > _MOST_STRAYS * len(logs):
+            continue
+        # A stray between two clusters counts with the nearer, so that dropping it cannot make a gap.
+        inner = logs[clusters[0].start : clusters[-1].stop]
+        middles = [(logs[a].mean() + logs[b].mean()) / 2 for a, b in pairwise(clusters)]
+        groups = np.split(inner, np.searchsorted(inner, middles))
+        if all(len(group) >= fewest for group in groups) and all(_apart(a, b) for a, b in pairwise(groups)):
+            best = clusters
+    return [sorted(order[part].tolist()) for part in best]
+
+
+def clusterings(run: Measured, state: str) -> Iterator[Clustering]:
+    for series in run.headline_series(state):
+        for point, by_round in run.by_point(state, series).items():
+            rounds = sorted(by_round)
+            groups = [[rounds[index] for index in group] for group in find_clusters([by_round[r] for r in rounds])]
+            if not groups:
+                continue
+            own = (state, series.workload, point, "ok")
+            trial_of = {a.round: a.trial for a in run.attempts if (a.state, a.workload, a.point, a.status) == own}
+            trials = [[trial_of[number] for number in group] for group in groups]
+            clusters = [
+                Cluster(float(np.median([by_round[number] for number in group])), group, ids, causes)
+                for group, ids, causes in zip(groups, trials, explain(run, state, series, trials), strict=True)
+            ]
+            yield Clustering(state, series, point, clusters, _sentence(state, series, point, clusters, rounds))
+
+
+def _partitions(logs: Array) -> Iterator[list[slice]]:
+    """The least-squares split of sorted values into 2, 3, ... parts."""
+    widest = np.argsort(np.diff(logs))[-_MOST_CUTS:] + 1
+    cuts = np.array([0, *sorted(widest), len(logs)])
+    centred = logs - logs.mean()
+    sums, squares = (np.concatenate([[0], np.cumsum(each)])[cuts] for each in (centred, centred**2))
+    sizes = cuts[None, :] - cuts[:, None]
+    scatter = squares[None, :] - squares[:, None] - (sums[None, :] - sums[:, None]) ** 2 / np.maximum(sizes, 1)
+    scatter[sizes <= 0] = np.inf
+    least, starts = scatter[0], []
+    for _ in range(_MOST_PARTS - 1):
+        totals = least[:, None] + scatter
+        least = totals.min(axis=0)
+        starts.append(totals.argmin(axis=0))
+        edges = [len(cuts) - 1]
+        for start in reversed(starts):
+            edges.append(start[edges[-1]])
+        yield [slice(int(cuts[a]), int(cuts[b])) for a, b in pairwise([0, *reversed(edges)])]
+
+
+def _apart(lower: Array, upper: Array) -> bool:
+    """Cutting one hump in two leaves the halves about 3 standard deviations apart; more, by luck, in few trials."""
+    count = len(lower) + len(upper)
+    distance = upper.mean() - lower.mean()
+    within = math.sqrt((lower.var() * len(lower) + upper.var() * len(upper)) / (count - 2))
+    within = max(within, (lower.std(ddof=1) + upper.std(ddof=1)) / 2)
+    return bool(distance >= max(_LEAST_DISTANCE, (3.6 + 30 / count) * within))
+
+
+def _sentence(state: str, series: Series, point: str, clusters: Sequence[Cluster], rounds: Sequence[int]) -> str:
+    parts = []
+    for cluster in clusters:
+        text = f"{len(cluster.trials)} trials near {format_value(cluster.centre, series.unit)}"
+        first, last = cluster.rounds[0], cluster.rounds[-1]
+        if len(cluster.rounds) > _FEWEST_MEMBERS and sum(first <= n <= last for n in rounds) == len(cluster.rounds):
+            text += f" (rounds {first} to {last}, in a row)"
+        parts.append(f"{text}: {'; '.join(cluster.causes)}." if cluster.causes else f"{text}.")
+    if not any(cluster.causes for cluster in clusters):
+        parts.append("No telemetry tells them apart. Pin the tool and the interrupts, and measure again.")
+    place = place_label(series.workload, point)
+    return f"{state} ({place}) falls into {len(clusters)} clusters, which its average hides. {' '.join(parts)}"

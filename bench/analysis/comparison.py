@@ -1,0 +1,238 @@
+"""Two states compared: the rows, what they mean in words, and what to beware of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from bench.analysis import intervals
+from bench.analysis.cost import Cost, cost_series, costs_from
+from bench.analysis.intervals import MIN_ROUNDS
+from bench.analysis.matching import Place, is_known, match_points
+from bench.analysis.measured import ByPoint, Measured, Series
+from bench.analysis.naming import StateRef
+from bench.analysis.rows import TOLERANCE, Row, as_array, compare_series, summary_rows
+from bench.analysis.wording import finding, listing, metric_label, place_label
+from bench.errors import BenchError, did_you_mean
+
+
+class NothingToCompare(BenchError):
+    """The two states share no measurement."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: StateRef
+    new: StateRef
+    rows: Sequence[Row]  # by workload, its headline metric first; each series' points, then `overall`
+    headline_metrics: frozenset[tuple[str, str]]  # (workload, metric)
+    paired: bool
+    quick: bool
+    tolerance: float
+    costs: Sequence[Cost] = ()
+    warnings: Sequence[str] = ()
+    differences: Sequence[str] = ()  # between the environments of two runs
+    title: str = ""
+
+    @property
+    def headline_rows(self) -> list[Row]:
+        """Every point of each workload's headline metric."""
+        return [row for row in self.rows if (row.workload, row.metric) in self.headline_metrics]
+
+    @property
+    def headlines(self) -> list[Row]:
+        """The rows that the states are judged by: `overall` or the only point, per workload and direction."""
+        return summary_rows(self.headline_rows)
+
+    @property
+    def sentences(self) -> list[str]:
+        """One for each of `headlines`."""
+        return self.sentences_about(str(self.new) if self.new.state == self.base.state else self.new.state)
+
+    def sentences_about(self, subject: str) -> list[str]:
+        workloads = [row.workload for row in self.headlines]
+        found = []
+        for series, rows in groupby(self.headline_rows, lambda row: row.series):
+            direction = series.direction if sum(row.series[:2] == series[:2] for row in self.headlines) > 1 else ""
+            text = finding(subject, metric_label(series.metric, direction, series.host), list(rows))
+            found.append(f"{series.workload}: {text}" if len(set(workloads)) > 1 else text)
+        return found
+
+    @property
+    def sentence(self) -> str:
+        return " ".join(self.sentences)
+
+    @property
+    def gain(self) -> float:
+        """The mean over `headlines` of the log of the ratio, signed so that more is better."""
+        return float(np.mean([row.gain for row in self.headlines]))
+
+    def only(self, metrics: Sequence[str]) -> Comparison:
+        """With just these metrics, each now a headline. `all` is every one; none changes nothing."""
+        if not metrics:
+            return self
+        known = [row.metric for row in self.rows]
+        for metric in metrics:
+            if metric not in (*known, "all"):
+                raise BenchError(f"These states share no metric '{metric}'. {did_you_mean(metric, known)}")
+        rows = [row for row in self.rows if row.metric in metrics or "all" in metrics]
+        return replace(self, rows=rows, headline_metrics=frozenset((row.workload, row.metric) for row in rows))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "base": self.base._asdict(),
+            "new": self.new._asdict(),
+            "rows": self.json_rows(),
+            "warnings": list(self.warnings),
+            "summary": self.sentences,
+            "paired": self.paired,
+            "quick": self.quick,
+            "tolerance": self.tolerance,
+            "differences": list(self.differences),
+            "cost": [cost.as_json() for cost in self.costs],
+        }
+
+    def json_rows(self) -> list[dict[str, Any]]:
+        return [row.as_json() | {"headline": (row.workload, row.metric) in self.headline_metrics} for row in self.rows]
+
+
+@dataclass(frozen=True)
+class Side:
+    run: Measured
+    state: str
+
+    @property
+    def ref(self) -> StateRef:
+        return StateRef(self.run.record.number, self.state)
+
+    @property
+    def loads(self) -> dict[Place, str]:
+        return {Place(*place): load for (state, *place), load in self.run.loads.items() if state == self.state}
+
+
+def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
+    """The numbers, with the warnings that arise from lining the two sides up. `bench.review` adds the others."""
+    for side in (base, new):
+        _require_trials(side)
+    if base.ref == new.ref:
+        raise NothingToCompare(f"Both names mean {base.ref}. Name two states: `bench show {base.ref.run}` lists them.")
+    same_run = base.ref.run == new.ref.run
+    matches = {place: place for place in new.loads if place in base.loads} if same_run else {}
+    matches = matches or match_points(base.loads, new.loads)
+    shared = list(_shared(_figures(base), _figures(new), matches))
+    if not shared:
+        raise NothingToCompare(
+            f"{base.ref} and {new.ref} have no point in common: the first has {_contents(base)}, and the second "
+            f"{_contents(new)}. Measure both with the same pattern, block size, depth and jobs, or the same streams."
+        )
+    paired = same_run and _can_pair(shared)
+
+    def rows_of(series: Series, before: ByPoint, after: ByPoint) -> list[Row]:
+        points = [point for point in after if not paired or before[point].keys() & after[point].keys()]
+        if not points:
+            return []
+        return compare_series(
+            series,
+            {point: before[point] for point in points},
+            {point: after[point] for point in points},
+            paired=paired,
+            with_overall=len(points) > 1 or sum(place.workload == series.workload for place in matches) > 1,
+            tolerance=tolerance,
+            run_noise=_run_noise(new.run, series, points) if paired else 0.0,
+        )
+
+    rows = [row for each in shared for row in rows_of(*each)]
+    headlines = {
+        workload: new.run.headline_among(workload, {row.metric for row in own})
+        for workload, own in groupby(rows, lambda row: row.workload)
+    }
+    rows.sort(key=lambda row: (list(headlines).index(row.workload), row.metric != headlines[row.workload]))
+    spent = _shared(cost_series(_figures(base)), cost_series(_figures(new)), matches)
+    return Comparison(
+        base.ref,
+        new.ref,
+        rows,
+        frozenset(headlines.items()),
+        paired,
+        base.run.record.quick or new.run.record.quick,
+        tolerance,
+        costs_from([row for each in spent for row in rows_of(*each)]),
+        list(_lining_up_warnings(base, new, matches, same_run and not paired)),
+    )
+
+
+def _require_trials(side: Side) -> None:
+    if side.loads:
+        return
+    reasons = [attempt.reason for attempt in side.run.attempts if attempt.state == side.state and attempt.reason]
+    cause = f"its trials failed ({reasons[-1]})" if reasons else f"the run is {side.run.record.status}"
+    raise NothingToCompare(
+        f"{side.ref} has no counted trial: {cause}. `bench show {side.ref.run}` shows what it has measured; "
+        "name a state of another run as RUN:STATE."
+    )
+
+
+def _figures(side: Side) -> dict[Series, ByPoint]:
+    return {series: side.run.by_point(side.state, series) for series in side.run.series(side.state)}
+
+
+def _shared(
+    base: dict[Series, ByPoint], new: dict[Series, ByPoint], matches: dict[Place, Place]
+) -> Iterator[tuple[Series, ByPoint, ByPoint]]:
+    """Each series that both sides have, under the new side's names."""
+    for series, after in new.items():
+        before = {}
+        for point in after:
+            place = matches.get(Place(series.workload, point))
+            if place and (values := base.get(series._replace(workload=place.workload), {}).get(place.point)):
+                before[point] = values
+        if before:
+            yield series, before, {point: after[point] for point in before}
+
+
+def _can_pair(shared: Sequence[tuple[Series, ByPoint, ByPoint]]) -> bool:
+    """Unless pairing would throw away the only evidence there is."""
+    sides = [(before[point], after[point]) for _, before, after in shared for point in after]
+    pairs = max(len(a.keys() & b.keys()) for a, b in sides)
+    return pairs >= MIN_ROUNDS or (pairs > 0 and max(min(len(a), len(b)) for a, b in sides) < MIN_ROUNDS)
+
+
+def _run_noise(run: Measured, series: Series, points: Sequence[str]) -> float:
+    """What the run's other states say of the noise, from those that have these points in the same rounds."""
+    states = [run.by_point(state.name, series) for state in run.states]
+    whole = [[state[point] for point in points] for state in states if all(point in state for point in points)]
+    whole = [state for state in whole if all(len(values) >= MIN_ROUNDS for values in state)]
+    if len(whole) < 3:
+        return 0.0
+    rounds = sorted(set.intersection(*(set(values) for state in whole for values in state)))
+    values = np.array([as_array(state, rounds) for state in whole])
+    if len(rounds) < MIN_ROUNDS or values.min() <= 0:
+        return 0.0
+    return float(intervals.typical_noise(np.log(values)))
+
+
+def _contents(side: Side) -> str:
+    places = listing(load or place_label(*place) for place, load in side.loads.items())
+    return f"{places} ({listing(metric_label(s.metric, s.direction) for s in side.run.headline_series(side.state))})"
+
+
+def _lining_up_warnings(base: Side, new: Side, matches: dict[Place, Place], unpairable: bool) -> Iterator[str]:
+    for side, used in ((base, set(matches.values())), (new, set(matches))):
+        if alone := [place_label(*place) for place in side.loads if place not in used]:
+            yield f"Left out, with no single match on the other side: {listing(alone)} of {side.ref}."
+    guessed = [
+        f"'{place_label(*a)}' with '{place_label(*b)}'"
+        for b, a in matches.items()
+        if a != b and not (is_known(base.loads[a]) and is_known(new.loads[b]))
+    ]
+    if guessed:
+        yield f"The load is not fully recorded, so check that these are the same test: {listing(guessed, 2)}."
+    if unpairable:
+        yield (
+            f"{base.state} and {new.state} share too few rounds to be paired, so drift between their rounds is not "
+            "in the interval. Measure both in each round."
+        )

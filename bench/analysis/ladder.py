@@ -1,0 +1,183 @@
+"""A whole run read as a ladder: what each step gained, which rung is best, and which steps can go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.measured import Measured
+from bench.analysis.variants import Smallest, StateCost, smallest_variants, state_costs
+from bench.analysis.wording import format_interval, format_percent, format_value, listing, metric_label
+from bench.findings import Consent
+from bench.records import RunRecord, StateRecord
+
+Compare = Callable[[str | None, str | None], Comparison | None]  # None where two states have nothing in common
+
+
+@dataclass(frozen=True)
+class Rung:
+    """Any state of the run. One that was skipped or has no counted trial has no comparisons, and says why."""
+
+    state: StateRecord
+    unmeasured: str
+    against_parent: Comparison | None
+    against_baseline: Comparison | None
+
+
+@dataclass(frozen=True)
+class Best:
+    state: str  # the baseline, where no step gained
+    reason: str
+    established: bool  # `better` than the baseline on some headline, and `worse` on none
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    step: str
+    state: str  # the variant that lacks it
+    comparison: Comparison  # from that variant to all steps: what the step adds
+    droppable: bool  # shown to add nothing, or to harm; an inconclusive step is not
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Gap:
+    reference: str
+    comparison: Comparison  # from the reference to the state that it stands on
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Ladder:
+    run: RunRecord
+    rungs: Sequence[Rung]
+    total: Comparison | None  # from baseline to tuned
+    over_as_found: Comparison | None
+    over_as_found_secure: Comparison | None  # only where tuned has steps that weaken security: the most without them
+    best: Best | None
+    best_secure: Best | None  # among the rungs without a step that weakens security
+    gaps: Sequence[Gap]
+    left_out: Sequence[LeftOut]
+    costs: Sequence[StateCost]
+    smallest: Sequence[Smallest]
+
+    @property
+    def as_found_sentences(self) -> list[str]:
+        found = []
+        if self.over_as_found:
+            found.append(f"Over the host as it was found: {self.over_as_found.sentence}")
+        if self.over_as_found and self.over_as_found_secure:
+            tuned = next(rung.state for rung in self.rungs if rung.state.name == self.over_as_found.new.state)
+            steps = listing(insecure_steps(tuned))
+            found.append(f"The same without weakening security ({steps}): {self.over_as_found_secure.sentence}")
+        return found
+
+    @property
+    def sentences(self) -> list[str]:
+        """All that the run shows, ending with its main finding."""
+        return [
+            *(each.sentence for each in self.left_out),
+            *(cost.beaten_sentence for cost in self.costs if cost.beaten_sentence),
+            *(each.sentence for each in self.smallest),
+            *(gap.sentence for gap in self.gaps),
+            *self.as_found_sentences,
+            *(self.total.sentences if self.total else ()),
+        ]
+
+
+def insecure_steps(state: StateRecord) -> list[str]:
+    return list(dict.fromkeys(setting.step for setting in state.settings if Consent.INSECURE in setting.consents))
+
+
+def build_ladder(run: Measured, compare: Compare, tolerance: float) -> Ladder:
+    rungs = [
+        Rung(
+            state,
+            "" if state in run.states else _why_unmeasured(run, state),
+            compare(run.parent(state.name), state.name),
+            compare(run.baseline, state.name),
+        )
+        for state in run.record.states
+    ]
+    steps = [rung for rung in rungs if rung.state.kind == "step" and rung.against_baseline]
+    as_found = next((state.name for state in run.states if "as-found" in (state.kind, state.name)), None)
+    return Ladder(
+        run.record,
+        rungs,
+        compare(run.baseline, run.tuned),
+        compare(as_found, run.tuned),
+        compare(as_found, _most_tuned_while_secure(run)),
+        _best(run, steps),
+        _best(run, [rung for rung in steps if not insecure_steps(rung.state)]),
+        list(_gaps(run, compare)),
+        list(_left_out(run, compare)),
+        state_costs(run, compare),
+        smallest_variants(run, compare, tolerance),
+    )
+
+
+def _why_unmeasured(run: Measured, state: StateRecord) -> str:
+    if state.skipped:
+        return f"skipped: {state.skipped}"
+    if any(attempt.state == state.name for attempt in run.attempts):
+        return "no trial counted"
+    return "not measured yet" if run.record.status in ("running", "paused") else "not measured"
+
+
+def _most_tuned_while_secure(run: Measured) -> str | None:
+    if not (run.tuned and insecure_steps(run.state(run.tuned))):
+        return None
+    secure = [s for s in run.states if (s.kind in ("baseline", "step") or s.leaves_out) and not insecure_steps(s)]
+    return max(reversed(secure), key=lambda state: len(state.steps)).name if secure else None
+
+
+def _best(run: Measured, steps: Sequence[Rung]) -> Best | None:
+    if run.baseline is None:
+        return None
+    comparisons = [rung.against_baseline for rung in steps if rung.against_baseline]
+    gaining = [each for each in comparisons if each.gain > 0]
+    if not gaining:
+        return Best(run.baseline, f"No step measured better than {run.baseline}.", False)
+    best = max(gaining, key=lambda each: (_is_established(each), each.gain))
+    if _is_established(best):
+        return Best(best.new.state, f"It has the largest established gain over {run.baseline}: {best.sentence}", True)
+    return Best(best.new.state, f"It measured best, but no gain is established: {best.sentence}", False)
+
+
+def _is_established(comparison: Comparison) -> bool:
+    verdicts = {row.verdict for row in comparison.headlines}
+    return "better" in verdicts and "worse" not in verdicts
+
+
+def _gaps(run: Measured, compare: Compare) -> Iterator[Gap]:
+    for reference in (state.name for state in run.states if state.kind == "reference"):
+        if not (comparison := compare(reference, run.parent(reference))):
+            continue
+        parts = []
+        for row in comparison.headlines:
+            several = len(comparison.headlines) > 1
+            label = f"{row.workload} {metric_label(row.metric, row.direction)}" if several else metric_label(row.metric)
+            size = "" if row.change is None else format_percent(row.change, signed=True)
+            notes = (size, format_interval(row.low, row.high), "not established" * (row.verdict == "inconclusive"))
+            gap = f"{format_value(abs(row.difference), row.unit)} {'higher' if row.difference > 0 else 'lower'}"
+            parts.append(f"{label} is {gap} ({', '.join(filter(None, notes))})")
+        sentence = f"The gap left between {comparison.new.state} and {reference}: {'; '.join(parts)}."
+        yield Gap(reference, comparison, sentence)
+
+
+def _left_out(run: Measured, compare: Compare) -> Iterator[LeftOut]:
+    for state in run.states:
+        # Tidy CSV keeps only the name and the kind.
+        by_name = not state.steps and state.kind == "variant" and state.name.startswith("without-")
+        step = state.leaves_out or (state.name.removeprefix("without-") if by_name else None)
+        if not step or not (comparison := compare(state.name, run.parent(state.name))):
+            continue
+        verdicts = {row.verdict for row in comparison.headlines}
+        helps = any(row.verdict == "better" for row in comparison.headline_rows)
+        droppable = not helps and "inconclusive" not in verdicts
+        outcome = "is needed" if helps else "can be dropped" if droppable else "may or may not be needed"
+        along = [name for name in run.state(comparison.new.state).steps if name not in (*state.steps, step)]
+        also = f" (left out with {listing(along)})" if along else ""
+        evidence = " ".join(comparison.sentences_about("adding it to the other steps"))
+        yield LeftOut(step, state.name, comparison, droppable, f"{step}{also} {outcome}: {evidence}")

@@ -1,0 +1,47 @@
+"""When a run with `precision` has enough rounds. The rule looks at widths only, never at a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from bench.analysis.comparison import NothingToCompare, Side, compare
+from bench.analysis.measured import Measured
+from bench.analysis.rows import state_values
+from bench.records import RunRecord
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A few rounds can agree by luck, and stopping just then would leave intervals that are too narrow. So the
+# intervals must also have been narrow enough this many rounds ago, and ever since.
+CONFIRMING_ROUNDS = 1
+
+
+def precise_enough(trials_frame: pd.DataFrame, run_record: RunRecord, target: float) -> bool:
+    """Whether every headline of the ladder is known to within ±`target`."""
+    if trials_frame.empty:
+        return False
+    last = trials_frame["round"].max()
+    for ago in range(CONFIRMING_ROUNDS + 1):
+        widths = list(_half_widths(Measured(run_record, trials_frame[trials_frame["round"] <= last - ago])))
+        if not widths or any(width is None or width > target for width in widths):
+            return False
+    return True
+
+
+def _half_widths(run: Measured) -> Iterator[float | None]:
+    if len(run.states) == 1:
+        values = [
+            value for value in state_values(run, run.states[0].name) if value.metric == run.headline(value.workload)
+        ]
+        for value in {(value.workload, value.direction, value.host): value for value in values}.values():
+            known = value.low is not None and value.high is not None
+            yield ((value.high or 0) - (value.low or 0)) / 2 / (abs(value.value) or 1) if known else None
+    for state in run.states:
+        for other in {run.parent(state.name), run.baseline} - {state.name}:
+            try:
+                rows = compare(Side(run, other), Side(run, state.name)).headlines if other else []
+            except NothingToCompare:
+                continue
+            yield from (None if row.low is None or row.high is None else (row.high - row.low) / 2 for row in rows)

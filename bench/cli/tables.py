@@ -1,0 +1,205 @@
+"""What `bench compare`, `bench show` and the end of `bench run` print."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.cost import summary_costs
+from bench.analysis.ladder import Ladder
+from bench.analysis.measured import OVERALL
+from bench.analysis.rows import Row, summary_rows
+from bench.analysis.tabulate import cluster_rows, cost_rows, ladder_rows, setting_rows
+from bench.analysis.wording import (
+    count_of,
+    format_change,
+    format_interval,
+    format_percent,
+    format_ratio,
+    format_value,
+    metric_label,
+    run_label,
+)
+from bench.cli.layout import Table, echo_blocks, echo_warnings
+from bench.review import Review, RunName
+
+if TYPE_CHECKING:
+    from bench.store import Store
+
+_MOST_SETTINGS_OF_A_KNOB = 8
+
+
+def print_ladder(store: Store, number: int) -> None:
+    print_run(Review(store), number, settings=False)
+
+
+def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
+    blocks: list[Table | Sequence[str]] = [[comparison.title]]
+    names = comparison.base.state, comparison.new.state
+    base, new = map(str, (comparison.base, comparison.new)) if names[0] == names[1] else names
+    headings = (f">{base}", f">{new}", ">difference", ">change", ">95% interval", "verdict")
+    for workload, own in groupby(comparison.rows, lambda row: row.workload):
+        rows = list(own)
+        leading = [row for row in rows if (workload, row.metric) in comparison.headline_metrics]
+        for series, points in groupby(leading, lambda row: row.series):
+            cells = [[row.point, *_change_cells(row), *_steadiness_cells(row)] for row in points]
+            title = f"{workload}: {metric_label(series.metric, series.direction, series.host)}"
+            blocks.append(Table(title, ("point", *headings, ">spread", ">worst trial"), cells))
+        others = summary_rows([row for row in rows if row not in leading])
+        cells = [[metric_label(row.metric, row.direction, row.host), *_change_cells(row)] for row in others]
+        overall = ", overall" * any(row.point == OVERALL for row in others)
+        blocks.append(Table(f"{workload}: other metrics{overall}", ("metric", *headings), cells))
+    blocks.append([f"Cost of {cost.work.workload}: {cost.sentence}" for cost in summary_costs(comparison.costs)])
+    _echo(blocks, comparison.warnings, comparison.sentences, markdown)
+
+
+def print_run(
+    review: Review, run: RunName, metrics: Sequence[str] = (), *, settings: bool = True, markdown: bool = False
+) -> None:
+    ladder, measured = review.ladder(run), review.run(run)
+    record = ladder.run
+    counted = sum(attempt.status == "ok" for attempt in measured.attempts)
+    planned = f" of {record.planned_trials}" if record.planned_trials > counted else ""
+    started = f", started {record.started_at:%Y-%m-%d %H:%M} UTC" if record.started_at else ""
+    rounds = count_of(len({attempt.round for attempt in measured.attempts}), "round")
+    trials = f"{counted}{planned} trials" if planned else count_of(counted, "trial")
+    about = [f"{run_label(record)}: {trials} in {rounds}{started}", record.description.strip(), record.notes]
+    blocks: list[Table | Sequence[str]] = [[text for text in about if text]]
+    blocks += _ladder_tables(ladder_rows(ladder, review.values(run), measured, metrics), measured.baseline)
+    blocks.append([f"{rung.state.name}: {rung.unmeasured}" for rung in ladder.rungs if rung.unmeasured])
+    if len(measured.states) == 1:
+        blocks += _point_tables(review, run, metrics)
+    blocks += _cost_tables(ladder)
+    if settings:
+        blocks.append(_settings_table(setting_rows(record)))
+    _echo(blocks, review.warnings(run), ladder.sentences, markdown)
+
+
+def run_as_json(review: Review, run: RunName, metrics: Sequence[str] = ()) -> dict[str, Any]:
+    ladder = review.ladder(run)
+    record = ladder.run
+    plain = ("label", "name", "description", "status", "quick", "extended", "restored", "rounds", "planned_trials")
+    times = {name: getattr(record, name) for name in ("started_at", "finished_at")}
+    return {
+        "run": record.number,
+        **{name: getattr(record, name) for name in (*plain, "seed", "vars", "notes", "tags", "bench_version")},
+        **{name: time and time.isoformat() for name, time in times.items()},
+        "states": [
+            {name: getattr(state, name) for name in ("name", "kind", "parent", "steps", "skipped", "options")}
+            for state in record.states
+        ],
+        "ladder": ladder_rows(ladder, review.values(run), review.run(run), metrics),
+        "summary": ladder.sentences,
+        "best": ladder.best and vars(ladder.best),
+        "leave_one_out": [
+            {"step": each.step, "state": each.state, "droppable": each.droppable, "summary": each.sentence}
+            for each in ladder.left_out
+        ],
+        "cost": list(cost_rows(ladder)),
+        "smallest": [vars(each) for each in ladder.smallest],
+        "clusters": list(cluster_rows(review.clusters(run))),
+        "settings": setting_rows(record),
+        "environment": {
+            host: {part: content for part, content in parts.items() if part != "private"}
+            for host, parts in record.environment.items()
+        },
+        "warnings": review.warnings(run),
+    }
+
+
+def _echo(
+    blocks: Sequence[Table | Sequence[str]], warnings: Sequence[str], sentences: Sequence[str], markdown: bool
+) -> None:
+    """Markdown is pasted elsewhere, so its warnings must travel with it."""
+    carried = [f"Warning: {text}" for text in warnings] if markdown else []
+    echo_blocks([*blocks, carried, sentences], markdown=markdown)
+    if not markdown:
+        echo_warnings(warnings)
+
+
+def _change_cells(row: Row) -> list[str]:
+    return [
+        format_value(row.base, row.unit),
+        format_value(row.new, row.unit),
+        format_value(row.difference, row.unit, signed=True),
+        format_change(row.change),
+        format_interval(row.low, row.high),
+        row.verdict,
+    ]
+
+
+def _steadiness_cells(row: Row) -> list[str]:
+    if row.spread_base is None or row.spread_new is None:
+        return ["", ""]
+    return [
+        f"{format_percent(row.spread_base)} -> {format_percent(row.spread_new)}",
+        f"{format_value(row.worst_base, row.unit)} -> {format_value(row.worst_new, row.unit)}",
+    ]
+
+
+def _ladder_tables(rows: Sequence[dict[str, Any]], baseline: str | None) -> Iterator[Table]:
+    by_title: dict[str, list[list[str]]] = {}
+    for row in (row for row in rows if row["metric"]):
+        label = metric_label(row["metric"], row["direction"], row["host"])
+        cells = by_title.setdefault(f"{row['workload']}: {label}{', overall' * (row['point'] == OVERALL)}", [])
+        kind = f" ({row['kind']})" if row["kind"] in ("variant", "reference") else ""
+        spread = "" if row["spread"] is None else format_percent(row["spread"])
+        difference = format_value(row["difference"], row["unit"], signed=True) if row["verdict"] else ""
+        cells.append(
+            [
+                *(row["state"] + kind, format_value(row["value"], row["unit"]), spread),
+                *(row["parent"] if row["verdict"] else "", difference, *_against(row, "")),
+                *_against(row, "baseline_"),
+            ]
+        )
+    own = ("against", ">difference", ">change", ">95% interval", "verdict")
+    headings = ("state", ">value", ">spread", *own, f">against {baseline}", ">95% interval", "verdict")
+    for title, cells in by_title.items():
+        repeated = all(line[5:8] == line[8:] for line in cells)
+        yield Table(title, headings, [[*line[:8], "", "", ""] for line in cells] if repeated else cells)
+
+
+def _against(row: dict[str, Any], prefix: str) -> list[str]:
+    change, low, high, verdict = (row[prefix + name] for name in ("change", "low", "high", "verdict"))
+    return [format_change(change), format_interval(low, high), verdict] if verdict else ["", "", ""]
+
+
+def _point_tables(review: Review, run: RunName, metrics: Sequence[str]) -> Iterator[Table]:
+    """A run of one state has nothing to compare, so its figures are what there is to show."""
+    values = [value for value in review.values(run) if value.point != OVERALL]
+    for workload, own in groupby(values, lambda value: value.workload):
+        cells = [
+            [v.point, metric_label(v.metric, v.direction, v.host), format_value(v.value, v.unit), str(v.n)]
+            for v in own
+            if not metrics or v.metric in metrics or "all" in metrics
+        ]
+        yield Table(f"{workload}: every figure", ("point", "metric", ">value", ">rounds"), cells)
+
+
+def _cost_tables(ladder: Ladder) -> Iterator[Table]:
+    by_title: dict[tuple[str, str], list[list[str]]] = {}
+    for each in ladder.costs:
+        cost = each.cost
+        cells = by_title.setdefault((cost.work.workload, metric_label(cost.work.metric)), [])
+        used, per_core = format_value(cost.cpu.new, "cores"), format_value(cost.per_core.new, cost.work.unit)
+        ratios = format_ratio(cost.work_ratio), format_ratio(cost.cpu_ratio)
+        cells.append([each.state, *ratios, used, per_core, each.beaten_by[0] if each.beaten_sentence else ""])
+    for (workload, work), cells in by_title.items():
+        headings = ("state", f">{work}", ">CPU", ">CPU used", f">{work} per core", "beaten on both by")
+        yield Table(f"{workload}: cost, against the baseline", headings, cells)
+
+
+def _settings_table(settings: Sequence[dict[str, Any]]) -> Table:
+    cells = []
+    for (step, host, knob), own in groupby(settings, lambda each: (each["step"], each["host"], each["knob"])):
+        rows = list(own)
+        shown = [row for at, row in enumerate(rows) if at < _MOST_SETTINGS_OF_A_KNOB or row["status"] == "refused"]
+        for row in shown:
+            change = row["new"] if row["old"] is None else f"{row['old']} -> {row['new']}"
+            notes = (row["status"] if row["status"] != "changed" else "", row["note"])
+            cells.append([step, host, row["key"], change, ": ".join(filter(None, notes))])
+        if len(rows) > len(shown):
+            cells.append([step, host, f"{len(rows) - len(shown)} more of {knob}", "see --json", ""])
+    return Table("settings", ("step", "host", "setting", "old -> new", "note"), cells)
