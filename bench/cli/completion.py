@@ -5,12 +5,27 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import click
-from click.shell_completion import CompletionItem
+from click.shell_completion import CompletionItem, get_completion_class
 
 from bench.errors import BenchError
+from bench.metrics import METRICS
 
 if TYPE_CHECKING:
     from bench.store import RunSummary
+
+# In place of click's, which loses RUN:STATE where bash parts words at the colon, and leaves names unquoted.
+_BASH = r"""_bench_complete() {
+    local line=${COMP_LINE:0:COMP_POINT} words kind value
+    read -a words <<< "$line"
+    [[ $line == *[^\\]' ' ]] && words+=('')
+    local typed=${words[-1]} kept=
+    [[ $typed == *:* && $COMP_WORDBREAKS == *:* ]] && kept=${typed%:*}:
+    COMPREPLY=()
+    while IFS=, read -r kind value; do
+        [[ $kind == plain ]] && COMPREPLY+=("$(printf %q "${value#"$kept"}")")
+    done < <(COMP_WORDS=$line COMP_CWORD=$((${#words[@]} - 1)) _BENCH_COMPLETE=bash_complete "$1")
+}
+complete -o default -F _bench_complete bench"""
 
 
 def complete_run(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
@@ -32,6 +47,18 @@ def complete_state(ctx: click.Context, param: click.Parameter, typed: str) -> li
         if name == run.label and len(run.states) == 1:
             words.setdefault(name, f"run {run.number}")
     return _starting_with(typed, words)
+
+
+def complete_metric(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    return _starting_with(typed, {name: kind.label for name, kind in METRICS.items()})
+
+
+def script(root: click.Command, shell: str) -> str:
+    if shell == "bash":
+        return _BASH
+    completer = get_completion_class(shell)
+    assert completer
+    return completer(root, {}, "bench", "_BENCH_COMPLETE").source()
 
 
 def _runs_by_name(ctx: click.Context) -> dict[str, RunSummary]:

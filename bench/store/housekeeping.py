@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 
@@ -32,6 +32,10 @@ class RunFilter:
         passed = [run for run in runs if self._passes(run)]
         return passed[-self.last :] if self.last else passed
 
+    def apply_preferring_full(self, runs: Sequence[RunSummary]) -> list[RunSummary]:
+        """Without rehearsals, unless they are asked for or there is nothing else."""
+        return replace(self, quick=bool(self.quick)).apply(runs) or self.apply(runs)
+
     def _passes(self, run: RunSummary) -> bool:
         words = (run.name, run.label or "", run.notes, *run.tags, *(state.name for state in run.states))
         return (
@@ -50,9 +54,9 @@ def _like(text: str | None, pattern: str | None) -> bool:
     return pattern is None or (text is not None and (text == pattern or fnmatchcase(text, pattern)))
 
 
-def add_note(store: Store, run: RunName, text: str, *, replace: bool = False) -> RunRecord:
+def add_note(store: Store, run: RunName, text: str, *, afresh: bool = False) -> RunRecord:
     with store.writing(run) as found:
-        earlier = "" if replace else queries.run_record(*found).notes
+        earlier = "" if afresh else queries.run_record(*found).notes
         writes.update_run(*found, {"notes": "\n".join(filter(None, (earlier, text.strip())))})
         return queries.run_record(*found)
 
@@ -69,7 +73,20 @@ def change_tags(store: Store, run: RunName, tags: Sequence[str], *, remove: bool
         return queries.run_record(*found)
 
 
-def check_deletable(run: RunRecord) -> None:
+def deletable(store: Store, names: Sequence[str]) -> list[RunSummary]:
+    """The runs of those names. A label that several share is refused: a guess could not be undone."""
+    every = store.summaries()
+    numbers = set()
+    for name in names:
+        if len(sharing := [str(run.number) for run in every if run.label == name.strip()]) > 1:
+            raise BenchError(f"The runs {', '.join(sharing)} are all labelled '{name}'. Give the numbers to delete.")
+        run = store.run(name)
+        _check_deletable(run)
+        numbers.add(run.number)
+    return [run for run in every if run.number in numbers]
+
+
+def _check_deletable(run: RunRecord) -> None:
     if run.status == "running":
         machine = run.owner.get("machine", "its machine")
         raise BenchError(f"Run {run.number} is running. End it first, with `bench stop` on {machine}.")
@@ -82,5 +99,5 @@ def delete(store: Store, numbers: Sequence[int]) -> None:
     with store.database.writing() as connection:
         for number in sorted(set(numbers)):
             queries.find_run(connection, store.database.location, number, lock=True)
-            check_deletable(queries.run_record(connection, number))
+            _check_deletable(queries.run_record(connection, number))
             writes.delete_run(connection, number)

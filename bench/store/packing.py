@@ -76,7 +76,7 @@ def write_pack(store: Store, run: RunRecord, path: Path) -> int:
     except ValueError as error:
         raise BenchError(f"Run {run.number} is too large for a pack: {error}. Copy the database instead.") from None
     finally:
-        if partial.is_file():
+        if os.path.isfile(partial):
             partial.unlink()
     return len(ids)
 

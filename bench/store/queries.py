@@ -143,6 +143,17 @@ def imported(connection: Connection, digests: Sequence[str]) -> dict[str, int]:
     return found
 
 
+def counted(connection: Connection, metric: str) -> Sequence[Any]:
+    query = select(*trials.c["run", "state", "workload", "point", "load"], metrics.c.name.label("metric"))
+    query = query.add_columns(*metrics.c["direction", "host", "unit", "value"]).join_from(trials, metrics)
+    query = query.where(trials.c.status == "ok", metrics.c.name == metric, metrics.c.value.is_not(None))
+    return connection.execute(query.order_by(trials.c.id, metrics.c.position)).all()
+
+
+def metric_names(connection: Connection) -> list[str]:
+    return sorted(connection.scalars(select(metrics.c.name).distinct()))
+
+
 def results(connection: Connection, *conditions: Any) -> tuple[list[str], Sequence[Any]]:
     """Column names, and a row for each trial and metric in the order measured."""
     query = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
@@ -128,6 +128,15 @@ class Store:
         """For each digest that some run has among its `sources`, the newest such run."""
         with self.database.reading() as connection:
             return queries.imported(connection, list(digests))
+
+    def counted(self, metric: str) -> Sequence[Any]:
+        """One metric's values in all runs, as rows with the columns of `trials` that place them."""
+        with self.database.reading() as connection:
+            return queries.counted(connection, metric)
+
+    def metric_names(self) -> list[str]:
+        with self.database.reading() as connection:
+            return queries.metric_names(connection)
 
     def runs(self) -> pd.DataFrame:
         from bench.store import frames

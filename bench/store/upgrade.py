@@ -100,7 +100,7 @@ def _copy_file(path: Path, backup: Path) -> Path:
             source.backup(target)
         os.replace(partial, backup)
     except (OSError, sqlite3.Error) as error:
-        if partial.is_file():
+        if os.path.isfile(partial):
             partial.unlink()
         raise BenchError(
             f"The database {path} has an older format, and was not upgraded because its backup could not be written "

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import subprocess
+import sys
 import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -114,7 +115,6 @@ def without_root():
 
 def test_a_read_only_database_can_be_read():
 
-
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "bench.db")
         add_run(open_store(path, create=True))
@@ -128,29 +128,29 @@ def test_a_read_only_database_can_be_read():
                 add_run(store)
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "bench", folder], capture_output=True).returncode:
-        pytest.skip("a small file system cannot be mounted here")
-    yield folder
-    subprocess.run(["umount", "-l", folder], check=True)
-
-
-def test_a_full_disk(small_disk):
-    store = open_store(small_disk / "bench.db", create=True)
+def fill_the_disk(folder):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "bench", folder], check=True)
+    store = open_store(folder / "bench.db", create=True)
     run, trials = make_run()
     writer = RunWriter(store, store.create_run(run))
     with pytest.raises(OSError, match="No space"):
-        (small_disk / "filler").write_bytes(bytes(1 << 20))
+        (folder / "filler").write_bytes(bytes(1 << 20))
     with pytest.raises(BenchError, match="disk is full"):
         add_run(store)
     writer.add_trial(trials[0])
     assert "disk is full" in writer.spooled and len(store.summaries()) == 1
-    (small_disk / "filler").unlink()
+    (folder / "filler").unlink()
     writer.close()
     assert not writer.spooled and store.trial(1) == trials[0]
+
+
+def test_a_full_disk(tmp_path, pytestconfig):
+    if subprocess.run("unshare --mount mount -t tmpfs bench .", shell=True, capture_output=True).returncode:
+        pytest.skip("there is no mount namespace to be had for a small file system")
+    (tmp_path / "disk").mkdir()
+    script = "import sys, tests.store.test_trouble as t; t.fill_the_disk(t.Path(sys.argv[1]))"
+    command = ["unshare", "--mount", sys.executable, "-c", script, tmp_path / "disk"]
+    assert subprocess.run(command, cwd=pytestconfig.rootpath).returncode == 0
 
 
 @pytest.mark.parametrize(
