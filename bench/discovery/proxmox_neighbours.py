@@ -70,8 +70,8 @@ def _pinned_already(host: Host, guest: Guest) -> Iterator[Finding]:
     if len({thread.cpus for thread in threads.values()}) > 1:
         pins = ", ".join(f"{name} on {thread.cpus}" for name, thread in threads.items())
         yield Finding(
-            f"{guest} has pinned threads already ({pins}). Pins made by hand end when the VM restarts; those of a hook "
-            "script come back, and are then part of the baseline."
+            f"{guest} has pinned threads already ({pins}). The baseline is then not untuned, and an IOThread that "
+            "was pinned by hand loses its pin when the VM restarts. Unpin them, or take the hook script off the VM."
         )
 
 

@@ -92,7 +92,8 @@ def _refuse_other_machine(guest: Host, vm: Vm) -> None:
     """Another VM of the same shape has the same disk names, and would be measured or filled in its place."""
     wanted = parse_properties(vm.config.current.get("smbios1", ""), "").get("uuid", "").lower()
     found = (guest.read("/sys/class/dmi/id/product_uuid") or "").strip().lower()
-    if wanted and found and wanted != found:
+    is_overridden = "uuid" in vm.config.current.get("args", "")
+    if wanted and found and wanted != found and not is_overridden:
         raise BenchError(
             f"`ssh {guest.spec.ssh or 'localhost'}` does not lead to VM {vm.id}: that machine's UUID is {found}, and "
             f"the VM's is {wanted}. Give the VM's own login."

@@ -24,9 +24,10 @@ class HaltPollingArguments(Arguments):
 
 
 class HaltPolling(Knob[HaltPollingArguments]):
-    """In a KVM guest: an idle vCPU polls for a while before it halts, which saves the wake-up through the host.
+    """Have a KVM guest's idle vCPUs poll for a while before they halt.
 
-    Loads the cpuidle-haltpoll driver and selects the haltpoll governor. The module is unloaded only if bench loaded it.
+    That saves the wake-up through the host. It loads the cpuidle-haltpoll driver and selects the haltpoll governor.
+    The module is unloaded only if bench loaded it.
     """
 
     name = "halt_polling"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import Self, TypeVar
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from bench.arguments import Arguments, CpuList
 from bench.cpusets import format_cpu_list, parse_cpu_list
@@ -16,12 +16,13 @@ from bench.hosts import Host
 from bench.hosts.proxmox.node import DiskName, Node, VmId
 from bench.hosts.qemu import Thread, pin_command, qmp_socket_of, read_threads
 from bench.knobs.base import Change, Knob, NotYet, Reading, Setting
+from bench.knobs.cpu import online_cpus
 
 
 class ThreadArguments(Arguments):
-    vm: VmId | None = None
-    qmp: str | None = None
-    cpus: CpuList
+    vm: VmId | None = Field(None, description="A Proxmox VM's id.")
+    qmp: str | None = Field(None, description="Or the path of any QEMU's QMP socket.")
+    cpus: CpuList = Field(description="CPUs of the host.")
 
     @property
     def owner(self) -> str:
@@ -35,8 +36,8 @@ class ThreadArguments(Arguments):
 
 
 class IoThreadArguments(ThreadArguments):
-    disk: DiskName | None = None
-    id: str | None = None
+    disk: DiskName | None = Field(None, description="The Proxmox disk that it serves, such as scsi1.")
+    id: str | None = Field(None, description="Or the IOThread's id in QEMU.")
 
     @property
     def iothread(self) -> str:
@@ -68,9 +69,7 @@ class _ThreadAffinity(Knob[ArgumentsT]):
 
     def _look(self, host: Host, arguments: ArgumentsT) -> tuple[str, dict[str, Thread]]:
         """The QMP socket, and the threads behind it."""
-        online = (host.read("/sys/devices/system/cpu/online") or "").strip()
-        if online and (missing := set(arguments.cpus) - set(parse_cpu_list(online))):
-            raise BenchError(f"{host.name} has no CPU {format_cpu_list(missing)} online. Choose among {online}.")
+        online_cpus(host, arguments.cpus)
         for program, package in (("perl", "perl-base"), ("taskset", "util-linux")):
             if not host.has(program):
                 raise BenchError(f"{host.name} has no {program}, which pinning needs. Install {package}.")
@@ -86,9 +85,9 @@ class _ThreadAffinity(Knob[ArgumentsT]):
 
 
 class VcpuAffinity(_ThreadAffinity[ThreadArguments]):
-    """Pins each vCPU of a VM to one host CPU: vCPU 0 to the first of `cpus`, vCPU 1 to the second, and so on.
+    """Pin each vCPU of a VM to one host CPU.
 
-    The VM is a Proxmox `vm`, or any QEMU with a `qmp` socket. Pinning ends with the QEMU process.
+    vCPU 0 goes to the first of `cpus`, vCPU 1 to the second, and so on. Pinning ends with the QEMU process.
     """
 
     name = "vcpu_affinity"
@@ -119,10 +118,9 @@ class VcpuAffinity(_ThreadAffinity[ThreadArguments]):
 
 
 class IoThreadAffinity(_ThreadAffinity[IoThreadArguments]):
-    """Keeps one IOThread of a VM on `cpus`.
+    """Pin one IOThread of a VM.
 
-    Name a Proxmox `vm` and its `disk`, or any QEMU's `qmp` socket and the IOThread's `id`. An earlier step may be what
-    gives the disk its IOThread.
+    An earlier step may be what gives the disk its IOThread. Pinning ends with the QEMU process.
     """
 
     name = "iothread_affinity"

@@ -20,6 +20,7 @@ from bench.quantities import parse_switch
 
 _DIRECT_CACHE_MODES = ("none", "directsync")
 _IOTHREAD_CONTROLLER = "virtio-scsi-single"
+_BUSES = {"iothread": ("scsi", "virtio"), "ssd": ("scsi", "sata", "ide"), "queues": ("scsi",)}  # others fit any
 
 
 def _switch(value: object) -> str:
@@ -31,15 +32,19 @@ Controller = Literal["lsi", "lsi53c810", "virtio-scsi-pci", "virtio-scsi-single"
 
 
 class VmDiskArguments(Arguments):
-    vm: VmId
-    disk: DiskName
-    controller: Controller | None = None
-    iothread: Switch | None = None
-    aio: Literal["native", "io_uring", "threads", "default"] | None = None
-    cache: Literal["none", "directsync", "writethrough", "writeback", "unsafe", "default"] | None = None
-    discard: Literal["on", "ignore", "default"] | None = None
-    ssd: Switch | None = None
-    queues: Annotated[str, Field(pattern=r"^([2-9]|[1-9][0-9]{1,3}|default)$")] | None = None
+    vm: VmId = Field(description="Its id.")
+    disk: DiskName = Field(description="Its name in `qm config`, such as scsi1.")
+    controller: Controller | None = Field(None, description="Proxmox's `scsihw`, such as virtio-scsi-single.")
+    iothread: Switch | None = Field(None, description="1 or 0.")
+    aio: Literal["native", "io_uring", "threads", "default"] | None = Field(
+        None, description="native, io_uring or threads. native needs the cache mode none or directsync."
+    )
+    cache: Literal["none", "directsync", "writethrough", "writeback", "unsafe", "default"] | None = Field(
+        None, description="none, directsync, writethrough, writeback or unsafe."
+    )
+    discard: Literal["on", "ignore", "default"] | None = Field(None, description="on or ignore.")
+    ssd: Switch | None = Field(None, description="1 or 0.")
+    queues: str | None = Field(None, pattern=r"^([2-9]|[1-9][0-9]{1,3}|default)$", description="2 or more.")
 
     @property
     def options(self) -> dict[str, str]:
@@ -53,10 +58,11 @@ class VmDiskArguments(Arguments):
 
 
 class VmDisk(Knob[VmDiskArguments]):
-    """Options of a Proxmox VM's disk, and its SCSI controller. Restarts the VM, by a clean shutdown.
+    """Set a Proxmox VM's disk options and SCSI controller.
 
-    The disk's other options are kept, and `default` takes one away. `controller` is that of all the VM's SCSI disks,
-    and is left alone where `disk` is not one of them. A backup's lock is waited out.
+    It restarts the VM, by a clean shutdown, and waits out a backup's lock. The disk's other options are kept, and
+    `default` takes one away. `controller` is that of all the VM's SCSI disks, and is left alone where `disk` is not
+    one of them.
     """
 
     name = "vm_disk"
@@ -121,14 +127,14 @@ def _value(config: Mapping[str, str], setting: Setting) -> str | None:
 
 
 def _refuse_impossible(node: Node, vm: Vm, arguments: VmDiskArguments) -> None:
-    """Proxmox accepts these, and then ignores the option or cannot start the VM."""
+    """Proxmox would refuse these in mid-run, ignore them, or be unable to start the VM."""
     drive, disk = vm.disk(arguments.disk), f"VM {vm.id}'s {arguments.disk}"
-    if arguments.iothread == "1":
-        if not arguments.disk.startswith(("scsi", "virtio")):
-            raise BenchError(f"{disk} cannot have an IOThread. Attach the disk as SCSI or VirtIO Block.")
-        controller = arguments.controller or vm.config.next.get("scsihw")
-        if arguments.disk.startswith("scsi") and controller != _IOTHREAD_CONTROLLER:
-            raise BenchError(f"{disk} gets an IOThread only with `controller: {_IOTHREAD_CONTROLLER}`. Add that.")
+    for option, buses in _BUSES.items():
+        if arguments.options.get(option, DEFAULT) != DEFAULT and not arguments.disk.startswith(buses):
+            raise BenchError(f"{disk} cannot have the option {option}. Attach the disk as {' or '.join(buses)}.")
+    controller = arguments.controller or vm.config.next.get("scsihw")
+    if arguments.iothread == "1" and arguments.disk.startswith("scsi") and controller != _IOTHREAD_CONTROLLER:
+        raise BenchError(f"{disk} gets an IOThread only with `controller: {_IOTHREAD_CONTROLLER}`. Add that.")
     options = {**drive.options, **arguments.options}
     if options.get("aio") == "native" and (arguments.aio or arguments.cache):
         cache = options.get("cache", DEFAULT)

@@ -72,6 +72,7 @@ def lab_as_node(new_guest, tmp_path):
     with temporary_node() as node:
         sshd = ["/usr/sbin/sshd", "-D", "-p", "2222", "-o", "SetEnv=BENCH_STATE_DIR=/var/lib/bench-of-vm"]
         node.add_vm(command=sshd, start=False, cores="1", scsi0=None, scsi1=f"{VOLUME},size=256M")
+        node.add_vm("102", start=False, name="mail")
         node.add_volume(VOLUME, NVME)
         archive = subprocess.run(["tar", "-C", node.folder, "-c", "."], capture_output=True, check=True).stdout
     install = "mkdir /opt/pve && tar -C /opt/pve -x && ln -s /opt/pve/bin/* /usr/local/bin && qm start 101 && sync"
@@ -121,6 +122,10 @@ def test_rehearsal_with_the_lab_as_the_host(bench, scenario, lab_as_node):
     before, boot = lab.ssh(HOST_SETTINGS).stdout, lab.wait_for_ssh()
     given = options("iothread", "halt-polling", pve=lab.destination, guest=login, guest_disk=NVME, nic="spare0")
     consents = ("--allow", "restarts", "--allow", "reboots", "--allow", "insecure")
+
+    lab.run("qm start 102")
+    assert "other guests run on it: VM 102 (mail)" in bench("run", scenario, "--yes", *given, *consents, code=2).stderr
+    lab.run("qm shutdown 102")
 
     measured = rehearse(bench, "host", scenario, *given, *consents)
     assert measured == {state: ["bs=4k", "bs=64k"] for state in ("baseline", *HOST_STEPS, "bare-metal")}

@@ -85,7 +85,7 @@ def test_an_iothread_that_an_earlier_step_makes_is_not_there_yet(vm, host):
 def test_too_few_cpus_warn_and_a_missing_one_is_refused(vm, host):
     (warning,) = VCPUS.check(host, VCPUS.arguments(vm="101", cpus=str(LAST)), 60)
     assert "2 vCPUs for 1 host CPUs" in warning.text
-    with pytest.raises(BenchError, match="has no CPU 8000 online"):
+    with pytest.raises(BenchError, match="CPU 8000 is not online"):
         pin(host, VCPUS, vm="101", cpus="8000")
 
 

@@ -160,7 +160,8 @@ def test_a_failed_start_gives_qemus_reason(pve, host):
         ({"scsi1": "fast:a,cache=writeback"}, TUNED, "cache=writeback.* --set aio=io_uring"),
         ({"scsi1": "fast:a,aio=native"}, {"cache": "unsafe"}, "cache=unsafe"),
         ({"scsi1": "tree:a"}, TUNED, "cache=writeback"),
-        ({"sata0": "fast:a"}, {"disk": "sata0", **TUNED}, "cannot have an IOThread"),
+        ({"sata0": "fast:a"}, {"disk": "sata0", **TUNED}, "cannot have the option iothread"),
+        ({"virtio0": "fast:a"}, {"disk": "virtio0", "ssd": "on"}, "cannot have the option ssd"),
         ({"scsihw": "virtio-scsi-pci"}, {"iothread": "1"}, "controller: virtio-scsi-single"),
     ],
 )
