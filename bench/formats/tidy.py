@@ -11,6 +11,7 @@ from operator import getitem, itemgetter
 from typing import Any
 
 from bench import __version__
+from bench.bulk import collector_paused
 from bench.formats import sheets, units
 from bench.formats.base import Unusable
 from bench.formats.sheets import BadLine, quoted
@@ -33,6 +34,7 @@ def is_tidy(text: str) -> bool:
     return _header(text) is not None
 
 
+@collector_paused()
 def read_tidy(text: str, name: str, label: str | None = None) -> list[tuple[RunRecord, list[TrialRecord]]]:
     """The runs in the order of the file. `name` is the file's; `label` replaces the `run` of a file with one."""
     header = _header(text)
@@ -75,7 +77,7 @@ def _gather(text: str, header: sheets.Header) -> dict[str, _Run]:
     runs: dict[str, _Run] = defaultdict(_Run)
     for line, cells in sheets.data_rows(text, header):
         try:
-            row = dict(zip(present, map(getitem, columns, pick(cells)), strict=True), **absent, line=line)
+            row: Row = dict(zip(present, map(getitem, columns, pick(cells)), strict=True), **absent, line=line)
             runs[row["run"]].add(row, cells[value_at], mark)
         except ValueError as error:
             raise BadLine(line, f"{error}".removesuffix(".") + ("" if str(error).endswith("?") else ".")) from None

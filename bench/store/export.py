@@ -53,7 +53,7 @@ def _tidy_rows(store: Store, run: RunRecord) -> Iterator[dict[str, Any]]:
 def _about(state: StateRecord, states: Mapping[str, StateRecord], measured: set[str]) -> dict[str, Any]:
     parent = state.parent
     for _ in states:  # a state without trials has no rows: name the one below it
-        if parent in states and parent not in measured:
+        if parent and parent in states and parent not in measured:
             parent = states[parent].parent
     swept = json.dumps(state.swept) if state.swept else ""
     return {"parent": parent, "boot_side": state.boot_side, "leaves_out": state.leaves_out, "swept": swept}

@@ -123,17 +123,17 @@ def _check_sizes(parts: Iterable[zipfile.ZipInfo]) -> None:
 
 
 @cache
-def _adapter(record_type: type) -> Any:
+def _adapters() -> dict[type, Any]:
     from pydantic import TypeAdapter
 
-    return TypeAdapter(record_type)
+    return {each: TypeAdapter(each) for each in (_Version, _Index, _Environment, TrialRecord)}
 
 
 def _checked(record_type: type[T], data: bytes, part: str) -> T:
     from pydantic import ValidationError
 
     try:
-        record: T = _adapter(record_type).validate_json(data)
+        record: T = _adapters()[record_type].validate_json(data)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         raise ValueError(f"{part} {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

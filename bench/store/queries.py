@@ -103,7 +103,7 @@ def run_records(connection: Connection, run: int | None = None) -> list[RunRecor
 
 def summaries(connection: Connection) -> list[RunSummary]:
     states_of = defaultdict(list)
-    in_order = select(states.c["run", "name", "kind", "skipped"]).order_by(states.c.run, states.c.position)
+    in_order = select(*states.c["run", "name", "kind", "skipped"]).order_by(states.c.run, states.c.position)
     for run, *state in connection.execute(in_order):
         states_of[run].append(StateSummary(*state))
     counted = select(func.count()).where(trials.c.run == runs.c.number, trials.c.status == "ok").scalar_subquery()
@@ -117,7 +117,7 @@ def summaries(connection: Connection) -> list[RunSummary]:
 
 
 def attempts(connection: Connection, run: int) -> list[tuple[str, int, str, str, str]]:
-    query = select(trials.c["state", "round", "workload", "point", "status"]).where(trials.c.run == run)
+    query = select(*trials.c["state", "round", "workload", "point", "status"]).where(trials.c.run == run)
     return [tuple(row) for row in connection.execute(query.order_by(trials.c.id))]
 
 
@@ -131,14 +131,14 @@ def trial(connection: Connection, trial_id: int) -> TrialRecord:
     if row is None:
         raise BenchError(f"There is no trial {trial_id}. The `trial` column of a run's trials has their ids.")
     figures = connection.execute(select(metrics).where(metrics.c.trial == trial_id).order_by(metrics.c.position))
-    packed = connection.execute(select(attachments.c["kind", "data"]).where(attachments.c.trial == trial_id))
+    packed = connection.execute(select(*attachments.c["kind", "data"]).where(attachments.c.trial == trial_id))
     return rows.trial_record(row, figures.mappings(), {each.kind: each.data for each in packed})
 
 
 def imported(connection: Connection, digests: Sequence[str]) -> dict[str, int]:
     found = {}
     for start in range(0, len(digests), 500):  # SQLite limits a statement's parameters
-        query = select(sources.c["digest", "run"]).where(sources.c.digest.in_(digests[start : start + 500]))
+        query = select(*sources.c["digest", "run"]).where(sources.c.digest.in_(digests[start : start + 500]))
         found.update({row.digest: row.run for row in connection.execute(query.order_by(sources.c.run))})
     return found
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Table
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table
 
 from bench.store.columns import AnyText, Json, UtcTime
 
@@ -58,7 +58,7 @@ trials = Table(
     "trials",
     metadata,
     Column("id", Integer, primary_key=True),
-    _part_of("runs.number", "run", index=True),
+    _part_of("runs.number", "run"),
     *_required(Integer, "round", "boot"),
     *_required(AnyText, "state", "workload", "tool", "point", "load", "status", "reason"),
     Column("started_at", UtcTime),
@@ -66,6 +66,7 @@ trials = Table(
     Column("measure", Double),
     *_required(AnyText, "tool_version", "error", "command"),
     *_required(Json, "warnings"),
+    Index("ix_trials_run", "run", "status"),  # a list of runs counts trials from this alone
     sqlite_autoincrement=True,
 )
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Connection
 
+from bench.bulk import collector_paused
 from bench.errors import BenchError
 from bench.records import RunRecord, StateRecord, TrialRecord
 from bench.store import queries, rows, spool, upgrade, writes
@@ -61,6 +62,7 @@ class Store:
     def create_run(self, run: RunRecord) -> int:
         return self.add_runs([(run, [])])[0]
 
+    @collector_paused()
     def add_runs(self, runs: Iterable[tuple[RunRecord, Iterable[TrialRecord]]]) -> list[int]:
         """All of them or none."""
         run_rows, trial_rows = [], []
@@ -71,8 +73,10 @@ class Store:
             trial_rows.append([rows.trial_row(trial) for trial in trials])
         with self.database.writing() as connection:
             added = dict(writes.add_runs(connection, run_rows))
-            numbered = zip(added, trial_rows, strict=True)
-            writes.add_trials(connection, [{**row, "run": number} for number, own in numbered for row in own])
+            for number, own in zip(added, trial_rows, strict=True):
+                for row in own:
+                    row["run"] = number
+            writes.add_trials(connection, [row for own in trial_rows for row in own])
         self._uids.update(added)
         return list(added)
 

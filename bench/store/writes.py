@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, Table, func, select
 
+from bench.store.columns import AnyText
 from bench.store.rows import Row
 from bench.store.schema import attachments, metrics, runs, sources, states, trials, writers
+
+_BULK = 50
 
 
 def add_runs(connection: Connection, rows: Sequence[Row]) -> list[tuple[int, str]]:
@@ -82,8 +86,25 @@ def _columns_of(table: Table, row: Row) -> dict[str, Any]:
 
 
 def _insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    if rows:
+    if len(rows) > _BULK and connection.dialect.name == "sqlite":
+        _insert_by_column(connection, table, rows)
+    elif rows:
         connection.execute(table.insert(), rows)
+
+
+def _insert_by_column(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+    """SQLAlchemy's work on each row would be most of a large import, during which SQLite keeps readers out."""
+    names = list(_columns_of(table, rows[0]))
+    columns: list[Iterable[Any]] = []
+    for name in names:
+        kind = table.c[name].type.dialect_impl(connection.dialect)
+        convert = kind.bind_processor(connection.dialect)
+        values = [row[name] for row in rows]
+        if convert and isinstance(kind, AnyText):
+            convert = cache(convert)
+        columns.append(map(convert, values) if convert else values)
+    statement = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+    connection.exec_driver_sql(statement, list(zip(*columns, strict=True)))
 
 
 def _insert_numbered(connection: Connection, table: Table, rows: Sequence[Row]) -> list[int]:
@@ -94,5 +115,5 @@ def _insert_numbered(connection: Connection, table: Table, rows: Sequence[Row]) 
     if connection.dialect.name == "postgresql":
         return list(connection.scalars(table.insert().returning(key, sort_by_parameter_order=True), rows))
     # SQLite has one writer at a time, so the newest keys are these rows', and one statement will do for all.
-    connection.execute(table.insert(), rows)
+    _insert(connection, table, rows)
     return sorted(connection.scalars(select(key).order_by(key.desc()).limit(len(rows))))

@@ -204,3 +204,10 @@ def test_readers_work_during_a_write(store, db):
         connection.exec_driver_sql("UPDATE runs SET notes = 'half done'")
         with open_store(db) as reader:
             assert reader.run().notes == ""
+
+
+def test_a_large_batch_is_stored_like_a_small_one(local):
+    runs = [make_run(rounds=1, samples=1, seed=seed, notes=NASTY, quick=seed % 2 == 0) for seed in range(60)]
+    for number, (run, trials) in zip(local.add_runs(runs), runs, strict=True):
+        assert local.run(number) == replace(run, number=number)
+        assert list(map(local.trial, local.trial_ids(number))) == trials

@@ -67,12 +67,13 @@ def upgrade() -> None:
     op.create_table(
         "trials",
         *_columns(sa.Integer, "id", primary_key=True),
-        _child("run", "runs.number", index=True),
+        _child("run", "runs.number"),
         *_columns(sa.Integer, "round boot"),
         *_columns(sa.Text, "state workload tool point load status reason"),
         *_columns(sa.DateTime, "started_at", nullable=True),
         *_columns(sa.Double, "warmup measure", nullable=True),
         *_columns(sa.Text, "tool_version error command warnings"),
+        sa.Index("ix_trials_run", "run", "status"),
         sqlite_autoincrement=True,
     )
     op.create_table(
