@@ -106,11 +106,16 @@ def _cpu_samples(hosts: Sequence[Host], seconds: float) -> list[list[str]]:
 
 
 def _routes(hosts: Mapping[str, Host], jobs: Sequence[Job]) -> dict[str, list[Route]]:
-    routes = defaultdict(list)
-    ends = (frozenset(job.options.get(end, "local") for end in ("client", "server")) for job in jobs)
-    for pair in dict.fromkeys(pair for pair in ends if len(pair) == 2 and pair <= hosts.keys()):
-        for name, route in routes_between(*(hosts[name] for name in sorted(pair))).items():
-            routes[name].append(route)
+    routes: dict[str, list[Route]] = defaultdict(list)
+    paths = (
+        (job.options.get("client", "local"), job.options.get("server", "local"), job.options.get("server_address"))
+        for job in jobs
+    )
+    for client, server, address in dict.fromkeys(paths):
+        if client != server and {client, server} <= hosts.keys():
+            for name, route in routes_between(hosts[client], hosts[server], address).items():
+                if route not in routes[name]:
+                    routes[name].append(route)
     return routes
 
 

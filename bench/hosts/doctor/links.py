@@ -12,13 +12,12 @@ from bench.hosts.nics import NET, read_links
 from bench.hosts.pcie import LINK_FILES, PcieLink, link_of
 from bench.hosts.ports import Port
 
-_NO_PORT = "No physical network port is shown"
 _RESEAT = "Reseat the card, or move it to a slot with all its lanes and speed; check the BIOS's lane settings."
 
 
 def check_pcie(patient: Patient) -> Iterator[Diagnosis]:
     if not patient.ports:
-        yield Diagnosis("pcie", "unknown", f"{_NO_PORT}, so no PCIe link could be read.", NET)
+        yield Diagnosis("pcie", "unknown", "No physical network port is shown, so no PCIe link could be read.", NET)
     bridges = {port.name: [str(path) for path in PurePosixPath(port.device).parents] for port in patient.ports}
     folders = {folder for path in bridges.values() for folder in path if folder.count(":") > 1}
     texts = patient.files.read_all(*(escape(f"{folder}/{name}") for folder in folders for name in LINK_FILES))
@@ -60,7 +59,7 @@ def _rough(link: PcieLink) -> str:
 
 def check_link_speed(patient: Patient) -> Iterator[Diagnosis]:
     if not patient.active_ports:
-        yield Diagnosis("link_speed", "unknown", f"{_NO_PORT} that is up, so no link speed could be read.", NET)
+        yield Diagnosis("link_speed", "unknown", "No port that is up is shown, so no link speed could be read.", NET)
     for port in patient.active_ports:
         settings = patient.host.run(["ethtool", port.name], check=False).stdout if patient.host and port.speed else ""
         status, text, remedy = _link_speed(port, fastest_mode(settings))

@@ -48,12 +48,12 @@ def _interrupts(topology: Topology, port: Port, who: str, cpus: set[int]) -> lis
     siblings = {sibling for cpu in cpus for sibling in topology.core_of(cpu)} - cpus
     group = {member for cpu in cpus for member in topology.l3_group_of(cpu)}
     faults = (
-        (taking & cpus, "shares {} with"),
-        (taking & siblings, "is the SMT sibling of {}, with"),
-        (taking - group if group else set(), "is in another L3 group than {}, with"),
+        (taking & cpus, "shares a CPU with"),
+        (taking & siblings, "is on the SMT sibling of"),
+        (taking - group if group else set(), "is in another L3 group than"),
     )
     problems: list[_Verdict] = [
-        ("problem", f"{who} {fault.format(name_cpus(where))} {port.name}'s interrupts.", _STEER)
+        ("problem", f"{who} {fault} {port.name}'s interrupts ({name_cpus(where)}).", _STEER)
         for where, fault in faults
         if where
     ]

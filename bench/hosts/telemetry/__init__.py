@@ -23,6 +23,10 @@ class Recording:
         self._process = process
         self._interpret = interpret
 
+    def output(self) -> str:
+        """What the script has printed so far."""
+        return self._process.output() if self._process else ""
+
     def finish(self) -> Telemetry:
         """Call it as soon as the tool has ended: the busy cores, or None if they are unknown, and the counters."""
         if self._process is None or self._interpret is None:

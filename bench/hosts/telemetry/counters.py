@@ -42,8 +42,9 @@ def _window(readings: Sequence[Reading], opens_in: float, measure: float) -> tup
     # A little of the warm-up is better than a sliver of the window, but the time before the tool began is not.
     earliest = last.at - measure - min(opens_in, measure / 3)
     inside = [reading for reading in earlier if reading.kind != "start" and reading.at >= earliest]
-    starts = [reading for reading in inside if reading.threads] or inside[-1:] * bool(last.threads) or inside
-    return ((starts or earlier[-1:])[0], last) if earlier else None
+    if not inside:
+        return (earlier[-1], last) if earlier else None
+    return next((reading for reading in inside if reading.threads), inside[-1 if last.threads else 0]), last
 
 
 def _between(first: Reading, last: Reading, ports: Sequence[str]) -> Iterator[_Figure]:
