@@ -20,6 +20,7 @@ _MOST_PARTS = 6  # clusters, and strays that belong to none
 _MOST_STRAYS = 0.1
 _MOST_CUTS = 400  # of more values than this, only the widest gaps are tried as cuts
 _LEAST_DISTANCE = 0.05
+_VALLEY_DEPTH = 2.2  # in square roots of counts, where chance gives about 0.5
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,16 @@ def _apart(lower: Array, upper: Array) -> bool:
     distance = upper.mean() - lower.mean()
     within = math.sqrt((lower.var() * len(lower) + upper.var() * len(upper)) / (count - 2))
     within = max(within, (lower.std(ddof=1) + upper.std(ddof=1)) / 2)
-    return bool(distance >= max(_LEAST_DISTANCE, (3.6 + 30 / count) * within))
+    return bool(distance >= max(_LEAST_DISTANCE, (3.5 + 24 / count) * within)) and _has_valley(lower, upper)
+
+
+def _has_valley(lower: Array, upper: Array) -> bool:
+    """Whether trials lie far sparser between the two than in either. A peak with a long tail has no such place."""
+    density = min(len(group) / (3.5 * max(float(group.std(ddof=1)), 1e-9)) for group in (lower, upper))
+    below, above = lower[::-1][: len(lower) // 4 + 1], upper[: len(upper) // 4 + 1]
+    expected = (above[None, :] - below[:, None]) * density
+    seen = np.add.outer(np.arange(len(below)), np.arange(len(above)))
+    return bool((np.sqrt(expected) - np.sqrt(seen)).max() >= _VALLEY_DEPTH)
 
 
 def _sentence(state: str, series: Series, point: str, clusters: Sequence[Cluster], rounds: Sequence[int]) -> str:

@@ -18,6 +18,7 @@ Array = NDArray[Any]
 MIN_ROUNDS = 3
 MOST_ROUNDS_WORTH_NAMING = 200
 ERROR_RATE = 0.045  # a little under 5%, since real noise is not quite normal
+_FEW_ROUNDS_SHARE = 0.7  # of the error rate, for three rounds: there a skewed noise misleads the most
 _OWN_SHARE = 0.2  # of the error rate, for a point so much quieter than the others that it is better off alone
 _LUCK_FLOOR = 0.3  # a variance under this share of what the rest of the run shows is taken to be luck
 _TINY = 1e-100
@@ -62,12 +63,15 @@ class _Means:
         if count == 1:
             return Intervals(Interval(self.points, overall.half_width[..., None]), overall)
         each = ERROR_RATE / count
-        widths = np.minimum(self.borrowed.half_width(each), self.own.half_width(each * _OWN_SHARE))
+        # Never narrower than the point's own plain interval, however unlike the others it is.
+        narrowest, widest = self.own.half_width(ERROR_RATE), self.own.half_width(each * _OWN_SHARE)
+        widths = np.clip(self.borrowed.half_width(each), narrowest, widest)
         return Intervals(Interval(self.points, widths), overall)
 
 
 def critical_t(freedom: Array | float, error_rate: float) -> Array:
-    return np.asarray(stdtrit(freedom, 1 - error_rate / 2))
+    rate = np.where(np.asarray(freedom) < MIN_ROUNDS, _FEW_ROUNDS_SHARE * error_rate, error_rate)
+    return np.asarray(stdtrit(freedom, 1 - rate / 2))
 
 
 def paired(base: Array, new: Array, run_noise: Array | float = 0.0) -> Intervals:
