@@ -46,6 +46,7 @@ INK = "#1c2329"
 HEAT = LinearSegmentedColormap.from_list("heat", ["#f1f5f9", SKY, BLUE, "#062f4f"])
 
 WIDTH = 7.4
+NOTEBOOK_WIDTH = 740  # pixels
 MARGIN = 0.15
 TEXT = 9.5
 SMALL = 8.5
@@ -210,7 +211,7 @@ class Chart(Figure):
         return buffer.getvalue()
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        return self.png(), {"width": round(WIDTH * 100)}
+        return self.png(), {"width": NOTEBOOK_WIDTH}
 
     def __repr__(self) -> str:
         return f"<Chart: {self.title}>"

@@ -1,0 +1,68 @@
+"""Before against after, point by point: a step, or any two states."""
+
+from __future__ import annotations
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.rows import summary_rows
+from bench.analysis.wording import count_of, metric_label
+from bench.report.charts import labels
+from bench.report.charts.bars import Group, draw_groups
+from bench.report.style import Chart
+from bench.report.view import Choices, RunView, chosen_rows
+
+
+def draw(view: RunView, choices: Choices) -> Chart:
+    rung = view.rung(view.measured_state(choices.state or "tuned"))
+    comparison = rung.against_parent
+    if comparison is None:
+        raise labels.NothingToDraw(f"{rung.state.name} has no state below it to be compared with. Try 'summary'.")
+    return _draw(comparison, choices, reference=rung.state.kind == "reference")
+
+
+def draw_any_two(view: RunView, choices: Choices) -> Chart:
+    """`base` and `new` are named as for `bench compare`."""
+    pair = view.review.resolve(
+        choices.base or f"{view.record.number}:{view.run.baseline}", choices.new or f"{view.record.number}:tuned"
+    )
+    return _draw(view.review.compare(*pair), choices)
+
+
+def side_names(comparison: Comparison) -> tuple[str, str]:
+    """With the run's number, where the states' names do not tell them apart."""
+    base, new = comparison.base, comparison.new
+    if base.state == new.state:
+        return f"{base.state} of run {base.run}", f"{new.state} of run {new.run}"
+    return base.state, new.state
+
+
+def _draw(comparison: Comparison, choices: Choices, *, reference: bool = False) -> Chart:
+    before, after = side_names(comparison)
+    chosen = chosen_rows(comparison, choices)
+    rows, series = labels.by_point(chosen), chosen[0].series
+    rounds = count_of(min(min(row.n_base, row.n_new) for row in rows), "round")
+    chart = Chart(
+        labels.headline(after, summary_rows(chosen)),
+        labels.subtitle(series, f"against {before}", rounds, quick=comparison.quick),
+    )
+    chart.add_key(
+        [(before, labels.BEFORE), *([(after, labels.REFERENCE)] if reference else labels.verdict_key(after, rows))]
+    )
+    largest = max(max(row.base, row.new) for row in rows)
+    scale = labels.Scale.of(metric_label(series.metric, host=series.host), series.unit, largest)
+    point_title, names = labels.point_names(series.workload, [(row.point, row.direction) for row in rows])
+    groups = [
+        Group(
+            name,
+            [
+                scale.bar(row.base, None, None, labels.BEFORE),
+                scale.changed(row, labels.REFERENCE if reference else None),
+            ],
+            labels.change_label(row),
+            labels.difference_label(row),
+            labels.is_established(row),
+        )
+        for name, row in zip(names, rows, strict=True)
+    ]
+    draw_groups(chart, groups, point_title, scale.title)
+    chart.add_note(labels.interval_note(any(row.low is not None for row in rows), "the change from the grey bar"))
+    return chart

@@ -1,0 +1,97 @@
+"""The order of a report's parts: of one run, or of two states compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from bench.analysis.comparison import Comparison, NothingToCompare
+from bench.analysis.naming import StateRef
+from bench.analysis.wording import metric_label, run_label
+from bench.records import RunRecord
+from bench.report.charts.labels import joined
+from bench.report.charts.step import side_names
+from bench.report.document import Block, Bullets, Cell, Document, Heading, Paragraph, Table
+from bench.report.gallery import Gallery
+from bench.report.sections import background, closer, opening, steps, tables
+from bench.report.view import RunView
+
+
+def run_report(view: RunView, *, redacted: bool) -> Document:
+    record, gallery = view.record, Gallery(view)
+    warnings = view.review.warnings(record.number)
+    blocks = [
+        *opening.notices(view),
+        *opening.finding(view, warnings),
+        *opening.summary(view, gallery),
+        *steps.steps(view, gallery),
+        *steps.variants(view, gallery),
+        *steps.references(view, gallery),
+        *closer.cost(view, gallery),
+        *closer.closer_look(view, gallery),
+        *background.warnings_section(warnings),
+        Heading("Method"),
+        *background.how_measured(view),
+        background.how_judged(paired=True),
+        Heading("Environment"),
+        *background.environment(record),
+        *background.scenario(record),
+    ]
+    name = f"{record.name}: {record.label}" if record.label not in (None, record.name) else record.name
+    return Document(name, _byline([record], redacted), blocks)
+
+
+def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, redacted: bool) -> Document:
+    views = [base] if base.record.number == new.record.number else [base, new]
+    before, after = side_names(comparison)
+    blocks: list[Block] = [
+        *(notice for view in views for notice in opening.notices(view)),
+        *opening.findings(comparison.sentences_about(after)),
+        opening.highlights(comparison),
+        Paragraph(f"Compared: {comparison.title}.", "aside"),
+        *opening.pointer_to(comparison.warnings),
+        Heading("Summary"),
+    ]
+    gallery = Gallery(new)
+    for workload, rows in tables.by_workload(comparison.headline_rows):
+        blocks += gallery.picture("compare", base=str(comparison.base), new=str(comparison.new), workload=workload)
+        blocks.append(tables.point_table(comparison, rows))
+    blocks += [*steps.costs(comparison), *tables.other_metrics(comparison)]
+    changed = list(steps.changes(new.run.state(comparison.new.state), base.run.state(comparison.base.state)))
+    if comparison.differences or changed:
+        blocks += [Heading("What differs"), *changed, *[Bullets(comparison.differences)] * bool(comparison.differences)]
+    if len(views) > 1:
+        blocks += _state_by_state(base, new)
+    blocks += [*background.warnings_section(comparison.warnings), Heading("Method")]
+    blocks += [block for view in views for block in background.how_measured(view)]
+    blocks += [background.how_judged(paired=comparison.paired), Heading("Environment")]
+    blocks += [block for view in views for block in background.environment(view.record, f"Run {view.record.number}: ")]
+    for view in views:
+        blocks += background.scenario(view.record, f"Scenario of run {view.record.number}")
+    return Document(f"{after} against {before}", _byline([view.record for view in views], redacted), blocks)
+
+
+def _state_by_state(base: RunView, new: RunView) -> Iterator[Block]:
+    shared = [state.name for state in new.run.states if state.name in (each.name for each in base.run.states)]
+    if len(shared) < 2:
+        return
+    numbers, body = (base.record.number, new.record.number), []
+    for name in shared:
+        try:
+            comparison = new.review.compare(*(StateRef(number, name) for number in numbers))
+        except NothingToCompare:
+            continue
+        for row in comparison.headlines:
+            what = f"{row.workload}: {metric_label(row.metric, row.direction)}"
+            body.append([Cell(name, what), *tables.figures(row)])
+    if body:
+        yield Heading("State by state")
+        yield Table(["State", *(f"Run {number}" for number in numbers), "Change", "Verdict"], body, "lrrrl")
+
+
+def _byline(records: Sequence[RunRecord], redacted: bool) -> str:
+    def dated(record: RunRecord) -> str:
+        name = f"Run {record.number}" if len(records) == 1 else run_label(record)
+        return f"{name}, {record.started_at:%Y-%m-%d %H:%M} UTC" if record.started_at else name
+
+    versions = dict.fromkeys(f"bench {record.bench_version}" for record in records if record.bench_version)
+    return joined(*map(dated, records), *versions, "names and addresses redacted" * redacted)

@@ -1,0 +1,101 @@
+"""`bench report`: from the user's words to a folder of files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.analysis.comparison import NothingToCompare
+from bench.analysis.naming import StateRef
+from bench.report import compose
+from bench.report.document import Document, Paragraph
+from bench.report.folder import check_folder, replace_report, slug
+from bench.report.lettering import printable
+from bench.report.redact import Redactor, redacted_by, redactor_for
+from bench.report.view import RunView
+from bench.report.writers.markdown import write_markdown
+from bench.report.writers.notebook import Query, write_notebook
+from bench.report.writers.page import write_page
+from bench.results import Results
+from bench.review import Review
+
+_REPORTS = Path("reports")
+
+
+@dataclass(frozen=True)
+class Written:
+    page: Path
+    headlines: Sequence[str]
+
+
+def write_report(results: Results, words: Sequence[str], out: Path | None = None, *, redact: bool = False) -> Written:
+    """`words` name one run (none: the newest), or two runs or states to compare."""
+    pair = _pair(results, words) if len(words) == 2 else []
+    numbers = list(dict.fromkeys(ref.run for ref in pair)) or [results.store.run(*words).number]
+    redactor = redactor_for(results, numbers) if redact else None
+    shown = redacted_by(results, redactor) if redactor else results
+    review = Review(shown.store)
+    views = [RunView(shown.store, number, review) for number in numbers]
+    if redactor:
+        pair = [StateRef(ref.run, redactor.text(ref.state)) for ref in pair]
+    name = "-vs-".join(f"{ref.run}-{slug(ref.state)}" for ref in pair) or f"{numbers[0]}-{slug(views[0].record.name)}"
+    folder = out or _REPORTS / name
+    check_folder(folder)
+
+    if pair:
+        document = compose.comparison_report(views[0], views[-1], review.compare(*pair), redacted=redact)
+        base, new = map(str, pair)
+        query = Query(f"results.compare({base!r}, {new!r})", shown.compare(base, new))
+    else:
+        document = compose.run_report(views[0], redacted=redact)
+        query = Query(f"results.ladder(run={numbers[0]})", shown.ladder(numbers[0]))
+    notebook = write_notebook(document, _opening(results, folder, numbers, redactor), query)
+    replace_report(folder, _files(document, notebook))
+    said = [each for each in document.blocks if isinstance(each, Paragraph) and each.role in ("notice", "finding")]
+    return Written(folder / "index.html", [printable(f"{each.lead} {each.text}".strip()) for each in said])
+
+
+def _pair(results: Results, words: Sequence[str]) -> list[StateRef]:
+    """As in `bench compare`, but a whole run stands for its tuned state."""
+    review, runs = Review(results.store), results.store.summaries()
+    states = {state.name for run in runs for state in run.states}
+
+    def exact(word: str) -> str:
+        if not word.isdecimal() and (word in states or word not in (run.label for run in runs)):
+            return word
+        run = review.run(word)
+        if run.tuned is None:
+            raise NothingToCompare(f"Run {run.record.number} has no counted trial. `bench show {word}` tells why.")
+        return f"{run.record.number}:{run.tuned}"
+
+    return list(review.resolve(*map(exact, words)))
+
+
+def _opening(results: Results, folder: Path, numbers: Sequence[int], redactor: Redactor | None) -> str:
+    """The notebook's first cell. It finds the database from the report's own folder."""
+    path = results.store.database.location.path
+    place = os.path.relpath(path.resolve(), folder.resolve()) if path else None
+    if place and redactor and not _tells_nothing(place, redactor):
+        place = None
+    opened = f"bench.open_results({place!r})" if place else "bench.open_results()"
+    if redactor:
+        opened += f".redacted({', '.join(map(str, numbers))})"
+    hint = "" if place else "# Set BENCH_DB to the results database, or name it in the call.\n"
+    return f"import bench\n\n{hint}results = {opened}"
+
+
+def _tells_nothing(path: str, redactor: Redactor) -> bool:
+    """A longer path may name a user, a customer or a mount."""
+    return redactor.text(path) == path and sum(part != ".." for part in Path(path).parts) <= 2
+
+
+def _files(document: Document, notebook: str) -> dict[str, bytes]:
+    texts = {"report.md": write_markdown(document), "report.ipynb": notebook, "index.html": write_page(document)}
+    charts = {
+        f"{each.name}.{ending}": data
+        for each in document.pictures()
+        for ending, data in (("svg", each.svg), ("png", each.png))
+    }
+    return charts | {name: text.encode(errors="replace") for name, text in texts.items()}

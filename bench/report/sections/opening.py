@@ -1,0 +1,130 @@
+"""What a reader sees first: how far to trust the run, its finding, and the summary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.measured import OVERALL
+from bench.analysis.rows import Row, summary_rows
+from bench.analysis.wording import count_of, format_value, listing, metric_label
+from bench.report.charts.labels import change_label
+from bench.report.document import Block, Bullets, Cell, Heading, Highlights, Paragraph
+from bench.report.gallery import Gallery
+from bench.report.sections import tables
+from bench.report.view import Choices, RunView
+
+_MOST_HIGHLIGHTS = 4
+_MOST_FINDINGS = 3
+_ALSO_TELLING = ("iops", "bandwidth", "latency_p99", "cpu")
+_UNFINISHED = {
+    "running": "is still running",
+    "paused": "is paused for a reboot",
+    "interrupted": "was interrupted",
+    "died": "died",
+}
+
+
+def notices(view: RunView) -> Iterator[Block]:
+    record, rungs = view.record, view.ladder.rungs
+    if record.quick:
+        text = f"Run {record.number} was made with --quick: its trials last seconds. Do not act on its numbers."
+        yield Paragraph(text, "notice", "Rehearsal.")
+    counted = sum(attempt.status == "ok" for attempt in view.run.attempts)
+    if record.status in (*_UNFINISHED, "failed") or (counted < record.planned_trials and record.precision is None):
+        how = _UNFINISHED.get(record.status, "has ended")
+        share = (
+            f"{counted} of {record.planned_trials} planned trials"
+            if record.planned_trials
+            else count_of(counted, "trial")
+        )
+        absent = listing(rung.state.name for rung in rungs if rung.unmeasured and not rung.state.skipped)
+        text = f"Run {record.number} {how}, with {share} counted." + f" There is no result for {absent}." * bool(absent)
+        yield Paragraph(text, "notice", "Partial run.")
+    if skipped := [f"{state.name} ({state.skipped.rstrip('.')})" for state in record.states if state.skipped]:
+        yield Paragraph("; ".join(skipped) + ".", "notice", "Skipped:")
+
+
+def main_sentences(view: RunView) -> list[str]:
+    ladder, run = view.ladder, view.run
+    if ladder.total:
+        return ladder.total.sentences
+    if not run.states:
+        failed = [attempt for attempt in run.attempts if attempt.status != "ok"]
+        cause = f" {count_of(len(failed), 'trial')} failed; the last said: {failed[-1].reason}" if failed else ""
+        return [f"No trial has been counted, so there is no result.{cause}"]
+    if compared := [rung.against_parent for rung in view.rungs("variant") if rung.against_parent]:
+        return max(compared, key=lambda comparison: comparison.gain).sentences
+    if len(run.states) == 1:
+        return [f"Only {run.states[0].name} was measured, so there is nothing to compare it with."]
+    return ["No step has a result to set against the baseline."]
+
+
+def finding(view: RunView, warnings: Sequence[str]) -> Iterator[Block]:
+    ladder, sentences = view.ladder, main_sentences(view)
+    yield from findings(sentences)
+    if ladder.total:
+        yield highlights(ladder.total)
+    further = [
+        *ladder.as_found_sentences,
+        *(gap.sentence for gap in ladder.gaps),
+        *(each.sentence for each in ladder.smallest),
+        *(each.sentence for each in view.review.clusters(view.record.number)[:2]),
+    ]
+    if ladder.best and ladder.best.established and ladder.best.state != view.run.tuned:
+        further.insert(0, f"The best rung of the ladder is {ladder.best.state}. {ladder.best.reason}")
+    if further:
+        yield Bullets(further)
+    yield from pointer_to(warnings)
+    yield from prose(view.record.description)
+    yield from prose(view.record.notes)
+
+
+def findings(sentences: Sequence[str]) -> Iterator[Block]:
+    yield from (Paragraph(sentence, "finding") for sentence in sentences[:_MOST_FINDINGS])
+    if sentences[_MOST_FINDINGS:]:
+        yield Bullets(sentences[_MOST_FINDINGS:])
+
+
+def pointer_to(warnings: Sequence[str]) -> Iterator[Block]:
+    if warnings:
+        yield Paragraph(f"Read the {count_of(len(warnings), 'warning')} below before acting on this.", "aside")
+
+
+def prose(text: str) -> Iterator[Block]:
+    return (Paragraph(part.strip()) for part in text.split("\n\n") if part.strip())
+
+
+def highlights(comparison: Comparison) -> Highlights:
+    rows, others = comparison.headlines, summary_rows(comparison.rows)
+    if len(rows) == 1:
+        rows += [row for metric in _ALSO_TELLING for row in others if row.metric == metric and row not in rows][:3]
+    rates = [row for row in rows if row.metric in ("iops", "bandwidth")]
+    rows = [row for row in rows if row.metric != "bandwidth" or row in comparison.headlines or len(rates) == 1]
+    return Highlights([_highlight(row, rows) for row in rows[:_MOST_HIGHLIGHTS]])
+
+
+def _highlight(row: Row, among: Sequence[Row]) -> tuple[str, Cell]:
+    own = {each.direction for each in among if each.workload == row.workload} - {""}
+    label = metric_label(row.metric, row.direction * (len(own) > 1), row.host) + ", overall" * (row.point == OVERALL)
+    if len({each.workload for each in among}) > 1:
+        label = f"{row.workload}: {label}"
+    span = f"{format_value(row.base, row.unit)} → {format_value(row.new, row.unit)}"
+    return label, Cell(change_label(row), f"{span}, {row.verdict}", row.verdict)
+
+
+def summary(view: RunView, gallery: Gallery) -> Iterator[Block]:
+    if not view.run.states:
+        return
+    yield Heading("Summary")
+    for workload in view.run.workloads:
+        if len(view.run.workloads) > 1:
+            yield Heading(workload, 3)
+        yield from gallery.picture("summary", workload=workload)
+        for series in view.directions(Choices(workload)):
+            if len(view.rungs("step")) > 1:
+                yield from gallery.picture("waterfall", workload=workload, direction=series.direction)
+            if len(view.record.states) > 1:
+                yield tables.ladder_table(view, series)
+        if view.run.headline(workload) != "latency_mean" or len(view.run.states) == 1:
+            yield from tables.level_tables(view, workload)

@@ -1,0 +1,147 @@
+"""A section for each step, variant and reference: what was changed, and what it gained."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.cost import summary_costs
+from bench.analysis.ladder import Rung
+from bench.findings import Consent
+from bench.records import SettingRecord, StateRecord
+from bench.report.charts.variants import alternatives
+from bench.report.document import Block, Bullets, Cell, Folded, Heading, Paragraph, Table
+from bench.report.gallery import Gallery
+from bench.report.sections import tables
+from bench.report.sections.opening import prose
+from bench.report.view import Choices, RunView
+
+_MOST_SETTINGS = 12
+_NOT_SET = "(not set)"
+_STATUS_NOTES = {"unchanged": "already so", "refused": "refused by the host"}
+
+
+def steps(view: RunView, gallery: Gallery) -> Iterator[Block]:
+    rungs = [rung for rung in view.ladder.rungs if rung.state.kind == "step" and rung.state.name != view.run.baseline]
+    if not rungs:
+        return
+    yield Heading("Steps")
+    yield Paragraph("Each step stays in force for those after it, and is compared with the state before it.", "aside")
+    for state in view.record.states:
+        if state.kind == "baseline" and state.settings:
+            yield Heading(state.name, 3)
+            yield Paragraph(state.description or "The untuned start differs from the host as it was found.")
+            yield from changes(state, None)
+    for number, rung in enumerate(rungs, 1):
+        yield from _section(view, rung, f"{number}. {rung.state.name}", gallery)
+
+
+def variants(view: RunView, gallery: Gallery) -> Iterator[Block]:
+    left_out = {each.state for each in view.ladder.left_out}
+    rungs = [rung for rung in view.ladder.rungs if rung.state.kind == "variant" and rung.state.name not in left_out]
+    if rungs:
+        yield Heading("Variants")
+        yield Paragraph("Alternatives, each measured alone on top of the last step.", "aside")
+        if view.ladder.total and alternatives(view):  # without a step, this chart is the summary
+            yield from _per_series(view, gallery, "variants")
+        for rung in rungs:
+            yield from _section(view, rung, rung.state.name, None)
+    if left_out:
+        yield Heading("Each step left out")
+        yield Paragraph(
+            "A step can gain nothing alone and still be needed. Here all steps but one are in force.", "aside"
+        )
+        yield from _per_series(view, gallery, "left-out")
+        yield Bullets([each.sentence for each in view.ladder.left_out])
+
+
+def references(view: RunView, gallery: Gallery) -> Iterator[Block]:
+    rungs = [rung for rung in view.ladder.rungs if rung.state.kind == "reference"]
+    if rungs:
+        yield Heading("References" if len(rungs) > 1 else "Reference")
+        yield Paragraph("A yardstick, measured another way. It is no part of the ladder.", "aside")
+    for rung in rungs:
+        yield from _section(view, rung, rung.state.name, gallery)
+
+
+def _per_series(view: RunView, gallery: Gallery, kind: str) -> Iterator[Block]:
+    for workload in view.run.workloads:
+        for series in view.directions(Choices(workload)):
+            yield from gallery.picture(kind, workload=workload, direction=series.direction)
+
+
+def _section(view: RunView, rung: Rung, title: str, gallery: Gallery | None) -> Iterator[Block]:
+    state, comparison = rung.state, rung.against_parent
+    badge = rung.unmeasured.partition(":")[0] or (
+        verdict_of(comparison) if comparison and state.kind != "reference" else ""
+    )
+    yield Heading(title, 3, badge)
+    yield from prose(state.description)
+    if state.skipped:
+        yield Paragraph(state.skipped, lead="Skipped:")
+        return
+    below = comparison.base.state if comparison else state.parent
+    yield from changes(state, next((each for each in view.record.states if each.name == below), None))
+    if comparison is None:
+        reasons = [attempt.reason for attempt in view.run.attempts if attempt.state == state.name and attempt.reason]
+        why = rung.unmeasured or "it shares no measurement with a state below it"
+        yield Paragraph(": ".join([why, *reasons[-1:]]).rstrip(".") + ".", lead="No comparison:")
+        return
+    yield Paragraph(comparison.sentence, lead="Result:")
+    for workload, rows in tables.by_workload(comparison.headline_rows):
+        if gallery:
+            yield from gallery.picture("step", state=state.name, workload=workload)
+        yield tables.point_table(comparison, rows)
+    yield from costs(comparison)
+    yield from tables.other_metrics(comparison)
+
+
+def costs(comparison: Comparison) -> Iterator[Block]:
+    found = summary_costs(comparison.costs)
+    for cost in found:
+        yield Paragraph(cost.sentence, "aside", f"CPU cost of {cost.work.workload}:" if len(found) > 1 else "CPU cost:")
+
+
+def verdict_of(comparison: Comparison) -> str:
+    verdicts = {row.verdict for row in comparison.headlines}
+    return verdicts.pop() if len(verdicts) == 1 else "mixed"
+
+
+def changes(state: StateRecord, below: StateRecord | None) -> Iterator[Block]:
+    """The settings and workload options in which a state differs from the one below."""
+    inherited = {(each.step, each.host, each.knob, each.key, each.new) for each in (below.settings if below else ())}
+    own = [each for each in state.settings if (each.step, each.host, each.knob, each.key, each.new) not in inherited]
+    rows = [*map(_setting_row, own), *(_option_rows(state, below) if below else ())]
+    head = ["Setting", "Old → new"]
+    if rows:
+        caption = f"The first {_MOST_SETTINGS} of {len(rows)} settings" * (len(rows) > _MOST_SETTINGS)
+        yield Table(head, rows[:_MOST_SETTINGS], "cc", caption)
+    if rows[_MOST_SETTINGS:]:
+        yield Folded("The other settings", [Table(head, rows[_MOST_SETTINGS:], "cc")])
+    if any(Consent.INSECURE in setting.consents for setting in own):
+        yield Paragraph("This step weakens the host's security.", "notice")
+
+
+def _setting_row(setting: SettingRecord) -> Sequence[Cell]:
+    needs = "needs a reboot" if setting.reboot else f"restarts {setting.restart}" if setting.restart else ""
+    notes = (_STATUS_NOTES.get(setting.status, needs), setting.note)
+    return [
+        Cell(setting.key, f"{setting.knob} on {setting.host}"),
+        Cell(f"{_shown(setting.old)} → {_shown(setting.new)}", "; ".join(filter(None, notes))),
+    ]
+
+
+def _option_rows(state: StateRecord, below: StateRecord) -> Iterator[Sequence[Cell]]:
+    for workload, options in state.options.items():
+        before = below.options.get(workload, {})
+        for name in dict.fromkeys([*options, *before]):
+            old, new = _shown(before.get(name)), _shown(options.get(name))
+            if old != new:
+                yield [Cell(name, f"option of {workload}"), Cell(f"{old} → {new}")]
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return _NOT_SET if value is None else str(value) or "(empty)"

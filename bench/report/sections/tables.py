@@ -1,0 +1,136 @@
+"""The tables of results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.measured import OVERALL, Series
+from bench.analysis.rows import Row, summary_rows
+from bench.analysis.wording import format_change, format_interval, format_ratio, format_value, metric_label
+from bench.report.charts import labels
+from bench.report.charts.step import side_names
+from bench.report.document import Block, Cell, Folded, Table
+from bench.report.view import Choices, RunView, row_at
+
+_MOST_STATES_ACROSS = 5
+
+
+def change_cell(row: Row | None) -> Cell:
+    return Cell(format_change(row.change), format_interval(row.low, row.high)) if row else Cell("")
+
+
+def verdict_cell(row: Row | None) -> Cell:
+    return Cell(row.verdict, verdict=row.verdict) if row else Cell("")
+
+
+def figures(row: Row) -> list[Cell]:
+    before, after = (Cell(format_value(value, row.unit)) for value in (row.base, row.new))
+    return [before, after, change_cell(row), verdict_cell(row)]
+
+
+def point_table(comparison: Comparison, rows: Sequence[Row]) -> Table:
+    """One workload's headline metric at every point."""
+    ordered = [*labels.by_point(rows), *(row for row in rows if row.point == OVERALL)]
+    several = len({row.direction for row in rows}) > 1
+    names = [" ".join(filter(None, (row.point, f"({row.direction})" * several))) or row.workload for row in ordered]
+    return Table(
+        ["Point", *side_names(comparison), "Change", "Verdict"],
+        [[name, *figures(row)] for name, row in zip(names, ordered, strict=True)],
+        "lrrrl",
+        f"{rows[0].workload}: {metric_label(rows[0].metric)}" + _about_intervals(rows),
+    )
+
+
+def other_metrics(comparison: Comparison) -> Iterator[Block]:
+    tables = []
+    others = [
+        row for row in summary_rows(comparison.rows) if (row.workload, row.metric) not in comparison.headline_metrics
+    ]
+    for workload, rows in by_workload(others):
+        several = len({row.direction for row in rows} - {""}) > 1
+        body = [[metric_label(row.metric, row.direction * several, row.host), *figures(row)] for row in rows]
+        caption = workload + ", over all points" * (rows[0].point == OVERALL)
+        tables.append(Table(["Metric", *side_names(comparison), "Change", "Verdict"], body, "lrrrl", caption))
+    if tables:
+        yield Folded("Other metrics", tables)
+
+
+def by_workload(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
+    return [(workload, list(own)) for workload, own in groupby(rows, lambda row: row.workload)]
+
+
+def ladder_table(view: RunView, series: Series) -> Table:
+    several = len(view.run.points(series.workload)) > 1
+    point = OVERALL if several else view.points(series)[0]
+    body: list[list[Cell | str]] = []
+    shown = []
+    for rung in view.ladder.rungs:
+        state = rung.state
+        name = Cell(state.name, state.kind if state.kind in ("variant", "reference") else "")
+        if rung.unmeasured:
+            body.append([name, "", "", Cell(rung.unmeasured.partition(":")[0], verdict="unknown"), ""])
+        elif value := view.value(state.name, series, point):
+            step, total = (row_at(each, series, point) for each in (rung.against_parent, rung.against_baseline))
+            body.append(
+                [name, format_value(value.value, value.unit), change_cell(step), verdict_cell(step), change_cell(total)]
+            )
+            shown += filter(None, [step])
+    label = metric_label(series.metric, view.direction_of(series))
+    head = [
+        "State",
+        label[:1].upper() + label[1:],
+        "Against the state below",
+        "Verdict",
+        f"Against {view.run.baseline}",
+    ]
+    return Table(
+        head, body, "lrrlr", series.workload + ": geometric mean of all points" * several + _about_intervals(shown)
+    )
+
+
+def level_tables(view: RunView, workload: str) -> Iterator[Table]:
+    """Points by states. Disk rates are MB/s with IOPS, and read and write stand apart."""
+    own = {series.metric: series for series in view.all_series if series.workload == workload}
+    headline = view.run.headline(workload)
+    metric = "bandwidth" if headline == "iops" and "bandwidth" in own else headline
+    directions = view.directions(Choices(workload, metric))
+    places = [
+        (series, point) for point in view.run.points(workload) for series in directions if point in view.points(series)
+    ]
+    states = [state.name for state in view.run.states if any(view.value(state.name, *place) for place in places)]
+    if len(places) == 1 and metric != "bandwidth" and len(view.run.states) > 1:
+        return  # the ladder's table says it all
+
+    def cell(state: str, series: Series, point: str) -> Cell:
+        value, iops = (view.value(state, each, point) for each in (series, series._replace(metric="iops", unit="1/s")))
+        detail = format_value(iops.value, "1/s").replace("/s", " IOPS") if iops and metric != "iops" else ""
+        return Cell(format_value(value.value, value.unit), detail) if value else Cell("")
+
+    _, names = labels.point_names(workload, [(point, series.direction) for series, point in places], short=False)
+    across = math.ceil(len(states) / math.ceil(len(states) / _MOST_STATES_ACROSS))
+    for start in range(0, len(states), across):
+        part = states[start : start + across]
+        body = [[name, *(cell(state, *place) for state in part)] for name, place in zip(names, places, strict=True)]
+        caption = f"{workload}: {metric_label(metric)}" + ", continued" * bool(start)
+        yield Table(["Point", *part], body, "l" + "r" * len(part), caption)
+
+
+def cost_table(view: RunView, workload: str) -> Table:
+    costs = [each for each in view.ladder.costs if each.cost.work.workload == workload]
+    first = costs[0].cost
+    sides = first.work, first.cpu, first.per_core
+    body: list[list[Cell | str]] = [[view.run.baseline or "", *(format_value(row.base, row.unit) for row in sides)]]
+    for each in costs:
+        rows = each.cost.work, each.cost.cpu, each.cost.per_core
+        name = Cell(each.state, "beaten on both" * bool(each.beaten_sentence))
+        body.append([name, *(Cell(format_value(row.new, row.unit), format_ratio(row.new / row.base)) for row in rows)])
+    label = metric_label(first.work.metric)
+    caption = f"{workload}: with the ratio to {view.run.baseline}"
+    return Table(["State", label[:1].upper() + label[1:], "CPU", "Per core"], body, "lrrr", caption)
+
+
+def _about_intervals(rows: Sequence[Row]) -> str:
+    return "; each change with its 95% interval" * any(row.low is not None for row in rows)

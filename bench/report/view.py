@@ -1,0 +1,137 @@
+"""One run as the analysis sees it, and the choice of a workload, metric, point or state from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from bench.analysis.comparison import Comparison
+from bench.analysis.ladder import Ladder, Rung
+from bench.analysis.measured import OVERALL, Attempt, Series
+from bench.analysis.naming import state_in
+from bench.analysis.rows import Row, Value, state_values
+from bench.errors import BenchError, did_you_mean
+from bench.report.charts.labels import NothingToDraw
+from bench.review import Review
+from bench.store import Store
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a chart is of. Whatever is left out is the first there is, or the workload's headline metric."""
+
+    workload: str | None = None
+    metric: str | None = None
+    direction: str | None = None
+    point: str | None = None
+    state: str | None = None
+    base: str | None = None
+    new: str | None = None
+    host: str | None = None
+    trial: int | None = None
+
+
+def choose(noun: str, wanted: str | None, known: Iterable[str]) -> str:
+    names = list(known)
+    if not names:
+        raise NothingToDraw(f"This chart has no {noun} to draw. `bench show` tells what the run has measured.")
+    if wanted is not None and wanted not in names:
+        raise NothingToDraw(f"This chart has no {noun} '{wanted}'. {did_you_mean(str(wanted), names)}")
+    return names[0] if wanted is None else wanted
+
+
+def chosen_rows(comparison: Comparison, choices: Choices) -> list[Row]:
+    """Of one workload and metric: every direction, unless one is chosen."""
+    workload = choose("workload", choices.workload, (row.workload for row in comparison.rows))
+    rows = [row for row in comparison.rows if row.workload == workload]
+    metric = choose("metric", choices.metric, (row.metric for row in rows))
+    rows = [row for row in rows if row.metric == metric]
+    host = choose("host", choices.host, (row.host for row in rows))
+    if choices.direction is not None:
+        choose("direction", choices.direction, (row.direction for row in rows))
+    return [row for row in rows if row.host == host and choices.direction in (None, row.direction)]
+
+
+def row_at(comparison: Comparison | None, series: Series, point: str) -> Row | None:
+    return (
+        next((row for row in comparison.rows if (row.series, row.point) == (series, point)), None)
+        if comparison
+        else None
+    )
+
+
+class RunView:
+    def __init__(self, store: Store, run: int | str | None, review: Review | None = None) -> None:
+        self.store = store
+        self.review = review or Review(store)
+        self.run = self.review.run(run)
+        self.record = self.run.record
+        self._values: dict[str, dict[tuple[Series, str], Value]] = {}
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        return self.review.ladder(self.record.number)
+
+    def rung(self, name: str) -> Rung:
+        exact = state_in(self.record, name).state
+        return next(rung for rung in self.ladder.rungs if rung.state.name == exact)
+
+    def rungs(self, *kinds: str) -> list[Rung]:
+        """Those that have something to be compared with."""
+        return [rung for rung in self.ladder.rungs if rung.state.kind in kinds and rung.against_parent]
+
+    def value(self, state: str, series: Series, point: str) -> Value | None:
+        if state not in self._values:
+            self._values[state] = {
+                (Series(each.workload, each.metric, each.direction, each.host, each.unit), each.point): each
+                for each in state_values(self.run, state)
+            }
+        return self._values[state].get((series, point))
+
+    @cached_property
+    def all_series(self) -> list[Series]:
+        return list(dict.fromkeys(series for state in self.run.states for series in self.run.series(state.name)))
+
+    def directions(self, choices: Choices) -> list[Series]:
+        """The series of one workload and metric: one for each direction, unless that is chosen."""
+        workload = choose("workload", choices.workload, self.run.workloads)
+        found = [series for series in self.all_series if series.workload == workload]
+        metric = choose("metric", choices.metric or self.run.headline(workload), (series.metric for series in found))
+        found = [series for series in found if series.metric == metric]
+        host = choose("host", choices.host if metric == "cpu" else None, (series.host for series in found))
+        if choices.direction is not None:
+            choose("direction", choices.direction, (series.direction for series in found))
+        return [series for series in found if series.host == host and choices.direction in (None, series.direction)]
+
+    def points(self, series: Series) -> list[str]:
+        measured = {point for state in self.run.states for point in self.run.by_point(state.name, series)}
+        return [point for point in self.run.points(series.workload) if point in measured]
+
+    def place(self, choices: Choices, *, overall: bool = False) -> tuple[Series, str]:
+        """One series and one of its points. With `overall`, that is the default where there are several."""
+        candidates = self.directions(choices)
+        series = next((each for each in candidates if choices.point in self.points(each)), candidates[0])
+        points = self.points(series)
+        several = overall and len(self.run.points(series.workload)) > 1
+        return series, choose("point", choices.point, [OVERALL] * several + points)
+
+    def measured_state(self, name: str) -> str:
+        exact = state_in(self.record, name).state
+        if exact not in (state.name for state in self.run.states):
+            raise BenchError(f"{exact} has no counted trial. `bench show {self.record.number}` tells why.")
+        return exact
+
+    def counted(self, workload: str, point: str) -> list[Attempt]:
+        return [
+            each for each in self.run.attempts if (each.workload, each.point, each.status) == (workload, point, "ok")
+        ]
+
+    def direction_of(self, series: Series) -> str:
+        """Its direction, where that needs saying."""
+        same = [each for each in self.all_series if each[:2] == series[:2] and each.host == series.host]
+        return series.direction if len(same) > 1 else ""
+
+    def ends(self) -> Sequence[str]:
+        """The baseline and the tuned state, or the one state that is both."""
+        return list(dict.fromkeys(name for name in (self.run.baseline, self.run.tuned) if name))
