@@ -75,7 +75,8 @@ def uid_of(connection: Connection, run: int) -> str:
 
 def number_of(connection: Connection, uid: str, *, lock: bool = False) -> int | None:
     query = select(runs.c.number).where(runs.c.uid == uid)
-    return connection.scalar(query.with_for_update() if lock else query)
+    number: int | None = connection.scalar(query.with_for_update() if lock else query)
+    return number
 
 
 def run_record(connection: Connection, run: int) -> RunRecord:

@@ -1,12 +1,14 @@
 import math
 import os
 import random
+import re
 import subprocess
 import sys
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pytest
+from sqlalchemy import inspect
 
 from bench.errors import BenchError
 from bench.liveness import this_process
@@ -211,3 +213,13 @@ def test_a_large_batch_is_stored_like_a_small_one(local):
     for number, (run, trials) in zip(local.add_runs(runs), runs, strict=True):
         assert local.run(number) == replace(run, number=number)
         assert list(map(local.trial, local.trial_ids(number))) == trials
+
+
+def test_the_views_are_as_documented(local, pytestconfig):
+    page = (pytestconfig.rootpath / "docs/database.md").read_text()
+    documented = dict(re.findall(r"^\| `(\w+)` \| [^|]+ \| `(run, .*)` \|$", page, re.MULTILINE))
+    add_run(local)
+    with local.database.reading() as connection:
+        views = inspect(connection).get_view_names()
+        assert {v: ", ".join(connection.exec_driver_sql(f"SELECT * FROM {v}").keys()) for v in views} == documented
+        assert len(connection.exec_driver_sql(page.split("```sql")[1].split("```")[0]).all()) == 2
