@@ -11,7 +11,10 @@ from lab.image import image_folder
 from lab.qemu import Hardware
 
 # Only these are ever removed, since the folder is the user's choice.
-GUEST_FILES = "ssh_config known_hosts port root.qcow2 nvme.img idle.asl idle.aml qemu.pid qmp.sock qemu.log console.log"
+GUEST_FILES = (
+    *("ssh_config", "known_hosts", "port", "root.qcow2", "nvme.img", "idle.asl", "idle.aml"),
+    *("supervisor.pid", "qemu.pid", "qmp.sock", "qemu.log", "console.log"),
+)
 
 
 def start(guest: Guest) -> None:
@@ -36,11 +39,11 @@ def stop(guest: Guest) -> None:
 
 def discard(guest: Guest) -> None:
     if not (guest.folder / "root.qcow2").exists():
-        if any((guest.folder / name).exists() for name in GUEST_FILES.split()):
+        if any((guest.folder / name).exists() for name in GUEST_FILES):
             raise LabError(f"{guest.folder} holds files that are not the lab's. Set BENCH_LAB_DIR to an empty folder.")
         return
     guest.stop()
-    for name in GUEST_FILES.split():
+    for name in GUEST_FILES:
         (guest.folder / name).unlink(missing_ok=True)
 
 

@@ -1,6 +1,7 @@
 """One guest: a folder with a throw-away overlay of the image, a loopback port, and the QEMU that runs it."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import select
@@ -13,9 +14,10 @@ import time
 from pathlib import Path
 from typing import Any, Self
 
-from lab import LabError, idle_states, taps
+from lab import LabError, idle_states
 from lab.image import image_folder, tail
 from lab.qemu import Hardware, command_line
+from lab.supervisor import DIE_WITH_PARENT
 
 BOOT_LIMIT = 900  # seconds; only keeps a broken guest from being awaited for ever
 LONGEST_SOCKET_PATH = 107
@@ -25,13 +27,13 @@ class Guest:
     """`options` are the fields of Hardware. A Guest made on the folder of a running one attaches to it."""
 
     def __init__(self, folder: Path | str, **options: Any) -> None:
-        self.folder = Path(folder).absolute()
+        self.folder = Path(folder).resolve()
         self.hardware = Hardware(**options)
         self.ssh_config = self.folder / "ssh_config"
         self.qmp_socket = self.folder / "qmp.sock"
         self.destination = f"-F {shlex.quote(str(self.ssh_config))} lab"
         self.user_destination = f"-F {shlex.quote(str(self.ssh_config))} tester@lab"
-        self._qemu: subprocess.Popen[bytes] | None = None
+        self._supervisor: subprocess.Popen[bytes] | None = None
 
     @property
     def port(self) -> int:
@@ -39,8 +41,12 @@ class Guest:
 
     @property
     def pid(self) -> int | None:
-        """QEMU's, or None when it is not running. A stale pid file never names another process."""
-        pid_file = self.folder / "qemu.pid"
+        """QEMU's, which changes when the guest reboots (meanwhile, its supervisor's). None when the guest is off."""
+        return self._live_pid("qemu.pid") or self._live_pid("supervisor.pid")
+
+    def _live_pid(self, name: str) -> int | None:
+        """Each process has its pid file among its arguments, so a stale file never names another."""
+        pid_file = self.folder / name
         with contextlib.suppress(OSError, ValueError):
             pid = int(pid_file.read_text())
             if bytes(pid_file) in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
@@ -80,39 +86,38 @@ class Guest:
         if self.pid:
             raise LabError(f"A guest is already running in {self.folder}.")
         self.prepare()
-        queues = self._tap_queues()
-        command = command_line(self.hardware, self.folder, self.port, queues)
-        try:
-            with (self.folder / "qemu.log").open("w") as log:
-                self._qemu = subprocess.Popen(
-                    command if outlive else ["setpriv", "--pdeathsig", "KILL", *command],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=queues,
-                    start_new_session=True,
-                )
-        finally:
-            for queue in queues:
-                os.close(queue)
+        command = [sys.executable, "-m", "lab.supervisor", str(self.folder / "supervisor.pid"), str(self.port)]
+        command.append(json.dumps(dataclasses.asdict(self.hardware), default=str))
+        with (self.folder / "qemu.log").open("w") as log:
+            self._supervisor = subprocess.Popen(
+                command if outlive else [*DIE_WITH_PARENT, *command],
+                cwd=Path(__file__).parent.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
         if wait:
             try:
                 self.wait_for_ssh()
             except BaseException:
                 self.stop()
                 raise
+            sys.stderr.write((self.folder / "qemu.log").read_text())
         return self
 
     def stop(self) -> None:
         """Cut the power. The disk stays, and `start` boots it again."""
-        if self._qemu:
-            self._qemu.kill()
-            self._qemu.wait()
-            self._qemu = None
-        if pid := self.pid:
-            with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb") as process:
-                signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
-                select.select([process], [], [])
+        # QEMU goes first, and is awaited, so that its port and disks are free on return.
+        for name in ("qemu.pid", "supervisor.pid"):
+            if pid := self._live_pid(name):
+                with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb") as process:
+                    signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                    select.select([process], [], [])
+        if self._supervisor:
+            self._supervisor.kill()
+            self._supervisor.wait()
+            self._supervisor = None
 
     def __enter__(self) -> Self:
         return self.start()
@@ -157,22 +162,13 @@ class Guest:
         # QEMU accepts a connection before the guest can, and then retries ever more slowly: a fresh one is quicker.
         probe = ["ssh", "-F", str(self.ssh_config), "-o", "ConnectTimeout=8", "-o", "ServerAliveInterval=10", "lab"]
         while time.monotonic() < deadline:
-            if self._qemu and self._qemu.poll() is not None:
+            if self._supervisor and self._supervisor.poll() is not None:
                 raise LabError(f"QEMU has ended:\n{tail(self.folder / 'qemu.log')}")
             answer = subprocess.run([*probe, "cat /proc/sys/kernel/random/boot_id"], input=b"", capture_output=True)
             if (boot := answer.stdout.decode().strip()) not in ("", other_than):
                 return boot
             time.sleep(0.5)
         raise LabError(f"The guest did not answer in {BOOT_LIMIT} s. Its console:\n{tail(self.folder / 'console.log')}")
-
-    def _tap_queues(self) -> list[int]:
-        if not self.hardware.spare_nics or self.hardware.queues == 1:
-            return []
-        try:
-            return taps.open_queues(self.hardware.queues)
-        except OSError as error:
-            print(f"multi0 will have one queue: more need a network namespace and a tap ({error})", file=sys.stderr)
-            return []
 
 
 def write_random_disk(path: Path, megabytes: int) -> None:

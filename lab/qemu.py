@@ -43,7 +43,7 @@ def command_line(hardware: Hardware, folder: Path, port: int, tap_queues: Sequen
     command += ["-accel", "kvm", "-cpu", "host"] if hardware.kvm else ["-accel", "tcg,thread=multi"]
     command += ["-smp", f"{hardware.cpus},sockets={hardware.sockets},cores={hardware.cpus // hardware.sockets}"]
     command += ["-pidfile", str(folder / "qemu.pid"), "-qmp", f"unix:{file('qmp.sock')},server=on,wait=off"]
-    command += ["-chardev", f"file,id=console,path={file('console.log')}", "-serial", "chardev:console"]
+    command += ["-chardev", f"file,id=console,append=on,path={file('console.log')}", "-serial", "chardev:console"]
     command += ["-drive", f"if=none,id=root,format=qcow2,cache=unsafe,file={file('root.qcow2')}"]
     command += ["-device", "virtio-blk-pci,drive=root,bootindex=0", "-device", "virtio-rng-pci"]
     command += _nic("mgmt0", f"user,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22", "virtio-net-pci", 2)

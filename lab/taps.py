@@ -21,7 +21,10 @@ def open_queues(count: int) -> list[int]:
     ours, theirs = socket.socketpair()
     with ours, theirs:
         helper = subprocess.run(
-            [*unshare, sys.executable, "-I", __file__, str(count)], stdin=theirs, capture_output=True, text=True
+            [*unshare, sys.executable, "-I", __file__, str(count)],
+            stdin=theirs.fileno(),
+            capture_output=True,
+            text=True,
         )
         if helper.returncode:
             raise OSError(helper.stderr.strip().rpartition("\n")[2])

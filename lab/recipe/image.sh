@@ -16,6 +16,8 @@ configure() {
   echo '127.0.0.1 localhost lab' > "$root/etc/hosts"
   : > "$root/etc/resolv.conf"
   echo "UUID=$uuid / ext4 noatime 0 0" > "$root/etc/fstab"
+  # These have nothing to find here, and slow update-grub.
+  rm -f "$root"/etc/grub.d/05_* "$root"/etc/grub.d/20_* "$root"/etc/grub.d/30_*
   chroot "$root" systemd-machine-id-setup
   chroot "$root" systemctl disable irqbalance.service
   chroot "$root" sh -c 'cd /etc/systemd/system && rm -f timers.target.wants/* */nvm*.service */iperf3.service */fio.service */e2scrub*'

@@ -3,16 +3,18 @@
 set -eu
 folder=$1
 
-# Debian's own entries among this machine's apt sources. Where there are none, mmdebstrap picks a mirror.
-# shellcheck disable=SC2016
-apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Identifier: Packages' 'Origin: Debian' 'Component: main' |
-  sort -u > "$folder/sources.list"
-if [ -s "$folder/sources.list" ]; then
-  suite=$(. /etc/os-release && echo "${VERSION_CODENAME:-stable}")
-  set -- "$suite" "$folder/root.tar" "$folder/sources.list"
-else
-  set -- stable "$folder/root.tar"
-fi
+suite=bookworm
+
+# The Debian mirrors among this machine's apt sources, whichever release it runs itself.
+mirrors() {
+  apt-get indextargets --format "deb \$(REPO_URI) $suite main" 'Identifier: Packages' 'Label: Debian'
+  apt-get indextargets --format "deb \$(REPO_URI) $suite-security main" 'Identifier: Packages' 'Label: Debian-Security'
+}
+[ -n "$(mirrors)" ] || apt-get update || true
+mirrors | sort -u > "$folder/sources.list"
+set -- "$suite" "$folder/root.tar"
+# Where there are none, mmdebstrap takes its default mirror.
+if [ -s "$folder/sources.list" ]; then set -- "$@" "$folder/sources.list"; fi
 
 mmdebstrap --mode=root --variant=apt --architectures=amd64 \
   --include=linux-image-amd64,tiny-initramfs,grub-pc-bin,grub2-common,systemd-sysv,udev,dbus,kmod \
