@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Table, func, select, true
 
 from bench.errors import BenchError, did_you_mean
 from bench.records import RunRecord, RunStatus, StateKind, TrialRecord
@@ -46,13 +46,20 @@ class RunSummary:
     states: Sequence[StateSummary]
 
 
+def _number(text: str) -> int | None:
+    """0, which no run has, for a number beyond the column's range."""
+    if not (text.isascii() and text.isdigit()):
+        return None
+    return int(text) if len(text) < 11 and int(text) <= _LARGEST_KEY else 0
+
+
 def find_run(connection: Connection, location: Location, run: int | str | None, *, lock: bool = False) -> int:
     """The number of the newest run that a number, a label or None stands for. `lock` keeps other writers off it."""
     query = select(runs.c.number).order_by(runs.c.number.desc()).limit(1)
     text = str(run).strip()
-    numbered = text.isascii() and text.isdigit()
+    numbered = _number(text) is not None
     if numbered:
-        query = query.where(runs.c.number == (int(text) if len(text) < 11 and int(text) <= _LARGEST_KEY else 0))
+        query = query.where(runs.c.number == _number(text))
     elif run is not None:
         query = query.where(runs.c.label == text)
     number: int | None = connection.scalar(query.with_for_update() if lock else query)
@@ -102,15 +109,19 @@ def run_records(connection: Connection, run: int | None = None) -> list[RunRecor
     ]
 
 
-def summaries(connection: Connection) -> list[RunSummary]:
+def summaries(connection: Connection, named: Collection[str] | None) -> list[RunSummary]:
+    wanted: Any = true()
+    if named is not None:
+        wanted = runs.c.label.in_(named) | runs.c.number.in_([_number(name) or 0 for name in named])
     states_of = defaultdict(list)
     in_order = select(*states.c["run", "name", "kind", "skipped"]).order_by(states.c.run, states.c.position)
-    for run, *state in connection.execute(in_order):
+    for run, *state in connection.execute(in_order.join(runs).where(wanted)):
         states_of[run].append(StateSummary(*state))
     counted = select(func.count()).where(trials.c.run == runs.c.number, trials.c.status == "ok").scalar_subquery()
     own = [runs.c[name] for name in RunSummary.__annotations__ if name in runs.c]
     found = []
-    for row in connection.execute(select(*own, runs.c.owner, counted.label("trials")).order_by(runs.c.number)):
+    query = select(*own, runs.c.owner, counted.label("trials")).where(wanted)
+    for row in connection.execute(query.order_by(runs.c.number)):
         values = {**row._asdict(), "status": rows.present_status(row._mapping), "tags": tuple(row.tags)}
         del values["owner"]
         found.append(RunSummary(**values, states=tuple(states_of[row.number])))

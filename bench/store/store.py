@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
@@ -110,10 +110,10 @@ class Store:
         with self.database.reading() as connection:
             return queries.run_records(connection)
 
-    def summaries(self) -> list[queries.RunSummary]:
-        """Oldest first."""
+    def summaries(self, named: Collection[str] | None = None) -> list[queries.RunSummary]:
+        """Oldest first: all, or those whose number or label is among `named`."""
         with self.database.reading() as connection:
-            return queries.summaries(connection)
+            return queries.summaries(connection, named)
 
     def attempts(self, number: RunName) -> list[tuple[str, int, str, str, str]]:
         """State, round, workload, point and status, in the order measured."""

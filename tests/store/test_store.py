@@ -132,6 +132,11 @@ def test_naming_a_run(store):
     for label in ("night", "night", None):
         add_run(store, rounds=1, label=label)
     assert (store.run("night").number, store.run().number) == (2, 3)
+    assert [[run.number for run in store.summaries(named)] for named in (["night"], ["3", "x"], [])] == [
+        [1, 2],
+        [3],
+        [],
+    ]
     for word, cause in [("nigth", "Did you mean 'night'"), (9, "newest is 3"), ("9" * 5000, "no run"), ("²", "label")]:
         with pytest.raises(BenchError, match=cause):
             store.run(word)

@@ -10,6 +10,7 @@ from bench.errors import BenchError
 from bench.formats import tidy
 from bench.formats.tidy import is_tidy, read_tidy
 from bench.records import Measurement, Metric, StateRecord, TrialRecord
+from bench.results import Results
 from tests.support.runs import add_run, make_run
 
 HEADER = "run,state,round,workload,point,direction,metric,value,unit"
@@ -50,6 +51,10 @@ def test_a_round_trip_keeps_all_that_a_comparison_uses(store, bench_here):
     store.add_runs(read_tidy(text, "x.csv"))
     assert store.trials(2).drop(columns=["run", "trial"]).equals(store.trials(1).drop(columns=["run", "trial"]))
     assert bench_here("export").stdout == text
+    results = Results(store)
+    for state in list(costs)[1:]:
+        before, after = (results.compare("baseline", state, run=number) for number in (1, 2))
+        assert len(before) > 3 and after.equals(before)
     assert [state.parent for state in store.run(2).states] == [None, "baseline", "pin", "pin", "baseline"]
 
 
