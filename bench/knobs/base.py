@@ -64,6 +64,7 @@ class Knob(ABC, Generic[ArgumentsT]):
     shell_arguments: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
     cpu_arguments: ClassVar[tuple[str, ...]] = ()  # where `auto` may stand for one CPU
     needs_root: ClassVar[bool] = True
+    lasts: ClassVar[bool] = False  # a write outlasts a reboot, so `bench persist` makes it once
     restart_seconds: ClassVar[float] = 60  # for the plan's estimate
 
     @abstractmethod

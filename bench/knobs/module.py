@@ -146,6 +146,12 @@ def module_parameters(value: str) -> list[str]:
     return [word for word in value.split() if "=" in word]
 
 
+def without_reload(value: str) -> str:
+    """The same value in the form that leaves a loaded module alone."""
+    parameters = module_parameters(value)
+    return " ".join([_AS_READ, *parameters]) if parameters else value
+
+
 def _parameters(words: Sequence[str]) -> dict[str, str]:
     return {name: value or "1" for name, _, value in (word.partition("=") for word in words)}
 

@@ -67,6 +67,7 @@ class VmDisk(Knob[VmDiskArguments]):
 
     name = "vm_disk"
     arguments = VmDiskArguments
+    lasts = True
     example = "{vm: $vm, disk: $disk, controller: virtio-scsi-single, iothread: 1, aio: native}"
 
     def find(self, host: Host, arguments: VmDiskArguments) -> Sequence[Change]:

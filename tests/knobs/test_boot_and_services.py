@@ -10,7 +10,8 @@ from tests.support.knobs import applied, find, findings, reading, wanted
 
 UPDATE_GRUB = """[ ! -e $ROOT/broken ] || exit 1
 for file in $ROOT/etc/default/grub $ROOT/etc/default/grub.d/*.cfg; do [ ! -e $file ] || . $file; done
-echo linux /boot/$(cat $ROOT/kernel) root=/dev/vda1 ro $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT > $ROOT/boot/grub/grub.cfg"""
+line="root=/dev/vda1 ro $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT"
+echo linux /boot/$(cat $ROOT/kernel) $line > $ROOT/boot/grub/grub.cfg"""
 ZFS_LINE = "root=ZFS=rpool/ROOT/pve-1 mitigations=auto  boot=zfs quiet"
 
 

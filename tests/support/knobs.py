@@ -60,15 +60,15 @@ class TreeHost(LocalHost):
 
     def run(self, command, *, stdin="", **options):
         if isinstance(command, str):
-            command = self._moved(command)
+            command = self.moved(command)
         path = f"PATH={self.root}/bin:$PATH ROOT={self.root}; export ROOT; "
-        words = command if isinstance(command, str) else self._moved(" ".join(f"'{word}'" for word in command))
-        done = super().run(path + words, stdin=self._moved(stdin), **options)
+        words = command if isinstance(command, str) else self.moved(" ".join(f"'{word}'" for word in command))
+        done = super().run(path + words, stdin=self.moved(stdin), **options)
         return replace(
             done, stdout=done.stdout.replace(str(self.root), ""), stderr=done.stderr.replace(str(self.root), "")
         )
 
-    def _moved(self, text):
+    def moved(self, text):
         return re.sub(r"(?<![\w/.*-])/(sys|proc|etc|boot|run)/", rf"{self.root}/\1/", text)
 
     def put(self, files):

@@ -1,0 +1,78 @@
+"""The folder that `bench persist` writes: a README, and the files of each host in a folder of its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from bench.analysis.wording import run_label
+from bench.errors import BenchError
+from bench.persist.choice import Choice
+from bench.persist.kept import HostTuning, left_to_the_user, tuning_by_host
+from bench.persist.scripts import host_files
+from bench.persist.text import one_line
+
+_README = "README.txt"
+_MARK = "Written by bench persist"
+
+
+def write_folder(choice: Choice, out: Path | None) -> str:
+    """Returns what was chosen, why, and how to install it."""
+    run, hosts = choice.run, tuning_by_host(choice)
+    title = f"State {choice.state.name} of {run_label(run)}."
+    rehearsal = ["This run was a rehearsal: its figures say little."] if run.quick else []
+    lines = [title, *choice.reasons, *rehearsal, *left_to_the_user(choice)]
+    if not hosts:
+        return "\n".join(map(one_line, [*lines, "There is no setting to make permanent, so nothing was written."]))
+    folder = out or Path("persist", f"{run.number}-{_plain(run.name)}")
+    files: dict[str, str] = {}
+    taken: set[str] = set()
+    for host, tuning in hosts.items():
+        name = _plain(host) if _plain(host) not in taken else f"{_plain(host)}.{len(taken)}"
+        taken.add(name)
+        origin = f"{_MARK} for host {host}: state {choice.state.name} of run {run.number}."
+        own = host_files(tuning, origin)
+        files |= {f"{name}/{file}": text for file, text in own.items()}
+        lines += ["", f"Host {host}, in {folder / name}: {', '.join(sorted(own))}", *_settings(tuning)]
+    lines += [
+        "",
+        "Nothing is installed. Read the files, copy each folder to its host, and there, as root: sh install.sh",
+    ]
+    summary = "\n".join(map(one_line, lines))
+    _replace(folder, {**files, _README: f"{_MARK}.\n\n{summary}\n"})
+    return summary
+
+
+def _settings(tuning: HostTuning) -> Iterator[str]:
+    for each in tuning.everything:
+        change = f"{each.old} -> {each.new}" if each.differs and each.old is not None else each.new
+        yield f"  {each.step}: {each.setting.key}: {change}"
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:60].lower() or "unnamed"
+
+
+def _replace(folder: Path, files: Mapping[str, str]) -> None:
+    """Files of an earlier choice go, lest they be installed with this one. Nobody else's file is touched."""
+    for name in files:
+        if (folder / name).exists() and not _is_ours(folder / name):
+            raise BenchError(f"{folder / name} exists, and bench did not write it. Choose another folder with --out.")
+    if _is_ours(folder / _README):
+        for path in filter(_is_ours, folder.glob("*/*")):
+            if path.name != _README:
+                path.unlink()
+    for name, text in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        if name.endswith(".sh"):
+            path.chmod(0o755)
+
+
+def _is_ours(path: Path) -> bool:
+    if not path.is_file() or path.is_symlink():
+        return False
+    with path.open("rb") as file:
+        return _MARK.encode() in file.read(100)

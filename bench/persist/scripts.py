@@ -1,0 +1,178 @@
+"""The files for one host. Every write in them is its knob's own command, which finds IRQs and threads anew."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from shlex import quote
+
+from bench.knobs import knob_named
+from bench.knobs.kernel_cmdline import ABSENT
+from bench.knobs.kernel_files import SYSCTL
+from bench.knobs.module import UNLOADED, module_parameters
+from bench.knobs.service import STOPPED
+from bench.persist import hook
+from bench.persist.kept import HostTuning, Kept, in_undo_order
+from bench.persist.text import comment, one_line
+
+HOME = "/etc/bench-tuning"
+UNIT = "bench-tuning.service"
+DESTINATIONS = {
+    UNIT: f"/etc/systemd/system/{UNIT}",
+    "sysctl.conf": "/etc/sysctl.d/zz-bench-tuning.conf",
+    "modules-load.conf": "/etc/modules-load.d/bench-tuning.conf",
+    "modprobe.conf": "/etc/modprobe.d/bench-tuning.conf",
+}
+_START = """LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH
+status=0
+say() { doing=$1; printf '%s\\n' "$1"; }
+failed() { printf 'FAILED: %s\\n' "$doing" >&2; status=1; }
+refuse() { printf '%s\\n' "$1" >&2; exit 2; }"""
+_NEEDS_ROOT = '[ "$(id -u)" = 0 ] || refuse "Run this as root."'
+
+
+def host_files(tuning: HostTuning, origin: str) -> dict[str, str]:
+    """By name. `origin` says which run, state and host they are from."""
+    configuration = {
+        UNIT: _unit(tuning.at_boot),
+        "sysctl.conf": _sysctls(tuning.at_boot),
+        "modules-load.conf": [
+            each.setting.where["name"] for each in _of("module", tuning.at_boot) if each.new != UNLOADED
+        ],
+        "modprobe.conf": _module_options(tuning.at_boot),
+        "cmdline.txt": _kernel_parameters(tuning.once),
+    }
+    texts = {name: "\n".join(lines) for name, lines in configuration.items()}
+    files = {name: f"{comment(origin)}\n{text}\n" for name, text in texts.items() if text}
+    files |= {hook.file_name(vm): hook.script(vm, pins, origin) for vm, pins in tuning.at_vm_start.items()}
+    copies = {name: path for name, path in DESTINATIONS.items() if name in files}
+    if tuning.at_boot:
+        about = "Sets the values now, until the next boot. install.sh has it run at every boot."
+        files["apply.sh"] = _script(origin, about, _apply(tuning.at_boot))
+    files["install.sh"] = _script(
+        origin, "Makes the tuning permanent. undo.sh takes it away.", _install(tuning, copies)
+    )
+    about = "Takes away what install.sh installed, and sets the values that the run found."
+    files["undo.sh"] = _script(origin, about, _undo(tuning, copies))
+    return files
+
+
+def _script(origin: str, about: str, parts: Iterable[str]) -> str:
+    return "\n\n".join([f"#!/bin/sh\n{comment(origin)}\n{comment(about)}\n{_START}", *parts, 'exit "$status"\n'])
+
+
+def _write(each: Kept, value: str, *, may_fail: bool = False) -> str:
+    command = each.command(value)
+    # Not indented: a value may span lines.
+    wrapped = f"(\n{command}\n)" if "\n" in command else f"( {command} )"
+    announcement = quote(one_line(f"{each.setting.key} = {value}"))
+    return f"say {announcement}\n{wrapped} || {'true' if may_fail else 'failed'}"
+
+
+def _apply(settings: Iterable[Kept]) -> Iterator[str]:
+    restarts = {}
+    for step, own in groupby(settings, lambda each: each.step):
+        writes = []
+        for each in own:
+            # What was right already may be a feature that the NIC lacks; a thread may not be there yet.
+            writes.append(_write(each, each.new, may_fail=not each.differs or "thread" in each.setting.where))
+            if each.setting.restart and each.differs:
+                restarts[each.setting.restart] = knob_named(each.setting.knob).restart_command(each.setting)
+        yield "\n".join([comment(f"Step: {step}"), *writes])
+    for what, command in restarts.items():
+        yield f"say {quote(one_line(f'restart {what}'))}\n(\n{command}\n) || failed"
+
+
+def _install(tuning: HostTuning, copies: Mapping[str, str]) -> Iterator[str]:
+    checks = [_NEEDS_ROOT, 'cd "$(dirname "$0")" || exit']
+    checks.append(f'[ ! -e {HOME} ] || refuse "A tuning is installed already. First run: sh {HOME}/undo.sh"')
+    if tuning.at_boot:
+        checks.append('[ -d /run/systemd/system ] || refuse "There is no systemd here. Have apply.sh run at boot."')
+    checks += [f'[ ! -e {path} ] || refuse "{path} is in the way."' for path in copies.values()]
+    yield "\n".join([*checks, *([hook.FIND_STORAGE] if tuning.at_vm_start else [])])
+    scripts = "undo.sh apply.sh" if tuning.at_boot else "undo.sh"
+    lines = ["umask 022", f"mkdir {HOME} && cp {scripts} {HOME} || exit"]
+    for name, path in copies.items():
+        lines.append(f"say {path}; mkdir -p {path.rpartition('/')[0]} && cat {name} > {path} || failed")
+    if tuning.at_boot:
+        lines.append(f"say 'enable {UNIT}'; systemctl daemon-reload && systemctl enable {UNIT} || failed")
+    yield "\n".join(lines)
+    for each in tuning.once:
+        yield f"{comment(f'Step: {each.step}')}\n{_write(each, each.new)}"
+    for vm in tuning.at_vm_start:
+        yield f"say {quote(f'hook script of VM {vm}')}\n{hook.install(vm, HOME)} || failed"
+    now = f"To set the rest without a reboot: systemctl start {UNIT}" if tuning.at_boot else ""
+    restarts = [f"VM {vm}" for vm in tuning.at_vm_start]
+    yield "\n".join(["sync", *_last_words(tuning, restarts), *_say(now, f"To take it away: sh {HOME}/undo.sh")])
+
+
+def _undo(tuning: HostTuning, copies: Mapping[str, str]) -> Iterator[str]:
+    yield (
+        f"if [ -e {HOME} ]; then\n"
+        f'cmp -s "$0" {HOME}/undo.sh || refuse "Another tuning is installed. To take that away: sh {HOME}/undo.sh"\n'
+        f"{_NEEDS_ROOT}"
+    )
+    if tuning.at_boot:
+        yield f"say 'disable {UNIT}'; systemctl disable --now {UNIT} 2>/dev/null"
+        yield f"rm -f {' '.join(copies.values())} && systemctl daemon-reload || failed"
+    for vm in tuning.at_vm_start:
+        yield f"say {quote(f'hook script of VM {vm}')}\n{hook.remove(vm, HOME)} || failed"
+    for each in in_undo_order(tuning.once):
+        if each.old is not None:
+            yield _write(each, each.old)
+    forget = f'if [ "$status" = 0 ]; then rm -r {HOME}; else echo "To try again: sh {HOME}/undo.sh" >&2; fi'
+    yield "\n".join([forget, "sync", *_last_words(tuning, []), "fi"])
+    for each in in_undo_order(each for each in tuning.everything if each not in tuning.once):
+        if each.old is not None and each.differs:
+            yield _write(each, each.old, may_fail="thread" in each.setting.where)
+
+
+def _last_words(tuning: HostTuning, restarts: Iterable[str]) -> list[str]:
+    if any(each.setting.reboot for each in tuning.once):
+        return _say("Reboot this host to finish.")
+    named = dict.fromkeys(filter(None, (*restarts, *(each.setting.restart for each in tuning.once))))
+    return _say(*(f"Restart {what} to finish." for what in named))
+
+
+def _say(*sentences: str) -> list[str]:
+    return [f"say {quote(one_line(sentence))}" for sentence in sentences if sentence]
+
+
+def _unit(settings: list[Kept]) -> Iterator[str]:
+    if not settings:
+        return
+    stopped = [each.setting.where["name"] for each in _of("service", settings) if each.new == STOPPED]
+    units = [name if name.endswith((".socket", ".timer")) else f"{name}.service" for name in stopped]
+    yield "[Unit]\nDescription=Tuning measured with bench\nWants=network-online.target"
+    yield "After=network-online.target systemd-sysctl.service systemd-modules-load.service tuned.service"
+    yield "Before=pve-guests.service"
+    if units:
+        yield f"Conflicts={' '.join(units)}"
+    yield "StartLimitIntervalSec=1h\nStartLimitBurst=6\n"
+    yield f"[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sh {HOME}/apply.sh\nTimeoutStartSec=5min"
+    yield "# A device may appear late.\nRestart=on-failure\nRestartSec=10\n\n[Install]\nWantedBy=multi-user.target"
+
+
+def _sysctls(settings: Iterable[Kept]) -> list[str]:
+    """apply.sh sets them again, for those of an interface or module that comes late."""
+    own = [each for each in settings if each.setting.where.get("path", "").startswith(SYSCTL)]
+    return [one_line(f"{each.setting.key} = {each.new}") for each in own]
+
+
+def _module_options(settings: Iterable[Kept]) -> Iterator[str]:
+    for each in _of("module", settings):
+        if each.new == UNLOADED:
+            yield f"blacklist {each.setting.where['name']}"
+        elif parameters := module_parameters(each.new):
+            yield f"options {each.setting.where['name']} {' '.join(parameters)}"
+
+
+def _kernel_parameters(settings: Iterable[Kept]) -> Iterator[str]:
+    if own := _of("kernel_cmdline", settings):
+        yield "# install.sh puts these on the kernel command line. This file is only for reading."
+        yield from (f"# It removes {each.old}" for each in own if each.new == ABSENT)
+        yield " ".join(each.new for each in own if each.new != ABSENT)
+
+
+def _of(knob: str, settings: Iterable[Kept]) -> list[Kept]:
+    return [each for each in settings if each.setting.knob == knob]

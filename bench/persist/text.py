@@ -1,0 +1,13 @@
+"""Users' names and values in generated files."""
+
+from __future__ import annotations
+
+
+def one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def comment(text: str) -> str:
+    """Without a backslash at its end, which in a unit or a modprobe file would swallow the next line."""
+    line = f"# {one_line(text)}".rstrip()
+    return f"{line} ." if line.endswith("\\") else line
