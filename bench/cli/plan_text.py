@@ -1,0 +1,102 @@
+"""A plan as the user reads it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from bench.quantities import format_duration
+from bench.records import SettingRecord
+from bench.runner.plan import Plan, State, Trial, downtimes, total_seconds
+from bench.runner.preparation import Preparation, Prepared
+from bench.runner.settings import shown
+from bench.scenario.points import count_points
+
+_LONG_RUN = 2 * 3600
+_MOST_TIMES = 8
+
+
+def plan_lines(preparation: Preparation, prepared: Prepared) -> Iterator[str]:
+    plan, scenario = prepared.plan, prepared.plan.scenario
+    yield f"{scenario.name}{' (a rehearsal: --quick)' if preparation.request.quick else ''}"
+    remote = [f"{name} (ssh {spec.ssh})" for name, spec in scenario.hosts.items() if spec.ssh]
+    if remote:
+        yield f"Hosts: {', '.join(remote)}"
+    known = preparation.variables.known
+    if preparation.discovery.why:
+        yield "\nChosen:"
+    for name, why in preparation.discovery.why.items():
+        value = known.get(name, "")
+        yield f"  {name}{' = ' if value else ''}{value if isinstance(value, str) else ', '.join(value)}: {why}"
+    yield "\nWorkloads:"
+    for spec in scenario.workloads:
+        sweeps = "; ".join(
+            f"{key} = {', '.join(each)}" for key, each in spec.options.items() if isinstance(each, tuple)
+        )
+        warmup = f"{'up to ' if spec.warmup is None else ''}{format_duration(spec.longest_warmup)}"
+        points = _count(count_points(spec), "point") + (f" ({sweeps})" if sweeps else "")
+        yield f"  {spec.name}: {spec.tool}, {points}, {warmup} of warm-up + {format_duration(spec.measure)} measured"
+    yield "\nStates:"
+    for state in plan.states:
+        yield from _state_lines(state, prepared)
+    yield ""
+    yield from time_lines(plan, plan.trials_of(scenario.rounds))
+
+
+def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
+    scenario, seconds = plan.scenario, total_seconds(trials)
+    shape = ""
+    if plan.measured and len(trials) == len(plan.trials_of(scenario.rounds)):
+        counts = ((len(plan.measured), "state"), (len(plan.measured[0].points), "point"), (scenario.rounds, "round"))
+        shape = f" ({' x '.join(_count(*count) for count in counts)})"
+    yield f"{_count(len(trials), 'trial')}{shape}. Total time: about {format_duration(seconds)}, warm-ups included."
+    if scenario.precision:
+        most = f"{scenario.most_rounds} rounds, {format_duration(total_seconds(plan.trials))}"
+        yield f"Rounds are added until the intervals are within ±{scenario.precision * 100:g}%: at most {most}."
+    due = list(downtimes(trials))
+    for downtime, count in Counter(each for _, each in due).items():
+        times = [format_duration(at) if at else "the start" for at, each in due if each == downtime]
+        yield f"{count} x {downtime}, at about: {', '.join(times[:_MOST_TIMES])}{', ...' * (count > _MOST_TIMES)}"
+    if seconds > _LONG_RUN:
+        yield (
+            "To shorten it: --budget 8h, --warmup auto, --measure 1m, --rounds 3 or --skip STEP. "
+            "--quick rehearses it in minutes, and --detach lets it outlive this terminal."
+        )
+
+
+def _state_lines(state: State, prepared: Prepared) -> Iterator[str]:
+    record = state.record
+    kind = f" ({record.kind}, on top of {record.parent})" if record.kind in ("variant", "reference") else ""
+    if record.skipped:
+        yield f"  {record.name}: left out: {record.skipped}"
+        return
+    about = record.description.partition("\n")[0]
+    yield f"  {record.name}{'' if record.leaves_out else kind}{f': {about}' if about else ''}"
+    parent = next((other.record for other in prepared.plan.states if other.name == record.parent), None)
+    own = {*record.steps, record.name} - set(parent.steps if parent else ())
+    if record.leaves_out:
+        return
+    for (host, step), settings in groupby(record.settings, lambda each: (each.host, each.step)):
+        if step in own:
+            yield from (f"      {host}: {_change(setting)}" for setting in settings)
+    for item, why in prepared.survey.later.items():
+        if item.step in own:
+            yield f"      {item.host}: {item.knob}, once the steps before it are applied ({why.rstrip('.')})"
+    for workload, options in record.options.items() if parent else ():
+        before = parent.options.get(workload, {}) if parent else {}
+        for option in {**before, **options}:
+            if before.get(option) != options.get(option):
+                old, new = (" ".join(str(side.get(option, "(not set)")).split()) for side in (before, options))
+                yield f"      {workload}: {option}: {old} -> {new}"
+
+
+def _change(setting: SettingRecord) -> str:
+    if setting.status == "unchanged":
+        return f"{setting.key}: {shown(setting.old)} (already in place)"
+    effect = " (reboot)" if setting.reboot else f" (restarts {setting.restart})" if setting.restart else ""
+    return f"{setting.key}: {shown(setting.old)} -> {shown(setting.new)}{effect}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

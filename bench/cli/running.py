@@ -1,0 +1,197 @@
+"""The conversation around a run: the plan, the questions, the progress and the ladder."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from bench.cli import terminal
+from bench.cli.plan_text import plan_lines, time_lines
+from bench.cli.progress import Progress
+from bench.errors import BenchError, ExitCode
+from bench.findings import Consent
+from bench.liveness import this_process
+from bench.records import RunRecord
+from bench.runner.consent import lacking, settle_consents
+from bench.runner.custody import Custody, Outcome
+from bench.runner.execution import Execution, attempt_counts
+from bench.runner.missing_vars import complete_vars
+from bench.runner.patience import Patience
+from bench.runner.preparation import Preparation, Prepared
+from bench.runner.request import Request
+from bench.runner.resuming import custody_of, is_running, prepare_again, take_over
+from bench.runner.signals import Signals
+from bench.runner.starting import claim, environment_of, start_run
+from bench.scenario.document import read_document
+from bench.scenario.given import gather_vars
+from bench.store import Store, open_store
+
+_NEEDS_YES = "This run changes a host, and there is no terminal to ask on. Add --yes."
+
+
+@contextlib.contextmanager
+def preparing(path: Path, files: Iterable[Path], assignments: Iterable[str], request: Request) -> Iterator[Preparation]:
+    document = read_document(path)
+    ask = terminal.ask_var if terminal.is_interactive() else None
+    given = gather_vars(document, files, assignments)
+    variables = complete_vars(document, given, request.skip, ask, ["bench", *sys.argv[1:]])
+    with contextlib.closing(Preparation(document, variables, request)) as preparation:
+        yield preparation
+
+
+def show_plan(preparation: Preparation) -> None:
+    scenario = preparation.load()
+    prepared = settle_consents(preparation, scenario, preparation.check(scenario), None)
+    click.echo("\n".join(plan_lines(preparation, prepared)))
+    for need in lacking(preparation, prepared):
+        click.echo(str(need))
+    _print_warnings(prepared.warnings)
+    prepared.refuse_if_blocked()
+
+
+def run_scenario(preparation: Preparation, db: str | None, *, yes: bool, detach: bool) -> None:
+    terminal.outlive_the_terminal()
+    progress = Progress()
+    patience = Patience(Signals(), progress)
+    scenario = preparation.load()
+    first = preparation.check(scenario)
+    asking = terminal.is_interactive() and not any(finding.blocks for finding in first.findings)
+    prepared = first if asking else settle_consents(preparation, scenario, first, None)
+    _print_plan(preparation, prepared)
+    if asking and (prepared := settle_consents(preparation, scenario, first, terminal.ask_consent)) is not first:
+        _print_plan(preparation, prepared)
+    _refuse_if_blocked(preparation, prepared, yes)
+    environment = environment_of(preparation, prepared)
+    for host, record in environment.items():
+        _print_warnings(f"{host}: {each['text']}" for each in record.get("doctor", ()) if each["status"] == "problem")
+    _confirm(prepared, yes)
+    detached = terminal.Detached() if detach else None
+    with open_store(db, create=True) as store:
+        patience.signals.install()
+        custody = start_run(preparation, prepared, environment, store, patience)
+        _watch(custody, progress, detached, Execution(preparation, prepared, custody, prepared.warnings).run)
+
+
+def resume_run(
+    db: str | None, name: str | None, more_rounds: int, allowed: frozenset[Consent], *, yes: bool, detach: bool
+) -> None:
+    terminal.outlive_the_terminal()
+    progress = Progress()
+    patience = Patience(Signals(), progress)
+    detached = terminal.Detached() if detach else None
+    with open_store(db) as store:
+        run = store.run(name) if name or more_rounds else _newest_unfinished(store)
+        if is_running(run) or not run.control:
+            state = "is still running. See `bench status`" if run.control else "was imported, so it cannot be run again"
+            raise BenchError(f"Run {run.number} {state}.")
+        if run.status == "done" and not more_rounds:
+            progress.say(f"Run {run.number} is complete. `bench resume {run.number} --rounds N` adds rounds to it.")
+            return
+        good, used_up = attempt_counts(store.attempts(run.number))
+        custody = custody_of(store, run, patience)
+        unattended = run.status == "paused" and not terminal.is_interactive()
+        try:
+            take_over(custody, run)
+            preparation, prepared = prepare_again(custody, run, allowed, more_rounds)
+            due = [trial for trial in prepared.plan.trials_of(run.rounds + more_rounds) if trial.slot not in good]
+            click.echo(
+                "\n".join([f"Run {run.number}, {run.name}, goes on.", *time_lines(prepared.plan, due)]), err=True
+            )
+            _ask_consents(preparation, prepared)
+            _refuse_if_blocked(preparation, prepared, yes or unattended)
+            _confirm(prepared, yes or unattended)
+            patience.signals.install()
+            claim(dict(custody.journals), prepared)
+        except BenchError as error:
+            if not unattended:
+                raise
+            # Nobody is there to put it right, so the hosts must not stay changed.
+            problem = str(error)
+            _watch(custody, progress, detached, lambda: custody.end("failed", [problem]))
+            return
+        custody.notes.allowed, custody.notes.ending = sorted(preparation.request.allowed), ""
+        if run.status != "paused":
+            custody.notes.deadline = None
+        custody.note(
+            status="running",
+            owner=this_process(),
+            finished_at=None,
+            restored=run.restored and not custody.journals,
+            rounds=run.rounds + more_rounds,
+            planned_trials=len(prepared.plan.trials_of(run.rounds + more_rounds)),
+            extended=run.extended or bool(more_rounds),
+        )
+        # After a pause, going back to a failed trial could cost a reboot, and then another, without end.
+        given_up = used_up if run.status == "paused" else set()
+        with contextlib.closing(preparation):
+            execution = Execution(preparation, prepared, custody, run.warnings)
+            _watch(custody, progress, detached, lambda: execution.run(good, given_up))
+
+
+def _newest_unfinished(store: Store) -> RunRecord:
+    runs = [run for run in store.run_records() if run.control]
+    unfinished = [run for run in runs if run.status != "done"]
+    return max(unfinished or runs, key=lambda run: run.number, default=None) or store.run(None)
+
+
+def _ask_consents(preparation: Preparation, prepared: Prepared) -> None:
+    for consent in Consent if terminal.is_interactive() else ():
+        needs = [need for need in lacking(preparation, prepared) if need.consent == consent]
+        if needs and terminal.confirm("\n".join([*(f"  {need.text}" for need in needs), f"Allow {consent}?"])):
+            preparation.request = replace(preparation.request, allowed=preparation.request.allowed | {consent})
+
+
+def _print_plan(preparation: Preparation, prepared: Prepared) -> None:
+    click.echo("\n".join(plan_lines(preparation, prepared)), err=True)
+    _print_warnings(prepared.warnings)
+
+
+def _print_warnings(texts: Iterable[str]) -> None:
+    for text in texts:
+        click.echo(f"warning: {text}", err=True)
+
+
+def _refuse_if_blocked(preparation: Preparation, prepared: Prepared, yes: bool) -> None:
+    unconfirmed = prepared.changes_a_host and not yes and not terminal.is_interactive()
+    prepared.refuse_if_blocked(lacking(preparation, prepared), [_NEEDS_YES] * unconfirmed)
+
+
+def _confirm(prepared: Prepared, yes: bool) -> None:
+    if prepared.changes_a_host and not yes and not terminal.confirm("Apply these changes? They are undone at the end"):
+        raise BenchError("Declined. Nothing was changed.")
+
+
+def _watch(
+    custody: Custody, progress: Progress, detached: terminal.Detached | None, work: Callable[[], Outcome]
+) -> None:
+    store, number = custody.store, custody.number
+    database = store.database.location.path
+    folder, stem = (database.parent, database.stem) if database else (Path("results").absolute(), "run")
+    log = custody.notes.log = progress.log_to(Path(custody.notes.log or folder / "logs" / f"{stem}-{number}.log"))
+    progress.say(f"Run {number} has started{f'; its log is {log}' if log else ''}.")
+    if detached:
+        click.echo(f"Run {number} goes on in the background. `bench status` shows it, and `bench stop` ends it.")
+        detached.let_go(log)
+    with progress.shown():
+        outcome = work()
+    for problem in () if detached else outcome.problems:
+        progress.record(f"error: {problem}")
+    progress.record(f"Run {number} ends with exit code {int(outcome.code)}.")
+    if outcome.code != ExitCode.PAUSED:
+        _print_ladder(store, number)
+    terminal.leave_with(outcome)
+
+
+def _print_ladder(store: Store, number: int) -> None:
+    from bench.cli.tables import print_ladder
+
+    try:
+        if any(attempt[-1] == "ok" for attempt in store.attempts(number)):
+            print_ladder(store, number)
+    except BenchError as error:
+        _print_warnings([f"The ladder cannot be shown now: {error}"])

@@ -1,0 +1,97 @@
+"""The user's terminal, which may be absent, or go away in the middle of a run."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+if TYPE_CHECKING:
+    from bench.discovery import Choices
+    from bench.findings import Consent
+    from bench.runner.custody import Outcome
+    from bench.runner.preparation import Need
+    from bench.scenario.variables import Declared
+
+
+def is_interactive() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def confirm(question: str) -> bool:
+    return click.confirm(question, default=False, err=True)
+
+
+def ask_consent(consent: Consent, needs: Sequence[Need]) -> bool:
+    for need in needs:
+        click.echo(f"  {need.text}", err=True)
+    return confirm(f"Allow {consent}? If not, what needs it is left out")
+
+
+def ask_var(var: Declared, choices: Choices) -> str:
+    click.echo(f"\n{var.name}: {var.about}" if var.about else "", err=True)
+    if choices.note:
+        click.echo(choices.note, err=True)
+    for value, about in choices.values.items():
+        click.echo(f"  {value}  {about}", err=True)
+    only = next(iter(choices.values)) if len(choices.values) == 1 else None
+    return str(click.prompt(var.name, default=only, err=True)).strip()
+
+
+def leave_with(outcome: Outcome) -> None:
+    for problem in outcome.problems:
+        click.echo(f"error: {problem}", err=True)
+    raise click.exceptions.Exit(int(outcome.code))
+
+
+class _Forgiving:
+    """A stream that turns to /dev/null once it cannot be written."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "buffer":  # so that nobody writes past this
+            raise AttributeError(name)
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError:
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+        return len(text)
+
+    def flush(self) -> None:
+        self.write("")
+
+
+def outlive_the_terminal() -> None:
+    for name in ("stdout", "stderr"):
+        setattr(sys, name, _Forgiving(getattr(sys, name) or open(os.devnull, "w")))  # noqa: SIM115
+
+
+class Detached:
+    """Goes on in a child process. The parent waits until the run has started, so that a refusal still reaches the user."""
+
+    def __init__(self) -> None:
+        waiting, self._started = os.pipe()
+        if child := os.fork():
+            os.close(self._started)
+            # No clean-up here: the connections now belong to the child.
+            os._exit(0 if os.read(waiting, 1) else os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        os.close(waiting)
+        os.setsid()
+
+    def let_go(self, log: str) -> None:
+        with open(os.devnull, "r+") as nowhere, open(log or os.devnull, "a") as output:
+            os.dup2(nowhere.fileno(), 0)
+            os.dup2(output.fileno(), 1)
+            os.dup2(output.fileno(), 2)
+        os.write(self._started, b".")
+        os.close(self._started)

@@ -1,0 +1,38 @@
+"""What the runner tells whoever watches. This listener ignores it all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from bench.records import TrialRecord
+
+
+@dataclass(frozen=True)
+class Position:
+    done: int  # trials
+    total: int
+    round: int
+    state: str
+    point: str  # with its workload
+    seconds_left: float
+
+
+class Listener:
+    def say(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        pass
+
+    def reached(self, position: Position) -> None:
+        pass
+
+    def phase(self, name: str, then: tuple[float, str] | None = None) -> None:
+        """`then` is the phase that follows by the clock, and in how many seconds."""
+
+    def finished(self, trial: TrialRecord) -> None:
+        pass
+
+    def agrees(self, question: str) -> bool | None:
+        """None where nobody is there to ask."""
+        return None

@@ -1,0 +1,249 @@
+"""Working through a plan's trials."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from functools import partial
+
+from bench.errors import BenchError
+from bench.hosts import HostLost
+from bench.hosts.telemetry import Recorder
+from bench.quantities import format_duration
+from bench.records import Measurement, TrialRecord, TrialStatus
+from bench.runner.custody import Custody, Outcome
+from bench.runner.events import Position
+from bench.runner.mover import Mover
+from bench.runner.plan import State, Trial, changes_nothing, total_seconds
+from bench.runner.power import OwnRebootDue
+from bench.runner.preparation import Preparation, Prepared, interfaces_on
+from bench.runner.signals import Interrupted
+from bench.runner.trial import end_strays, measure
+from bench.runner.writing import wait_until_idle
+from bench.workloads import Session
+
+ATTEMPTS = 3
+_MOST_RECONNECTS = 5  # in one move
+_TRIALS_AHEAD = 2000  # that the time left is added up over; the rest is taken to be alike
+
+Slot = tuple[str, int, str, str]
+
+
+class Execution:
+    def __init__(self, preparation: Preparation, prepared: Prepared, custody: Custody, warnings: Iterable[str]) -> None:
+        self._plan, self._tools = prepared.plan, preparation.tools
+        self._custody, self._listener, self._patience = custody, custody.listener, custody.patience
+        known = [(item.host, each.setting) for item, own in prepared.survey.changes.items() for each in own]
+        allowed = preparation.request.allowed
+        self._mover = Mover(custody.journals, custody.power, custody.patience, allowed, known)
+        self._session = Session(preparation.hosts, preparation.token, allowed, clean_up=custody.clean_up_later)
+        self._warnings = list(warnings)
+        self._recorders: dict[str, Recorder] = {}
+        self._state: State | None = None
+        self._recorded: set[State] = set()
+        self._good: set[Slot] = set()
+        self._spooling = False
+
+    def run(self, good: Collection[Slot] = (), given_up: Collection[Slot] = ()) -> Outcome:
+        """Run the trials that are in neither collection, then restore, whatever happens."""
+        self._good = set(good)
+        resume = f"Every finished trial is kept. `bench resume {self._custody.number}` goes on."
+        try:
+            failed = self._run_rounds(given_up)
+        except OwnRebootDue as due:
+            return self._custody.pause(due.journal)
+        except Interrupted:
+            self._listener.say(f"Interrupted. {resume}")
+            return self._custody.end("interrupted")
+        except (BenchError, OSError) as error:
+            return self._custody.end("failed", [f"{error}\n{resume}"])
+        except BaseException:
+            self._custody.end("failed")
+            raise
+        if failed:
+            again = f"`bench resume {self._custody.number}` tries them again"
+            return self._custody.end(
+                "failed", [f"{failed} of the trials gave no valid result, as said above. {again}."]
+            )
+        return self._custody.end("done")
+
+    def _run_rounds(self, given_up: Collection[Slot]) -> int:
+        scenario = self._plan.scenario
+        rounds, began = scenario.rounds, time.time()
+        for number in range(1, scenario.most_rounds + 1):
+            if number > rounds:
+                if self._is_precise():
+                    break
+                rounds = number
+            if number > 1 and not self._round_fits(time.time() - began):
+                rounds = number - 1
+                break
+            planned = self._plan.trials_of(rounds)
+            if rounds != scenario.rounds:
+                self._custody.note(rounds=rounds, planned_trials=len(planned))
+            due = [trial for trial in planned if trial.slot not in self._good and trial.slot not in given_up]
+            due, began = [trial for trial in due if trial.round >= number], time.time()
+            for index, trial in enumerate(due):
+                if trial.round == number:
+                    self._announce(trial, len(planned) - len(due) + index, len(planned), due[index:])
+                    self._run_trial(trial)
+        else:
+            if scenario.precision and not self._is_precise():
+                self._warn(
+                    f"After {rounds} rounds the intervals are still wider than ±{scenario.precision:.2%}. Raise max_rounds."
+                )
+        planned = self._plan.trials_of(rounds)
+        self._custody.note(rounds=rounds, planned_trials=len(planned))
+        return sum(trial.slot not in self._good for trial in planned)
+
+    def _is_precise(self) -> bool:
+        from bench.analysis.stopping import precise_enough
+
+        store, number, target = self._custody.store, self._custody.number, self._plan.scenario.precision
+        try:
+            return bool(target and precise_enough(store.trials(number), store.run(number), target))
+        except BenchError:  # the database is away; one more round does no harm
+            return False
+
+    def _round_fits(self, last_round: float) -> bool:
+        deadline = self._custody.notes.deadline
+        if deadline is None or time.time() + last_round * 0.8 <= deadline:
+            return True
+        self._warn(f"A round takes {format_duration(last_round)}, so the next would overrun --budget and is left out.")
+        return False
+
+    def _announce(self, trial: Trial, done: int, total: int, ahead: Sequence[Trial]) -> None:
+        left = total_seconds(ahead[:_TRIALS_AHEAD], self._state) * max(len(ahead) / _TRIALS_AHEAD, 1)
+        point = f"{trial.point.workload} {trial.point.label}".strip()
+        position = Position(done, total, trial.round, trial.state.name, point, left)
+        self._listener.reached(position)
+        self._custody.notes.progress = {**asdict(position), "at": time.time()}
+        self._custody.note()
+
+    def _run_trial(self, trial: Trial) -> None:
+        for _ in range(ATTEMPTS):
+            self._patience.signals.check()
+            self._through_lost_connections(lambda: self._get_ready(trial))
+            tag = f"{self._session.token}-{secrets.token_hex(4)}"
+            record, lost = self._attempt(trial, tag)
+            self._store(record)
+            if record.status == "ok":
+                self._good.add(trial.slot)
+                return
+            if lost:
+                self._through_lost_connections(partial(self._end_strays, trial, tag), lost=True)
+
+    def _end_strays(self, trial: Trial, tag: str) -> None:
+        for host in self._tools[trial.point.workload].hosts(trial.point.job):
+            end_strays(self._custody.hosts[host], tag)
+
+    def _get_ready(self, trial: Trial) -> None:
+        if self._state is trial.state and (moved := self._mover.drift()):
+            self._warn(f"Between trials, {moved[0]}. It was set again.")
+            self._state = None
+        if self._state is not trial.state:
+            self._state = None
+            self._listener.phase("applying")
+            self._mover.move_to(trial.state.items)
+            self._state = trial.state
+            self._record_settings(trial.state)
+        self._listener.phase("preparing")
+        with self._patience.signals.interruptible():
+            self._tools[trial.point.workload].prepare(trial.point.job, self._session)
+
+    def _attempt(self, trial: Trial, tag: str) -> tuple[TrialRecord, bool]:
+        """The record, and whether a connection was lost."""
+        tool, job, started = self._tools[trial.point.workload], trial.point.job, datetime.now(UTC)
+        measurement, counters, warmup, lost = Measurement(), [], job.warmup, False
+        status: TrialStatus = "failed"
+        try:
+            with self._patience.signals.interruptible():
+                recorders = self._recorders_for(tool.hosts(job))
+                session = replace(self._session, tag=tag)
+                measurement, counters, warmup = measure(trial.point, tool, session, recorders, self._listener)
+            if not (reason := measurement.error):
+                status = "invalid"  # until the settings are seen to have held
+                moved = self._mover.drift()
+                reason = "; ".join(moved[:3]) + (f"; and {len(moved) - 3} more" if len(moved) > 3 else "")
+        except BenchError as error:
+            reason, lost = str(error), isinstance(error, HostLost)
+        if reason:
+            self._state = None
+        record = TrialRecord(
+            *trial.slot,
+            status=status if reason else "ok",
+            measurement=measurement,
+            tool=trial.point.tool,
+            load=tool.load(job),
+            reason=reason,
+            started_at=started,
+            warmup=warmup,
+            measure=job.measure,
+            boot=self._custody.power.reboots,
+            telemetry=counters,
+        )
+        return record, lost
+
+    def _store(self, record: TrialRecord) -> None:
+        writer = self._custody.writer
+        writer.add_trial(record)
+        self._listener.finished(record)
+        for warning in record.measurement.warnings:
+            self._warn(warning)
+        if writer.spooled and not self._spooling:
+            self._listener.warn(writer.spooled)
+        self._spooling = bool(writer.spooled)
+
+    def _through_lost_connections(self, action: Callable[[], None], *, lost: bool = False) -> None:
+        for attempt in range(_MOST_RECONNECTS + 1):
+            try:
+                if lost:
+                    self._state = None
+                    self._custody.power.wait_for_all()
+                    for journal in self._custody.journals.values():
+                        wait_until_idle(journal, self._patience)
+                return action()
+            except HostLost as error:
+                if attempt == _MOST_RECONNECTS or self._patience.given_up:
+                    raise
+                self._listener.warn(f"{error} Trying again.")
+                lost = True
+        return None
+
+    def _recorders_for(self, hosts: Iterable[str]) -> dict[str, Recorder]:
+        scenario = self._plan.scenario
+        for host in hosts:
+            if host not in self._recorders and scenario.telemetry.enabled:
+                interfaces = interfaces_on(scenario, host)
+                self._recorders[host] = Recorder(self._custody.hosts[host], interfaces, scenario.telemetry.each_second)
+        return self._recorders
+
+    def _record_settings(self, state: State) -> None:
+        if state in self._recorded or not state.items:
+            return
+        self._recorded.add(state)
+        settings = tuple(self._mover.records())
+        record = replace(state.record, settings=settings)
+        self._custody.writer.update_state(record)
+        for each in settings:
+            if each.status == "refused":
+                self._warn(f"{each.step}: {each.key} on {each.host} was refused, and stays as it is: {each.note}")
+        if warning := changes_nothing(record, self._plan.states):
+            self._warn(warning)
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.append(text)
+            self._listener.warn(text)
+            self._custody.note(warnings=self._warnings)
+
+
+def attempt_counts(attempts: Iterable[tuple[str, int, str, str, str]]) -> tuple[set[Slot], set[Slot]]:
+    """The slots that have a good trial, and those whose attempts are used up."""
+    listed = list(attempts)
+    counts = Counter(attempt[:4] for attempt in listed)
+    return {each[:4] for each in listed if each[4] == "ok"}, {slot for slot, n in counts.items() if n >= ATTEMPTS}

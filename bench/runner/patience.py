@@ -1,0 +1,57 @@
+"""Waiting for a host that is away."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from bench.errors import BenchError
+from bench.hosts import Host, HostLost
+from bench.quantities import format_duration, parse_duration
+from bench.runner.events import Listener
+from bench.runner.signals import Signals
+
+T = TypeVar("T")
+
+
+def duration_setting(variable: str, default: str) -> float:
+    try:
+        return parse_duration(os.environ.get(variable) or default)
+    except ValueError as error:
+        raise BenchError(f"{variable}: {error}") from None
+
+
+class Patience:
+    def __init__(self, signals: Signals, listener: Listener) -> None:
+        self.signals = signals
+        self.listener = listener
+        self.seconds = duration_setting("BENCH_HOST_TIMEOUT", "20m")
+        self.undo_seconds = duration_setting("BENCH_UNDO_TIMEOUT", "60s")
+        self.given_up: set[str] = set()
+
+    def until(self, host: Host, attempt: Callable[[], T | None], what: str) -> T:
+        """Try with backoff, through lost connections, until `attempt` has an answer."""
+        deadline, pause, last = time.monotonic() + self.seconds, 0.25, ""
+        while True:
+            try:
+                with self.signals.interruptible():
+                    answer = attempt()
+                if answer is not None:
+                    return answer
+            except HostLost as error:
+                last = f" {error}"
+            if time.monotonic() >= deadline:
+                self.given_up.add(host.name)
+                raise HostLost(
+                    f"Gave up after {format_duration(self.seconds)} of waiting for {what} "
+                    f"(BENCH_HOST_TIMEOUT sets the limit). Look at its console.{last}"
+                )
+            if pause == 1:
+                self.listener.say(f"Waiting for {what}.")
+            self.signals.sleep(pause)
+            pause = min(pause * 2, 8)
+
+    def wait_for(self, host: Host) -> None:
+        self.until(host, lambda: host.run("true", timeout=30), f"{host.name} to answer")

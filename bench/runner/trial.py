@@ -1,0 +1,84 @@
+"""One attempt at one trial: the warm-up, the tool, and the telemetry around its window."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+
+from bench.analysis.steadiness import is_steady
+from bench.hosts import Host
+from bench.hosts.telemetry import Recorder, Recording
+from bench.quantities import format_duration
+from bench.records import Counter, Measurement, Metric, Sample
+from bench.runner.events import Listener
+from bench.scenario.points import Point
+from bench.workloads import Job, Session, Workload
+
+_SAMPLES_A_BURST = 5
+_WARMING_METRICS = ("latency_mean", "throughput", "iops", "transactions")
+
+
+def measure(
+    point: Point, tool: Workload, session: Session, recorders: Mapping[str, Recorder], listener: Listener
+) -> tuple[Measurement, list[Counter], float]:
+    """The measurement, its telemetry, and how long the warm-up was."""
+    job, earlier, warmed = point.job, Measurement(), 0.0
+    if point.auto_warmup:
+        listener.phase("warm-up")
+        earlier, warmed = _warm_until_steady(job, tool, session)
+        if earlier.error:
+            return earlier, [], warmed
+        job = replace(job, warmup=min(job.interval, job.warmup))
+    recordings: dict[str, Recording] = {}
+    with contextlib.ExitStack() as stack:
+
+        def starting(lead: float) -> None:
+            listener.phase("warm-up", then=(job.warmup + lead, "measuring"))
+            for host in (host for host in tool.hosts(job) if host in recorders):
+                recordings[host] = recorders[host].start(session.tag, job.warmup + lead, job.measure)
+                stack.callback(recordings[host].abandon)
+
+        measurement = tool.run(job, replace(session, starting=starting))
+        telemetry = {host: recording.finish() for host, recording in recordings.items() if not measurement.error}
+    metrics = list(measurement.metrics)
+    if not any(metric.name == "cpu" for metric in metrics):
+        metrics += [Metric("cpu", cores, host=host) for host, (cores, _) in telemetry.items() if cores is not None]
+    measurement = replace(
+        measurement,
+        metrics=metrics,
+        samples=[*earlier.samples, *(replace(sample, at=sample.at + warmed) for sample in measurement.samples)],
+        warnings=[*earlier.warnings, *measurement.warnings],
+    )
+    return measurement, [counter for _, counters in telemetry.values() for counter in counters], warmed + job.warmup
+
+
+def end_strays(host: Host, tag: str) -> None:
+    """After a connection was lost in silence, that trial's tool may still run, and would disturb the next."""
+    found = f"grep -lsF {shlex.quote(f'BENCH_TRIAL={tag}')} /proc/[0-9]*/environ | cut -d/ -f3"
+    host.run(f'pids=$({found}); [ -z "$pids" ] || {{ kill $pids; sleep 2; }}', check=False)
+
+
+def _warm_until_steady(job: Job, tool: Workload, session: Session) -> tuple[Measurement, float]:
+    """Run in short bursts and look at the samples between them, so that nothing has to watch a running tool."""
+    burst = replace(job, warmup=0, measure=min(_SAMPLES_A_BURST * job.interval, job.warmup))
+    samples: list[Sample] = []
+    values: list[float] = []
+    warmed = 0.0
+    while burst.measure and warmed + burst.measure <= job.warmup:
+        done = tool.run(burst, session)
+        if done.error:
+            return done, warmed
+        own = done.samples or [Sample(burst.measure, True, {metric.name: metric.value for metric in done.metrics})]
+        samples += [replace(sample, at=sample.at + warmed, warmup=True) for sample in own]
+        name = next(name for name in (*_WARMING_METRICS, *own[0].values, "") if name in own[0].values or not name)
+        values += [each.values[name] for each in own if each.direction == own[0].direction and name in each.values]
+        warmed += burst.measure
+        if is_steady(values):
+            return Measurement(samples=samples), warmed
+    warning = (
+        f"{job.workload} was not yet steady when its warm-up reached the cap of {format_duration(job.warmup)}. "
+        "Raise max_warmup, or quieten the host."
+    )
+    return Measurement(samples=samples, warnings=[warning]), warmed

@@ -1,0 +1,108 @@
+"""A document and its vars in, a Scenario out: validated whole, without touching a host."""
+
+from __future__ import annotations
+
+from bench.errors import BenchError, did_you_mean
+from bench.quantities import parse_switch
+from bench.scenario import timing
+from bench.scenario.context import AutoCpus, Context
+from bench.scenario.discover import finder_entries
+from bench.scenario.document import Document
+from bench.scenario.hosts import check_host_name, host_names, read_hosts
+from bench.scenario.model import Scenario, Telemetry
+from bench.scenario.points import count_points, options_under, points_of
+from bench.scenario.reader import Reader
+from bench.scenario.steps import read_baseline, read_steps
+from bench.scenario.tree import Node, Text
+from bench.scenario.variables import Variables
+from bench.scenario.workloads import Windows, read_workload
+from bench.workloads import all_tools
+
+_RESERVED_NAMES = ("baseline", "as-found")
+
+
+def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus | None = None) -> Scenario:
+    """Parts that wait for a var are left out, so this also serves to check a file before any host is asked."""
+    reader, sections = Reader(document.source), document.sections
+    context = Context(reader, variables, host_names(reader, sections.get("hosts")), auto_cpus or AutoCpus())
+    defaults = Windows(timing.DEFAULT_WARMUP, timing.DEFAULT_MAX_WARMUP, timing.DEFAULT_MEASURE)
+    windows = defaults.overridden(context, sections)
+    workloads = {
+        str(name): read_workload(context, name, node, windows)
+        for name, node in reader.mapping(sections.get("workloads"), "workloads").items()
+    }
+    for key in ("name", "workloads"):
+        if not sections.get(key) and not document.problems:
+            reader.problem(1, f"the scenario lacks `{key}:`. Add it; `bench init` writes examples.")
+    finder_entries(reader, document)
+    rounds = reader.value(context.settled(sections.get("rounds")), "rounds", timing.parse_rounds, timing.DEFAULT_ROUNDS)
+    most = reader.value(context.settled(sections.get("max_rounds")), "max_rounds", timing.parse_rounds, None)
+    scenario = Scenario(
+        name=reader.name(context.settled(sections.get("name")) or sections.get("name"), "name"),
+        source=document.source,
+        description=reader.value(context.settled(sections.get("description")), "description", str.strip, ""),
+        hosts=read_hosts(reader, sections.get("hosts"), variables),
+        workloads=tuple(spec for spec in workloads.values() if spec is not None),
+        baseline=read_baseline(context, sections.get("baseline")),
+        steps=read_steps(context, sections.get("steps"), "step", workloads),
+        variants=read_steps(context, sections.get("variants"), "variant", workloads),
+        references=read_steps(context, sections.get("references"), "reference", workloads),
+        rounds=rounds if most is None or "rounds" in sections else min(rounds, most),
+        max_rounds=most or max(timing.DEFAULT_MAX_ROUNDS, rounds),
+        precision=reader.value(context.settled(sections.get("precision")), "precision", timing.parse_precision, None),
+        telemetry=_read_telemetry(context, sections.get("telemetry")),
+    )
+    if scenario.max_rounds < scenario.rounds:
+        reader.problem(sections["max_rounds"], f"max_rounds is below the {rounds} rounds always run. Raise it.")
+    _check_names(reader, scenario)
+    trials = (1 + len(scenario.all_steps)) * sum(map(count_points, scenario.workloads)) * scenario.most_rounds
+    if trials > timing.MAX_TRIALS:
+        reader.problem(sections["workloads"], timing.too_many_trials(trials))
+    else:
+        _check_options(reader, scenario)
+    if problems := [*document.problems, *reader.problems]:
+        raise BenchError("\n".join(problems))
+    return scenario
+
+
+def _read_telemetry(context: Context, node: Node | None) -> Telemetry:
+    reader = context.reader
+    if isinstance(node, Text):
+        return Telemetry(reader.value(context.settled(node), "telemetry", parse_switch, True))
+    fields = reader.section(node, "telemetry", ("each_second", "interfaces"))
+    interfaces = {}
+    for host, names in reader.mapping(fields.get("interfaces"), "interfaces").items():
+        check_host_name(reader, host, context.host_names)
+        interfaces[str(host)] = tuple(map(str, reader.words(context.settled(names), "interfaces")))
+    each_second = reader.value(context.settled(fields.get("each_second")), "each_second", parse_switch, False)
+    return Telemetry(True, each_second, interfaces)
+
+
+def _check_names(reader: Reader, scenario: Scenario) -> None:
+    earlier: list[str] = []
+    ladder = ["baseline", *(step.name for step in scenario.steps)]
+    for step in scenario.all_steps:
+        if step.name in _RESERVED_NAMES or step.name in earlier:
+            reader.problem(step.line, f"the name '{step.name}' is taken. Give each state a name of its own.")
+        for need in step.needs:
+            if need not in earlier:
+                reader.problem(step.line, f"needs: no earlier step is named '{need}'. {did_you_mean(need, earlier)}")
+        if step.after is not None and step.after not in ladder:
+            reader.problem(step.line, f"after: no step is named '{step.after}'. {did_you_mean(step.after, ladder)}")
+        earlier.append(step.name)
+
+
+def _check_options(reader: Reader, scenario: Scenario) -> None:
+    """Let each tool judge every point of every state, and blame the line that set the option last."""
+    stacks = [scenario.steps[:height] for height in range(len(scenario.steps) + 1)]
+    stacks += [(*scenario.steps_under(top.after), top) for top in (*scenario.variants, *scenario.references)]
+    for spec in scenario.workloads:
+        tool = all_tools()[spec.tool]()
+        for stack in stacks:
+            if stack and spec.name not in stack[-1].options:
+                continue
+            for point in points_of(spec, options_under(spec, stack)):
+                for problem in tool.validate(point.job):
+                    lines = [step.option_lines.get((spec.name, problem.option)) for step in reversed(stack)]
+                    line = next(filter(None, lines), spec.option_lines.get(problem.option, spec.line))
+                    reader.problem(line, f"workload {spec.name}: {problem.text}")

@@ -1,0 +1,82 @@
+"""The values that the user gives vars: NAME.local.yaml, --vars and --set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import yaml
+
+from bench.discovery import VarValue
+from bench.errors import BenchError, did_you_mean
+from bench.scenario.document import Document, read_var_value
+from bench.scenario.reader import Reader
+from bench.scenario.tree import Text, parse_tree, plain, read_text
+from bench.scenario.variables import Declared, Unsettled, Variables, names_in
+
+
+def answers_path(document: Document) -> Path:
+    path = Path(document.source)
+    return path.with_name(f"{path.stem}.local.yaml")
+
+
+def gather_vars(document: Document, files: Iterable[Path], assignments: Iterable[str]) -> Variables:
+    """Later sources win: the defaults, NAME.local.yaml, each --vars file, each --set."""
+    given: dict[str, VarValue] = {}
+    for path in [*filter(Path.exists, [answers_path(document)]), *files]:
+        given |= _read_vars(path, document)
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise BenchError(f"--set {assignment} has no value. Write --set NAME=VALUE.")
+        if name not in document.declared:
+            raise BenchError(f"--set: {document.source} has no var '{name}'. {did_you_mean(name, document.declared)}")
+        given[name] = typed_value(document.declared[name], value)
+    return Variables(document.declared, given)
+
+
+def with_derived_defaults(variables: Variables) -> Variables:
+    """Settle the defaults that are made of vars above them, such as `file: $folder/data`."""
+    earlier: dict[str, Declared] = {}
+    for name, var in variables.declared.items():
+        if name not in variables.given and isinstance(var.default, str) and names_in(Text(var.default)) & set(earlier):
+            above = Variables(earlier, {key: variables.given[key] for key in earlier if key in variables.given})
+            try:
+                variables = variables.having({name: plain(above.fill(Text(var.default)))})
+            except Unsettled:
+                continue
+        earlier[name] = var
+    return variables
+
+
+def typed_value(var: Declared, text: str) -> VarValue:
+    """`[4k,8k]` is a list; so is `4k,8k` for a var whose default is one."""
+    bracketed = text.startswith("[") and text.endswith("]")
+    if not bracketed and not (isinstance(var.default, list) and text.lower() != "auto"):
+        return text
+    return [word.strip() for word in (text[1:-1] if bracketed else text).split(",") if word.strip()]
+
+
+def save_answers(document: Document, answers: Mapping[str, VarValue]) -> Path:
+    path = answers_path(document)
+    earlier = _read_vars(path, document) if path.exists() else {}
+    body = yaml.safe_dump({**earlier, **answers}, sort_keys=False, allow_unicode=True)
+    path.write_text(f"# Your values for the vars of the scenario beside this file. --set overrides them.\n{body}")
+    return path
+
+
+def _read_vars(path: Path, document: Document) -> dict[str, VarValue]:
+    reader = Reader(str(path))
+    keys = reader.mapping(parse_tree(read_text(path), str(path)), "a vars file")
+    if list(keys) == [Text("vars")] and "vars" not in document.declared:
+        keys = reader.mapping(keys[Text("vars")], "vars")
+    by_lower = {name.lower(): name for name in document.declared}
+    values = {}
+    for key, node in keys.items():
+        name = str(key) if key in document.declared else by_lower.get(key.lower())
+        if name is None:
+            reader.problem(key, f"{document.source} has no var '{key}'. {did_you_mean(key, document.declared)}")
+        elif (value := read_var_value(reader, name, node)) is not None:
+            values[name] = value
+    reader.raise_problems()
+    return values

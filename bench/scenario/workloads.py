@@ -1,0 +1,100 @@
+"""The `workloads:` section, and the options that a step's `with:` changes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bench.errors import did_you_mean
+from bench.quantities import parse_switch
+from bench.scenario.context import Context
+from bench.scenario.hosts import check_host_name
+from bench.scenario.model import OptionValue, WorkloadSpec
+from bench.scenario.timing import parse_warmup, parse_window
+from bench.scenario.tree import Items, Keys, Node, Text, is_null
+from bench.scenario.variables import Unsettled, names_in
+from bench.workloads import all_tools
+
+OWN_KEYS = ("tool", "warmup", "max_warmup", "measure", "interval", "optional")
+
+
+@dataclass(frozen=True)
+class Windows:
+    warmup: float | None
+    max_warmup: float
+    measure: float
+
+    def overridden(self, context: Context, fields: Mapping[str, Node]) -> Windows:
+        value = context.reader.value
+        return Windows(
+            value(context.settled(fields.get("warmup")), "warmup", parse_warmup, self.warmup),
+            value(context.settled(fields.get("max_warmup")), "max_warmup", parse_window, self.max_warmup),
+            value(context.settled(fields.get("measure")), "measure", parse_window, self.measure),
+        )
+
+
+def read_workload(context: Context, name: Text, node: Node, windows: Windows) -> WorkloadSpec | None:
+    """None where it is wrong, or waits for a var."""
+    reader = context.reader
+    keys = reader.mapping(node, f"workload {name}")
+    own = {key.lower(): value for key, value in keys.items() if key.lower() in OWN_KEYS and not is_null(value)}
+    windows = windows.overridden(context, own)
+    optional = reader.value(context.settled(own.get("optional")), "optional", parse_switch, False)
+    if "tool" not in own:
+        reader.problem(name, f"workload {name} lacks `tool:`. Give one of {', '.join(all_tools())}.")
+    tool = reader.text(context.settled(own.get("tool")), "tool")
+    if tool is None:
+        return None
+    if tool.lower() not in all_tools():
+        reader.problem(tool, f"there is no tool '{tool}'. {did_you_mean(tool, all_tools())}")
+        return None
+    wanted = {key: value for key, value in keys.items() if not any(map(context.variables.is_declined, names_in(value)))}
+    try:
+        options = read_options(context, tool.lower(), Keys(wanted), {})
+    except Unsettled as unsettled:
+        if unsettled.reason and not optional:
+            reader.problem(name, f"workload {name} needs {unsettled.name}: {unsettled.reason}. Give it with --set.")
+        return None
+    reader.name(name, "a workload's name")
+    return WorkloadSpec(
+        str(name),
+        tool.lower(),
+        {key: value for key, value in options.items() if value is not None},
+        warmup=windows.warmup,
+        max_warmup=windows.max_warmup,
+        measure=windows.measure,
+        interval=reader.value(context.settled(own.get("interval")), "interval", parse_window, 1.0),
+        optional=optional,
+        line=name.line,
+        option_lines={key.lower(): key.line for key in keys},
+    )
+
+
+def read_options(
+    context: Context, tool_name: str, keys: Keys, inherited: Mapping[str, OptionValue]
+) -> dict[str, OptionValue | None]:
+    """A tool's options, with None for one that is unset. Raises Unsettled."""
+    reader, tool = context.reader, all_tools()[tool_name]
+    options: dict[str, OptionValue | None] = {}
+    for key, raw in keys.items():
+        option = key.lower()
+        if option in OWN_KEYS:
+            continue
+        if option in options:
+            reader.problem(key, f"'{key}' is given twice. Keep one.")
+        node = context.variables.fill_shell(raw) if option in tool.shell_options else context.variables.fill(raw)
+        # fio has an engine called null.
+        if is_null(node) and (option, node) != ("ioengine", "null"):
+            options[option] = None
+            continue
+        words = reader.words(node, option)
+        if isinstance(node, Items) and (not words or len(set(words)) < len(words)):
+            reader.problem(key, f"the sweep of {option} must list at least one value, and each only once.")
+        for word in words if option in tool.host_options else ():
+            check_host_name(reader, word, context.host_names)
+        options[option] = tuple(map(str, words)) if isinstance(node, Items) else str(words[0] if words else "")
+    for option, host_option in tool.cpu_options.items():
+        if isinstance(value := options.get(option), str):
+            host = options.get(host_option) or inherited.get(host_option) or "local"
+            options[option] = context.auto_cpus.settle(value, host if isinstance(host, str) else host[0], option)
+    return options

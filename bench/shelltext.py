@@ -1,0 +1,54 @@
+"""Putting values into a user's shell text, as data."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_TOKEN = re.compile(rf"\$({_NAME})|\$\{{({_NAME})\}}|\$\(|<<-?[ \t]*({_NAME})|.", re.DOTALL)
+
+
+def with_values(text: str, values: Mapping[str, str]) -> str:
+    """Replace `$name` and `${name}`, bare or inside either kind of quotes.
+
+    A value that is more than a plain word is assigned to a shell variable first. So even where the quoting around
+    it is misjudged, the shell never reads it as code.
+    """
+    assigned: dict[str, str] = {}
+    parts: list[str] = []
+    inside = [""]  # innermost last: a quote, `(`, `#`, or `<` for a here-document
+    terminator = ""
+    position = 0
+    while token := _TOKEN.match(text, position):
+        word, name, context = token[0], token[1] or token[2], inside[-1]
+        start, position = token.span()
+        if name in values:
+            word = values[name]
+            if shlex.quote(word) != word:
+                assigned[f"bench_{name}"] = word
+                word = {'"': "${%s}", "<": "${%s}", "'": "'\"${%s}\"'"}.get(context, '"${%s}"') % f"bench_{name}"
+        elif context in ("'", "#"):
+            if word == ("\n" if context == "#" else "'"):
+                inside.pop()
+        elif word == "\\" or text.startswith("$$", start):
+            word, position = text[start : start + 2], start + 2
+        elif word == "$(" or (word == "(" and context not in ('"', "<")):
+            inside.append("(")
+        elif (word, context) in ((")", "("), ('"', '"'), ("`", "`")):
+            inside.pop()
+        elif context == "<":
+            if word == "\n" and text[position:].partition("\n")[0].strip() == terminator:
+                terminator = ""
+                inside.pop()
+        elif word == "`" or (word in ("'", '"') and context != '"'):
+            inside.append(word)
+        elif context != '"':
+            terminator = token[3] or terminator
+            if word == "\n" and terminator:
+                inside.append("<")
+            elif word == "#" and text[start - 1 : start].strip() == "":
+                inside.append("#")
+        parts.append(word)
+    return "".join(f"{name}={shlex.quote(value)}; " for name, value in assigned.items()) + "".join(parts)
