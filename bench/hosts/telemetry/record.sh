@@ -37,11 +37,14 @@ find_counters() {
 }
 
 # A large host has thousands of processes. After one look at all, only the younger ones can be new, unless ids wrapped.
+# Those all begin with the digits that the oldest and the newest share.
 find_tool() {
     read -r _ _ _ _ newest </proc/loadavg
     [ "$newest" -ge $$ ] || oldest=0
-    candidates=$elders
-    for process in proc/[0-9]*; do
+    shared=$oldest candidates=$elders
+    while [ "$shared" -ne "$newest" ]; do shared=$((shared / 10)) newest=$((newest / 10)); done
+    [ "$shared" -gt 0 ] || shared=[0-9]
+    for process in proc/$shared*; do
         [ "${process#*/}" -lt "$oldest" ] || candidates="$candidates $process/environ"
     done
     tool=$(grep -lszxF -e "BENCH_TRIAL=$tag" $candidates /dev/null)
