@@ -1,9 +1,60 @@
-"""What all parsers share."""
+"""What all parsers of tool output share."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
 from bench.errors import BenchError
+from bench.records import Metric, Sample
+
+NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,20})?"
 
 
 class Unusable(BenchError):
     """A tool's output holds no result that can be trusted. The message gives the cause."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one execution of a tool measured under one load."""
+
+    tool: str
+    load: str
+    metrics: Sequence[Metric]
+    samples: Sequence[Sample] = ()
+    name: str = ""  # the job's own, which tells apart two jobs of the same load
+    version: str = ""
+    started_at: datetime | None = None
+    warmup: float | None = None
+    measure: float | None = None
+    warnings: Sequence[str] = ()
+
+
+def figure(value: object) -> float:
+    """A rate, count or time from a tool's output. Anything else is damage."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        raise TypeError(f"{str(value)[:40]} stands where a number should")
+    number = float(value)
+    if not (math.isfinite(number) and 0 <= number < 1e21):
+        raise ValueError(f"{str(value)[:40]} cannot have been measured")
+    return number
+
+
+def moment(epoch_seconds: object) -> datetime | None:
+    plausible = isinstance(epoch_seconds, int | float) and 0 < epoch_seconds < 2**33
+    return datetime.fromtimestamp(figure(epoch_seconds), UTC) if plausible else None
+
+
+@contextmanager
+def damage_refused(what: str) -> Iterator[None]:
+    """Parsers reach for fields as the tool writes them. A missing or mistyped one is the input's fault."""
+    try:
+        yield
+    except KeyError as error:
+        raise Unusable(f"the {what} is damaged or incomplete: it lacks {str(error)[:60]}") from None
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+        raise Unusable(f"the {what} is damaged: {str(error)[:200]}") from None

@@ -1,5 +1,7 @@
 """Runs a workload as the runner does, without a scenario."""
 
+import os
+import shutil
 import uuid
 
 from bench.hosts import LocalHost
@@ -32,3 +34,15 @@ def trial(tool, job, session):
 def values(measurement, direction=None):
     assert measurement.error == ""
     return {metric.name: metric.value for metric in measurement.metrics if direction in (None, metric.direction)}
+
+
+def wrap_program(folder, monkeypatch, program, argument, script):
+    """Runs `script` in place of the program where it is given `argument`. `$real` is the program itself."""
+    wrapper = folder / "bin" / program
+    wrapper.parent.mkdir(exist_ok=True)
+    wrapper.write_text(
+        f"#!/bin/sh\nreal={shutil.which(program)}\n"
+        f'case "$*" in *{argument}*) {script}\n;; *) exec $real "$@";; esac\n'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{wrapper.parent}:{os.environ['PATH']}")

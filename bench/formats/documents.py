@@ -1,0 +1,70 @@
+"""Finds the JSON documents in a tool's output, among notes, prompts and progress lines."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from bench.formats.base import Unusable
+
+Document = dict[str, Any]
+
+# The keys with which fio's and iperf3's documents begin, also after a program has sorted them.
+_OPENING = re.compile(
+    r'\{\s{0,200}"(?:fio version|jobs|client_stats|disk_util|global options|timestamp(?:_ms)?|time'
+    r'|start|end|intervals|error|event|data|title|extra_data)"\s{0,200}:'
+)
+# A decoded value takes up to 100 bytes, whatever its length in the text.
+MAX_VALUES = 2_000_000
+MAX_DOCUMENTS = 100_000
+
+
+@dataclass(frozen=True)
+class Found:
+    documents: list[Document]
+    notes: str  # all the text around them
+
+
+def find_documents(text: str, *, limited: bool = False) -> Found:
+    """`limited` is for input that bench did not have made."""
+    opening = _OPENING.search(text)
+    if opening and limited and text.count(",") + 2 * (text.count("{") + text.count("[")) > MAX_VALUES:
+        raise Unusable(f"its JSON has over {MAX_VALUES:,} values. Split the file, or leave out its intervals")
+    documents: list[Document] = []
+    notes, position = [], 0
+    while opening:
+        notes.append(text[position : opening.start()])
+        document, position = _decode(text, opening.start())
+        documents.append(document)
+        if len(documents) > MAX_DOCUMENTS:
+            raise Unusable(f"it holds over {MAX_DOCUMENTS:,} JSON documents. Split the file")
+        opening = _OPENING.search(text, position)
+    return Found(documents, "\n".join([*notes, text[position:]]))
+
+
+def _keep_repeats(pairs: list[tuple[str, Any]]) -> Document:
+    """iperf3 before 3.11 wrote a bidirectional test's second direction under the keys of the first."""
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        fields = {}
+        for key, value in pairs:
+            fields[f"{key}_bidir_reverse" if key in fields and key.startswith("sum") else key] = value
+    return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_keep_repeats, strict=False)
+
+
+def _decode(text: str, start: int) -> tuple[Document, int]:
+    try:
+        return _DECODER.raw_decode(text, start)
+    except RecursionError:
+        raise Unusable("its JSON is nested too deeply to be a tool's output") from None
+    except json.JSONDecodeError as error:
+        if "}" not in text[error.pos :] or error.msg.startswith("Unterminated"):
+            raise Unusable(f"it is truncated: the JSON breaks off at line {error.lineno}") from None
+        raise Unusable(f"its JSON is damaged or truncated at line {error.lineno}: {error.msg.lower()}") from None
+    except ValueError:
+        raise Unusable("its JSON holds a number too long to have been measured") from None

@@ -1,0 +1,66 @@
+"""What the tools share: readers of options, checks of a host, and shell text that suits any POSIX shell."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+from bench.cpusets import format_cpu_list, parse_cpu_list
+from bench.findings import Finding
+from bench.hosts import Host
+
+# Goes to a new private folder, in memory where the host has such a place, which is removed when the shell ends.
+# TERM is caught so that the shell outlives its tool and gets to do that.
+IN_TEMPORARY_FOLDER = """for base in /dev/shm "${TMPDIR:-/tmp}" /tmp; do
+  folder=$base/bench-$$-$(date +%H%M%S); mkdir -m 700 "$folder" 2>/dev/null && break; folder=
+done
+[ -n "$folder" ] && cd "$folder" || { echo "no temporary folder could be made in /tmp" >&2; exit 1; }
+folder=$PWD; trap 'cd /; rm -rf "$folder"' EXIT; trap : TERM; trap 'exit 1' HUP PIPE
+"""
+
+
+def whole_number(lowest: int, highest: int) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if not re.fullmatch("[0-9]{1,9}", text) or not lowest <= int(text) <= highest:
+            raise ValueError(f"{text[:60]!r} is not a whole number from {lowest} to {highest}.")
+        return str(int(text))
+
+    return read
+
+
+def pinned_cpus(text: str | None) -> list[int]:
+    """The CPUs of an option; none if it is left out or `none`. `auto` is settled before a job is checked or run."""
+    if text is None or text.strip().lower() in ("none", "auto"):
+        return []
+    if cpus := parse_cpu_list(text):
+        return cpus
+    raise ValueError("No CPU is named. Write it like 3, 4-7 or 1,4-7, or `none`.")
+
+
+def missing_program(host: Host, program: str, package: str = "") -> Finding | None:
+    if host.has(program):
+        return None
+    how = f"apt install {package or program}" if host.system == "Linux" else f"dnf install {package or program}"
+    return Finding(f"{host.name}: {program} is not installed. Install it there, for example with `{how}`.", blocks=True)
+
+
+def unusable_cpus(host: Host, cpus: Iterable[int]) -> Finding | None:
+    """Names the CPUs that do not exist, are offline, or lie outside the cpuset that the host confines us to."""
+    wanted = set(cpus)
+    if not wanted:
+        return None
+    if host.system != "Linux":
+        return Finding(f"{host.name}: bench cannot pin a tool on {host.system}. Set its CPUs to `none`.", blocks=True)
+    online = (host.read("/sys/devices/system/cpu/online") or "").strip()
+    # Asked for every CPU, the kernel grants those that may be used.
+    asked = host.run(["taskset", "-c", online or "0-1023", "cat", "/proc/self/status"], check=False)
+    granted = re.search(r"Cpus_allowed_list:\s*(\S+)", asked.stdout)
+    usable = parse_cpu_list(granted[1] if granted else online)
+    absent = wanted.difference(usable)
+    if not absent or not usable:
+        return None
+    return Finding(
+        f"{host.name}: CPU {format_cpu_list(absent)} does not exist or cannot be used. "
+        f"Choose from {format_cpu_list(usable)}.",
+        blocks=True,
+    )

@@ -1,0 +1,79 @@
+"""One trial's iperf3 commands, and what their output comes to. No host is touched here."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bench.formats.base import Unusable
+from bench.formats.documents import Document, find_documents
+from bench.formats.iperf3.json_output import read_document
+from bench.formats.iperf3.text import read_intervals
+from bench.formats.iperf3.transfer import Transfer, metrics_of
+from bench.hosts import Completed
+from bench.records import Measurement
+from bench.workloads.common import IN_TEMPORARY_FOLDER
+from bench.workloads.iperf3.options import Request
+from bench.workloads.iperf3.window import Window, side_by_side, summed_samples
+
+
+def server_commands(request: Request, window: Window, address: str, ports: range) -> list[str]:
+    words = ["--server", "--one-off", "--json", "--interval", f"{window.step:g}", "--bind", address]
+    return _one_per_port(words, ports, request.server_cpus)
+
+
+def client_commands(request: Request, window: Window, address: str, ports: range) -> list[str]:
+    # The server's output has the receiver's intervals.
+    words = ["--client", address, "--json", "--get-server-output", "--connect-timeout", "10000"]
+    return _one_per_port([*words, *window.arguments(), *request.arguments()], ports, request.client_cpus)
+
+
+def _one_per_port(words: list[str], ports: range, cpus: Sequence[int]) -> list[str]:
+    pins = [["taskset", "-c", str(cpus[index % len(cpus)])] if cpus else [] for index in range(len(ports))]
+    return [shlex.join([*pin, "iperf3", *words, "--port", str(port)]) for pin, port in zip(pins, ports, strict=True)]
+
+
+def client_script(commands: Sequence[str]) -> str:
+    """Runs the clients side by side, and then prints their output one after another."""
+    if len(commands) == 1:
+        return commands[0]
+    started = "\n".join(f'{command} > {number} & clients="$clients $!"' for number, command in enumerate(commands))
+    outputs = " ".join(map(str, range(len(commands))))
+    return (
+        f"{IN_TEMPORARY_FOLDER}clients= code=0\n{started}\n"
+        f"for client in $clients; do wait $client || code=$?; done\ncat {outputs}; exit $code"
+    )
+
+
+def complaint(done: Completed) -> str:
+    """iperf3's own reason. With `--json` it is in the output, and a bad option's comes with the whole usage."""
+    with contextlib.suppress(Unusable):
+        for document in find_documents(done.stdout).documents:
+            if "error" in document:
+                return str(document["error"]).removeprefix("error - ")
+    said = [line for line in done.stderr.splitlines() if line.startswith(("iperf3:", "taskset:"))]
+    return said[0] if said else done.reason
+
+
+def read_trial(window: Window, commands: Sequence[str], processes: int, done: Completed) -> Measurement:
+    command, raw = "\n".join(commands), done.stderr + done.stdout
+    try:
+        if done.timed_out:
+            raise Unusable("iperf3 hung: it did not finish in time and was stopped")
+        # No version has a dependable exit code: some give 0 with an error in the JSON.
+        transfers = [window.cut(_transfer(document)) for document in find_documents(done.stdout).documents]
+        if not done.ok or len(transfers) != processes:
+            raise Unusable(f"iperf3 failed: {complaint(done)}")
+    except Unusable as error:
+        return Measurement(command=command, raw_output=raw, error=str(error))
+    totals = {each: side_by_side([transfer.totals[each] for transfer in transfers]) for each in transfers[0].totals}
+    warnings = list(dict.fromkeys(f"iperf3: {text}." for transfer in transfers for text in transfer.warnings))
+    return Measurement(metrics_of(totals), summed_samples(transfers), command, raw, transfers[0].version, "", warnings)
+
+
+def _transfer(document: Document) -> Transfer:
+    transfer = read_document(document)
+    theirs = read_intervals(str(document.get("server_output_text", "")), transfer)  # a server without --json
+    return replace(transfer, intervals=[*transfer.intervals, *theirs])

@@ -1,0 +1,162 @@
+"""iperf3 as a workload: bench starts a fresh server and client for every trial."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import ClassVar
+
+from bench.errors import BenchError
+from bench.findings import Finding
+from bench.hosts import Host, HostLost
+from bench.loads import stream_load
+from bench.records import Measurement
+from bench.workloads.base import Job, OptionProblem, Session, Workload
+from bench.workloads.common import missing_program, unusable_cpus
+from bench.workloads.iperf3.command import client_commands, client_script, complaint, read_trial, server_commands
+from bench.workloads.iperf3.options import DEFAULT_PORT, UDP_BITRATE, Request, problems
+from bench.workloads.iperf3.window import MAX_SECONDS, Window
+from bench.workloads.listeners import Listeners, NotListening, serving, traffic_address
+
+_CONNECT_SECONDS = 0.05
+_RELISTEN_SECONDS = 0.3  # an existing server turns clients away for a moment after each test
+_PING_SECONDS = 10  # a link whose MTU has just changed may be down for some
+
+
+class Iperf3(Workload):
+    name = "iperf3"
+    host_options = ("client", "server")
+    cpu_options: ClassVar[Mapping[str, str]] = {"client_cpu": "client", "server_cpu": "server"}
+
+    def __init__(self) -> None:
+        self._addresses: dict[tuple[str, str, str], str] = {}
+
+    def validate(self, job: Job) -> Iterable[OptionProblem]:
+        yield from problems(job.options)
+        if _window(job).seconds > MAX_SECONDS:
+            yield OptionProblem("", "An iperf3 test lasts a day at most. Shorten `warmup` or `measure`.")
+
+    def hosts(self, job: Job) -> list[str]:
+        return super().hosts(job)[: 1 if "existing_server" in job.options else None]
+
+    def load(self, job: Job) -> str:
+        request = Request.of(job.options)
+        return stream_load(request.protocol, request.streams)
+
+    def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:
+        requests = [Request.of(job.options) for job in jobs]
+        findings = list(_check_hosts(requests, session))
+        findings = findings or list(self._check_servers(jobs, session))
+        if any(request.protocol == "udp" and "bitrate" not in request.passed for request in requests):
+            findings.append(
+                Finding(f"UDP without `bitrate` is sent at {UDP_BITRATE}bit/s only. Give the rate to test.")
+            )
+        return findings
+
+    def describe(self, job: Job, session: Session) -> Mapping[str, Mapping[str, Mapping[str, str]]]:
+        said = {name: session.hosts[name].run("iperf3 --version", check=False).stdout for name in self.hosts(job)}
+        versions = {name: re.search(r"iperf (\S+)", text) for name, text in said.items()}
+        return {name: {"tools": {"iperf3": version[1]}} for name, version in versions.items() if version}
+
+    def prepare(self, job: Job, session: Session) -> None:
+        request = Request.of(job.options)
+        if request.path_mtu:
+            _check_path(session.hosts[request.client], self._address(request, session), request.path_mtu)
+        if request.existing_server:
+            time.sleep(_RELISTEN_SECONDS)
+
+    def run(self, job: Job, session: Session) -> Measurement:
+        request, window = Request.of(job.options), _window(job)
+        limit = job.limit + 2  # the windows may have been rounded up
+
+        def measure(ports: range, servers: Sequence[str] = ()) -> Measurement:
+            clients = client_commands(request, window, self._address(request, session), ports)
+            session.starting(window.warmup - job.warmup + _CONNECT_SECONDS)
+            with session.start(request.client, client_script(clients), limit) as process:
+                return read_trial(window, [*servers, *clients], len(clients), process.wait())
+
+        if request.existing_server:
+            first = request.port or DEFAULT_PORT
+            return measure(range(first, first + request.processes))
+        try:
+            with self._serving(job, session, limit + 30) as listeners:
+                return measure(listeners.ports, listeners.commands)
+        except NotListening as error:
+            return Measurement(error=str(error))
+
+    def _address(self, request: Request, session: Session) -> str:
+        key = (request.client, request.server, request.server_address)
+        if not request.existing_server and key not in self._addresses:
+            client, server = session.hosts[request.client], session.hosts[request.server]
+            self._addresses[key] = traffic_address(client, server, request.server_address)
+        return request.existing_server or self._addresses[key]
+
+    def _serving(self, job: Job, session: Session, limit: float) -> AbstractContextManager[Listeners]:
+        request = Request.of(job.options)
+        commands = partial(server_commands, request, _window(job), self._address(request, session))
+        count, port = request.processes, request.port
+        return serving(session, request.server, commands, count=count, limit=limit, first_port=port, explain=complaint)
+
+    def _check_servers(self, jobs: Sequence[Job], session: Session) -> Iterator[Finding]:
+        """Starts each kind of server for a moment, which shows whether the address is the host's own."""
+        own = [job for job in jobs if "existing_server" not in job.options]
+        kinds = {tuple(map(job.options.get, ("client", "server", "server_address", "port"))): job for job in own}
+        for job in kinds.values():
+            try:
+                address = self._address(Request.of(job.options), session)
+                with self._serving(job, session, 90):
+                    pass
+            except HostLost:
+                raise
+            except NotListening as error:
+                advice = f" If {address} is not its own address, give one that is in `server_address`."
+                yield Finding(f"{error}.{'' if 'in use' in str(error) else advice}", blocks=True)
+            except BenchError as error:
+                yield Finding(str(error), blocks=True)
+
+
+def _window(job: Job) -> Window:
+    return Window.fitted(job.warmup, job.measure, job.interval, own_server="existing_server" not in job.options)
+
+
+def _check_hosts(requests: Sequence[Request], session: Session) -> Iterator[Finding]:
+    cpus: dict[str, set[int]] = defaultdict(set)
+    for request in requests:
+        cpus[request.client].update(request.client_cpus)
+        if not request.existing_server:
+            cpus[request.server].update(request.server_cpus)
+    for name, pinned in cpus.items():
+        host = session.hosts[name]
+        found = [missing_program(host, "iperf3"), unusable_cpus(host, pinned)]
+        if pinned and host.system == "Linux":
+            found.append(missing_program(host, "taskset", "util-linux"))
+        if any(request.path_mtu and request.client == name for request in requests):
+            elsewhere = Finding(f"{name}: `path_mtu` needs Linux's ping on the client. Leave it out.", blocks=True)
+            found.append(missing_program(host, "ping", "iputils-ping") if host.system == "Linux" else elsewhere)
+        yield from filter(None, found)
+
+
+def _check_path(client: Host, address: str, mtu: int) -> None:
+    """A packet of the full size, which may not be fragmented, has to come back."""
+
+    def ping(payload: int) -> str:
+        command = ["ping", "-n", "-M", "do", "-s", str(payload), "-c", "1", "-w", str(_PING_SECONDS), address]
+        done = client.run(command, check=False)
+        said = re.search(r"(?im)^.*(too long|frag|too big|error:|unreachable|permitted).*$", done.stderr + done.stdout)
+        return "" if done.ok else said[0].strip() if said else "no reply"
+
+    if not (failure := ping(mtu - (48 if ":" in address else 28))):
+        return
+    if small_failure := ping(56):
+        raise BenchError(
+            f"{client.name}: {address} answers no ping ({small_failure}), so the path's MTU cannot be checked. "
+            "Let ping through, or leave out `path_mtu`."
+        )
+    raise BenchError(
+        f"{client.name}: the path to {address} does not carry unfragmented packets of {mtu} bytes ({failure}). "
+        f"Set MTU {mtu} on both hosts and on every switch between them."
+    )

@@ -1,0 +1,110 @@
+"""What network workloads share: where the traffic goes, free ports, and servers that are known to listen."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import random
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from bench.errors import BenchError
+from bench.hosts import Completed, Host, Process
+from bench.workloads.base import Session
+
+_PORTS = range(20000, 32000)  # below those that Linux and AIX give to outgoing connections
+_ATTEMPTS = 5
+_READY = "bench: listening"
+_TAKEN = "bench: port taken"
+
+# Connecting would use up a server that takes one client, so the socket table is read. AIX has it in netstat only.
+_SOCKET_TABLE = """listening() {
+  if [ -r /proc/net/tcp ]; then grep -qs ":$(printf %04X $1) [0-9A-F]*:0000 0A" /proc/net/tcp /proc/net/tcp6
+  else netstat -an | grep "^tcp.*[.:]$1 .*LISTEN" >/dev/null; fi
+}
+"""
+
+
+class NotListening(BenchError):
+    """A server did not come up."""
+
+
+@dataclass(frozen=True)
+class Listeners:
+    ports: range
+    commands: list[str]
+    process: Process
+
+
+def is_address(text: str) -> bool:
+    """Whether it can be a host name or an IP address, and cannot be taken for an option."""
+    return bool(re.fullmatch(r"[0-9A-Za-z_:][0-9A-Za-z_.:%-]{0,252}", text))
+
+
+def traffic_address(client: Host, server: Host, given: str | None = None) -> str:
+    """The IP address at which `client` reaches `server`."""
+    address = given or ("127.0.0.1" if client.name == server.name else server.address)
+    if not address and server.is_local:
+        # Where the client sees bench's own login come from.
+        address = "127.0.0.1" if client.is_local else client.run("echo ${SSH_CONNECTION%% *}").stdout.strip()
+    if not address or not is_address(address):
+        raise BenchError(f"{server.name}: its address for test traffic is not known. Give it in `server_address`.")
+    with contextlib.suppress(ValueError):
+        return str(ipaddress.ip_address(address))
+    # The client's view counts: on a Debian server, its own name is a loopback address.
+    found = client.run(["getent", "ahosts", address], check=False).stdout.split()
+    return found[0] if found else address
+
+
+@contextlib.contextmanager
+def serving(
+    session: Session,
+    host: str,
+    commands: Callable[[range], list[str]],
+    *,
+    count: int,
+    limit: float,
+    first_port: int | None = None,
+    explain: Callable[[Completed], str] = lambda done: done.reason,
+) -> Iterator[Listeners]:
+    """Runs `commands(ports)` side by side on `count` consecutive free ports, until the block ends.
+
+    The block begins when every port has a TCP listener. Raises NotListening, with `explain`'s reading of the output.
+    """
+    for _ in range(1 if first_port else _ATTEMPTS):
+        first = first_port or random.SystemRandom().choice(_PORTS[: len(_PORTS) - count])
+        ports = range(first, first + count)
+        servers = commands(ports)
+        with session.start(host, _script(ports, servers), limit) as process:
+            if _comes_up(process):
+                yield Listeners(ports, servers, process)
+                return
+            done = process.stop() if process.running else process.wait()
+        if _TAKEN not in done.stdout and "already in use" not in done.stdout + done.stderr:
+            raise NotListening(f"{host}: the server did not start: {explain(done)}")
+    raise NotListening(f"{host}: port {first} or one after it is in use. Choose another `port`, or leave it out")
+
+
+def _script(ports: range, servers: list[str]) -> str:
+    each_port = " ".join(map(str, ports))
+    started = "\n".join(f'{server} & servers="$servers $!"' for server in servers)
+    return f"""{_SOCKET_TABLE}for port in {each_port}; do listening $port && echo "{_TAKEN}" && exit 1; done
+servers=
+{started}
+for port in {each_port}; do
+  until listening $port; do
+    for server in $servers; do kill -0 $server 2>/dev/null || exit 1; done
+    sleep 0.01 2>/dev/null || sleep 1
+  done
+done
+echo "{_READY}"; wait"""
+
+
+def _comes_up(process: Process, seconds: float = 60) -> bool:
+    for _ in range(round(seconds / 0.01)):
+        if _READY in process.output():
+            return True
+        if process.ends_within(0.01):
+            break
+    return False
