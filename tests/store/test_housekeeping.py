@@ -39,8 +39,8 @@ def test_list_filters(local, bench_here):
 
 def test_the_list_marks_runs_and_keeps_text_as_text(local, bench_here):
     add_run(local, rounds=1, name="[red]\x1b[2J", status="running", restored=False, quick=True, planned_trials=8)
-    header, row = bench_here("list").stdout.splitlines()
-    assert "[red]?[2J" in row and row.endswith("2/8")
+    _, header, row = bench_here("list").stdout.splitlines()
+    assert "[red]\ufffd[2J" in row and row.endswith("2/8")
     assert row.index("died, quick, NOT RESTORED") == header.index("status")
 
 

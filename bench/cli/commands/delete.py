@@ -15,12 +15,13 @@ from bench.errors import BenchError
 @db_option
 def command(runs: tuple[str, ...], yes: bool, db: str | None) -> None:
     """Delete runs for good, with all their trials. Their numbers are not used again."""
+    from bench.cli.layout import echo_blocks
     from bench.cli.listings import runs_table
     from bench.store import housekeeping, open_store
 
     with open_store(db) as store:
         doomed = housekeeping.deletable(store, runs)
-        click.echo(runs_table(doomed), err=True)
+        echo_blocks([runs_table(doomed, "To be deleted")])
         if not yes and not sys.stdin.isatty():
             raise BenchError("Nothing was deleted: there is no terminal to ask on. Add --yes.")
         if not yes and not click.confirm(f"Delete from {store.location} for good?", err=True):

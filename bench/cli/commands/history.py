@@ -22,7 +22,7 @@ from bench.cli.run_filters import filter_options
 @db_option
 def command(metric: str, state: str, chart: Path | None, as_json: bool, db: str | None, **filters: Any) -> None:
     """Follow one metric, such as latency_mean, from run to run. Rehearsals count only when there is nothing else."""
-    from bench.cli import listings
+    from bench.cli import layout, listings
     from bench.history import CAVEAT, history
     from bench.store import open_store
     from bench.store.housekeeping import RunFilter
@@ -39,4 +39,4 @@ def command(metric: str, state: str, chart: Path | None, as_json: bool, db: str 
     if as_json:
         click.echo(listings.as_json([vars(level) for line in lines for level in line.levels]))
     else:
-        click.echo("\n\n".join([*map(listings.history_table, lines), CAVEAT]))
+        layout.echo_blocks([*map(listings.history_table, lines), [CAVEAT]])

@@ -14,6 +14,7 @@ from bench.cli.run_filters import filter_options
 @db_option
 def command(as_json: bool, db: str | None, **filters: Any) -> None:
     """List the runs, oldest first."""
+    from bench.cli.layout import echo_blocks
     from bench.cli.listings import runs_json, runs_table
     from bench.store import open_store
     from bench.store.housekeeping import RunFilter
@@ -24,6 +25,6 @@ def command(as_json: bool, db: str | None, **filters: Any) -> None:
     if as_json:
         click.echo(runs_json(runs))
     elif runs:
-        click.echo(runs_table(runs))
+        echo_blocks([runs_table(runs, f"Runs in {store.location}")])
     else:
         click.echo("No run passes those filters." if every else f"{store.location} has no runs.", err=True)

@@ -15,7 +15,7 @@ from bench.errors import BenchError
 @db_option
 def command(run: str, words: tuple[str, ...], replace: bool, remove: bool, db: str | None) -> None:
     """Add a line to a run's notes, and print them."""
-    from bench.cli.listings import one_line
+    from bench.cli.layout import printable
     from bench.store import open_store
     from bench.store.housekeeping import add_note
 
@@ -24,6 +24,6 @@ def command(run: str, words: tuple[str, ...], replace: bool, remove: bool, db: s
     with open_store(db) as store:
         record = add_note(store, run, " ".join(words), afresh=replace or remove) if words or remove else store.run(run)
     for line in record.notes.splitlines():
-        click.echo(one_line(line, len(line)))
+        click.echo(printable(line))
     if not record.notes:
         click.echo(f"Run {record.number} has no notes.", err=True)

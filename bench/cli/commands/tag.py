@@ -13,10 +13,10 @@ from bench.cli.options import db_option
 @db_option
 def command(run: str, tags: tuple[str, ...], remove: bool, db: str | None) -> None:
     """Tag a run, to find it with `bench list --tag`."""
-    from bench.cli.listings import one_line
+    from bench.cli.layout import printable
     from bench.store import open_store
     from bench.store.housekeeping import change_tags
 
     with open_store(db) as store:
         record = change_tags(store, run, tags, remove=remove)
-    click.echo(f"Tags of run {record.number}: {', '.join(map(one_line, record.tags)) or 'none'}")
+    click.echo(f"Tags of run {record.number}: {', '.join(map(printable, record.tags)) or 'none'}")

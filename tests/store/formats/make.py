@@ -1,0 +1,87 @@
+"""Makes REVISION.db, a small database of today's format from real runs, and REVISION.json, what it holds.
+
+Run it once for each new format: python tests/store/formats/make.py. The older files stay as they are.
+"""
+
+import getpass
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from bench.store import open_store, schema
+
+sys.path.insert(0, str(Path(__file__).parents[3]))
+from tests.support.kept import contents
+
+SCENARIO = """name: kept
+vars: {folder: null}
+warmup: 1s
+measure: 2s
+rounds: 3
+workloads:
+  disk: {tool: fio, directory: $folder, size: 8M, rw: randread, bs: 4k}
+  stream: {tool: iperf3, client: local, server: local, bitrate: 1G}
+steps:
+  - name: deeper
+    apply:
+      - file: {path: $folder/setting, value: 2}
+    with:
+      disk: {iodepth: 2}
+"""
+NAMELESS_FACTS = re.compile("cpus|cores|sockets|architecture", re.IGNORECASE)
+
+
+def measure(folder):
+    def bench(*arguments):
+        environment = {**os.environ, "BENCH_STATE_DIR": f"{folder}/state", "BENCH_DB": f"{folder}/real.db"}
+        subprocess.run([sys.executable, "-m", "bench", *arguments], cwd=folder, env=environment, check=True)
+
+    Path(folder, "kept.yaml").write_text(SCENARIO)
+    Path(folder, "setting").write_text("1\n")
+    bench("run", "kept.yaml", "--yes", "--set", f"folder={folder}", "--label", "first")
+    bench("note", "first", "Measured on a busy machine: the figures mean nothing.")
+    bench("tag", "first", "kept")
+    job = "fio --name=job --ioengine=null --size=64m --output-format=json --output=fio.json"
+    subprocess.run(job.split(), cwd=folder, check=True)
+    bench("import", "fio.json", "--label", "second")
+    return open_store(f"{folder}/real.db")
+
+
+def nameless(record, folder):
+    """The record without what would tell of this machine."""
+    adapter = TypeAdapter(type(record))
+    text = adapter.dump_json(record, warnings=False).decode().replace(folder, "/scratch")
+    text = re.sub(r'(\\"system_info\\":(?:\\t|\s)*\\")[^\\]*', r"\1Linux", text)
+    return adapter.validate_json(re.sub(rf"\b({socket.gethostname()}|{getpass.getuser()})\b", "example", text))
+
+
+def main():
+    path = Path(__file__).with_name(f"{schema.REVISION}.db")
+    if path.exists():
+        sys.exit(f"{path} exists, and a released format's file must not change.")
+    with tempfile.TemporaryDirectory() as folder, measure(folder) as real, open_store(path, create=True) as kept:
+        for run in real.run_records():
+            environment = {
+                host: {
+                    "facts": {
+                        name: fact for name, fact in found.get("facts", {}).items() if NAMELESS_FACTS.search(name)
+                    },
+                    "tools": found.get("tools", {}),
+                }
+                for host, found in run.environment.items()
+            }
+            trials = [nameless(real.trial(each), folder) for each in real.trial_ids(run.number)]
+            kept.add_runs([(nameless(replace(run, owner={}, control={}, environment=environment), folder), trials)])
+        path.with_suffix(".json").write_text(json.dumps(contents(kept), separators=(",", ":")) + "\n")
+
+
+if __name__ == "__main__":
+    main()
