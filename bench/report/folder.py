@@ -19,7 +19,9 @@ _SIGNED = {
 
 def slug(text: str) -> str:
     """Safe as a file name and in a link, on any system. Text without a usable letter is known by its hash."""
-    plain = re.sub(r"[^a-z0-9]+", "-", text.lower())[:60].strip("-")
+    plain = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    if len(plain) > 60:
+        plain = f"{plain[:35]}-{plain[-24:]}"
     return plain or hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
 
 

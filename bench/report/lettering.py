@@ -11,6 +11,7 @@ from matplotlib.ft2font import FT2Font
 
 FONT = "DejaVu Sans"  # comes with matplotlib, and is wider than whatever a browser puts in its place
 _MEASURED_AT = 100
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?:[µm]?s|\w+/s)\b")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -53,6 +54,8 @@ def wrap(text: str, width: float, size: float, *, lines: int = 2, bold: bool = F
             rest = f"{rest[: max(head - 1, 0)]}…{rest[len(rest) - tail + head :]}"
             break
         cut = rest.rfind(" ", 0, fits + 1)
+        if _BEFORE_UNIT.match(rest, max(cut, 0)):
+            cut = rest.rfind(" ", 0, cut)
         if cut < fits // 3:
             cut = max(rest.rfind(mark, 0, fits) for mark in "-_/,:") + 1
         if cut <= fits // 3:

@@ -132,6 +132,11 @@ class RunView:
         same = [each for each in self.all_series if each[:2] == series[:2] and each.host == series.host]
         return series.direction if len(same) > 1 else ""
 
+    @property
+    def tuning(self) -> str:
+        """The subject of the main finding. The last step's name would claim the gain of them all."""
+        return "Tuning" if len(self.rungs("step")) > 1 else self.run.tuned or ""
+
     def ends(self) -> Sequence[str]:
         """The baseline and the tuned state, or the one state that is both."""
         return list(dict.fromkeys(name for name in (self.run.baseline, self.run.tuned) if name))

@@ -30,7 +30,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     workload = choose(
         "workload with CPU figures", choices.workload, (each.cost.work.workload for each in view.ladder.costs)
     )
-    costs = [each for each in view.ladder.costs if each.cost.work.workload == workload]
+    costs = costs_of(view, workload)
     baseline, first = view.run.baseline or "", costs[0].cost.work
     work = metric_label(first.metric)
     own = [each for each in costs if view.run.state(each.state).kind != "reference"] or costs
@@ -68,6 +68,12 @@ def draw(view: RunView, choices: Choices) -> Chart:
     _name_spots(axes, [baseline, *(each.state for each in costs)], spots, limits)
     chart.add_note(labels.interval_note(whiskers, "each change"))
     return chart
+
+
+def costs_of(view: RunView, workload: str) -> list[StateCost]:
+    """Leave-one-out variants are no candidates, and would only crowd the others."""
+    own = [each for each in view.ladder.costs if each.cost.work.workload == workload]
+    return [each for each in own if not view.run.state(each.state).leaves_out] or own
 
 
 def _role(view: RunView, cost: StateCost) -> str:

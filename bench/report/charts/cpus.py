@@ -46,9 +46,10 @@ def draw(view: RunView, choices: Choices) -> Chart:
     marked = {name: grid for name, grid in marked.items() if grid.to_numpy().any()}
 
     row, column = np.unravel_index(np.nanargmax(busy.to_numpy()), busy.shape)
-    which = f"each trial of {choices.state}" if choices.state else "each state's first trial"
+    where = "" if choices.state else f" in {trials[busy.index[row]]}"
+    which = f"each trial of {choices.state}, ordered by result" if choices.state else "each state's first trial"
     chart = Chart(
-        f"On {host}, the busiest CPU is {busy.columns[column]}: {busy.iloc[row, column]:.0%} in {trials[busy.index[row]]}",
+        f"On {host}, the busiest CPU is {busy.columns[column]}, at up to {busy.iloc[row, column]:.0%}{where}",
         labels.joined("REHEARSAL (--quick)" * view.record.quick, series.workload, point, which),
     )
     shades = [(f"{level:.0%}" + " busy" * (level == 1), Look(to_hex(HEAT(level)))) for level in (0.0, 0.5, 1.0)]
@@ -64,11 +65,11 @@ def draw(view: RunView, choices: Choices) -> Chart:
         axes = chart.add_panel(
             height * len(names), left=left, right=right, above=0.24, below=0.44 if band is bands[-1] else 0.24
         )
-        _draw_band(axes, band, busy, marked, cell, min(cell, height))
+        _draw_band(axes, band, busy, marked, cell)
         axes.set_yticks(range(len(names)), names, size=SMALL)
     axes.set_xlabel("CPU number")
     if marked:
-        chart.add_note(f"A mark stands on each CPU that had at least {_MARKED_SHARE:.0%} of what it marks.")
+        chart.add_note(f"Marked: each CPU with at least {_MARKED_SHARE:.0%} of the tool's time, or of the interrupts.")
     return chart
 
 
@@ -110,20 +111,21 @@ def _columns(band: Groups) -> list[int]:
 
 
 def _draw_band(
-    axes: Axes, band: Groups, busy: pd.DataFrame, marked: dict[str, pd.DataFrame], cell: float, mark: float
+    axes: Axes, band: Groups, busy: pd.DataFrame, marked: dict[str, pd.DataFrame], cell: float
 ) -> None:
     columns = _columns(band)
     shades = HEAT(busy.reindex(columns=columns).to_numpy(dtype=float))
     axes.imshow(shades, aspect="auto", interpolation="none")
     axes.hlines(np.arange(len(busy) - 1) + 0.5, -0.5, len(columns) - 0.5, "white", linewidth=1)
     axes.vlines(np.arange(len(columns) - 1) + 0.5, -0.5, len(busy) - 0.5, "white", linewidth=0.5)
-    apart = min(0.09 / cell, 0.2) * (len(marked) > 1)
+    apart = 0.07 / cell if len(marked) > 1 and cell > 0.26 else 0  # in a narrow cell, the triangle stands in the circle
     for side, (name, grid) in zip((-1, 1), marked.items(), strict=False):
         rows, places = np.nonzero(grid.reindex(columns=columns, fill_value=False).to_numpy())
+        size = 7 if name == "tool" else 6 if apart or len(marked) == 1 else 4
         axes.plot(
             places + side * apart,
             rows,
-            markersize=max(mark * 38, 4),
+            markersize=size,
             **_MARKS[name][1].plot() | {"markeredgewidth": 0.6},
         )
     every = 1 if cell > text_width(str(max(columns)), SMALL) + 0.04 else 0

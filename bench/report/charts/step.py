@@ -28,9 +28,9 @@ def draw_any_two(view: RunView, choices: Choices) -> Chart:
 
 
 def side_names(comparison: Comparison) -> tuple[str, str]:
-    """With the run's number, where the states' names do not tell them apart."""
+    """With the run's number, where there are two."""
     base, new = comparison.base, comparison.new
-    if base.state == new.state:
+    if base.run != new.run:
         return f"{base.state} of run {base.run}", f"{new.state} of run {new.run}"
     return base.state, new.state
 

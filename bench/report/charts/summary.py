@@ -26,13 +26,14 @@ def draw(view: RunView, choices: Choices) -> Chart:
         raise labels.NothingToDraw(f"Neither the baseline nor the tuned state has a result for {series.workload}.")
     rows = [row for row in (total.rows if total else ()) if row.series in directions]
     values = [value for place in places for name in looks if (value := view.value(name, *place))]
-    title = labels.headline(view.ends()[-1], summary_rows(rows)) if rows else _level_title(series, values)
+    title = labels.headline(view.tuning, summary_rows(rows)) if rows else _level_title(series, values)
     against = f"against {view.run.baseline}" * bool(rows)
     chart = Chart(title, labels.subtitle(series, against, f"run {view.record.number}", quick=view.record.quick))
 
     tuned_rows = labels.by_point(rows)
+    tuned = view.tuning if view.tuning == view.run.tuned else "tuned" if view.run.tuned == "tuned" else f"all steps to {view.run.tuned}"
     key = [
-        labels.verdict_key(name, tuned_rows) if rows and name == view.run.tuned else [(name, look)]
+        labels.verdict_key(tuned, tuned_rows) if rows and name == view.run.tuned else [(name, look)]
         for name, look in looks.items()
     ]
     chart.add_key([entry for entries in key for entry in entries])
@@ -53,7 +54,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
             groups.append(Group(name, bars, format_value(only.value, only.unit) if only else ""))
     draw_groups(chart, groups, point_title, scale.title)
     note = labels.interval_note(any(value.low is not None for value in values), "each state's level")
-    chart.add_note(note + f" Labels: {view.run.tuned} against {view.run.baseline}." * bool(rows))
+    chart.add_note(note + f" Labels: {tuned} against {view.run.baseline}." * bool(rows))
     return chart
 
 

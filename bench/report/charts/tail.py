@@ -28,7 +28,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     values = [value for row in levels.values() for value in row if value]
     leading = {value.state: value for value in values if value.metric == series.metric}
     if row := row_at(view.ladder.total, series, point):
-        title = labels.headline(view.ends()[-1], [row]) + f" at {point}" * bool(point)
+        title = labels.headline(view.tuning, [row]) + f" at {point}" * bool(point)
     else:
         first = next(iter(leading.values()))
         title = f"{first.state}: {metric_label(series.metric)} is {format_value(first.value, first.unit)}"

@@ -48,7 +48,7 @@ def notices(view: RunView) -> Iterator[Block]:
 def main_sentences(view: RunView) -> list[str]:
     ladder, run = view.ladder, view.run
     if ladder.total:
-        return ladder.total.sentences
+        return ladder.total.sentences_about(view.tuning)
     if not run.states:
         failed = [attempt for attempt in run.attempts if attempt.status != "ok"]
         cause = f" {count_of(len(failed), 'trial')} failed; the last said: {failed[-1].reason}" if failed else ""

@@ -120,7 +120,7 @@ def changes(state: StateRecord, below: StateRecord | None) -> Iterator[Block]:
     if rows[_MOST_SETTINGS:]:
         yield Folded("The other settings", [Table(head, rows[_MOST_SETTINGS:], "cc")])
     if any(Consent.INSECURE in setting.consents for setting in own):
-        yield Paragraph("This step weakens the host's security.", "notice")
+        yield Paragraph("This weakens the host's security.", lead="Caution:")
 
 
 def _setting_row(setting: SettingRecord) -> Sequence[Cell]:

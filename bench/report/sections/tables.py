@@ -11,6 +11,7 @@ from bench.analysis.measured import OVERALL, Series
 from bench.analysis.rows import Row, summary_rows
 from bench.analysis.wording import format_change, format_interval, format_ratio, format_value, metric_label
 from bench.report.charts import labels
+from bench.report.charts.cost import costs_of
 from bench.report.charts.step import side_names
 from bench.report.document import Block, Cell, Folded, Table
 from bench.report.view import Choices, RunView, row_at
@@ -119,7 +120,7 @@ def level_tables(view: RunView, workload: str) -> Iterator[Table]:
 
 
 def cost_table(view: RunView, workload: str) -> Table:
-    costs = [each for each in view.ladder.costs if each.cost.work.workload == workload]
+    costs = costs_of(view, workload)
     first = costs[0].cost
     sides = first.work, first.cpu, first.per_core
     body: list[list[Cell | str]] = [[view.run.baseline or "", *(format_value(row.base, row.unit) for row in sides)]]
