@@ -1,10 +1,12 @@
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
-pytest_plugins = ["tests.support.sshd", "tests.support.namespaces"]
+pytest_plugins = ["tests.support.sshd", "tests.support.bed", "tests.support.namespaces"]
+_RUNNER_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 
 
 @pytest.fixture(autouse=True)
@@ -12,6 +14,7 @@ def own_places(tmp_path, monkeypatch):
     """No test sees this machine's journal or database, or leaves a file in the checkout."""
     monkeypatch.setenv("BENCH_STATE_DIR", str(tmp_path / "state"))
     monkeypatch.delenv("BENCH_DB", raising=False)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each start of bench compiles all of it
     monkeypatch.chdir(tmp_path)
 
 
@@ -37,13 +40,18 @@ def bench():
 
 @pytest.fixture
 def bench_here():
-    """As `bench`, inside the test's process: far quicker, for commands that start no run."""
+    """As `bench`, inside the test's process: far quicker, where no signal or terminal is involved."""
     from click.testing import CliRunner
 
     from bench.cli import cli
 
     def run(*arguments, code=0, stdin=""):
-        done = CliRunner().invoke(cli, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+        handlers = {number: signal.getsignal(number) for number in _RUNNER_SIGNALS}
+        try:
+            done = CliRunner().invoke(cli, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
         assert code is None or done.exit_code == code, f"exit {done.exit_code}\n{done.output}"
         return done
 

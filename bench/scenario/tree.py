@@ -16,6 +16,7 @@ MAX_BYTES = 256 << 10
 MAX_DEPTH = 20
 MAX_NODES = 50_000  # with aliases expanded
 MAX_CHARACTERS = 4 << 20  # likewise
+_TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 
 
 class Text(str):
@@ -90,6 +91,8 @@ def parse_tree(text: str, source: str) -> Node:
         return _Builder(text, source).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
+        if "nesting" in str(error.problem):  # the parser looks ahead, and has a limit of its own
+            raise BenchError(f"{source}:{line + 1}: {_TOO_DEEP}") from None
         tabs = "\t" in "".join(text.split("\n")[line : line + 1])
         remedy = "Indent with spaces, not tabs." if tabs else "Check the indentation; quote text with ': ' or braces."
         raise BenchError(f"{source}:{line + 1}: this is not valid YAML: {error.problem}. {remedy}") from None
@@ -164,7 +167,7 @@ class _Builder:
         self._characters += characters
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._error(line, f"this is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+            raise self._error(line, _TOO_DEEP)
         if self._nodes > MAX_NODES or self._characters > MAX_CHARACTERS:
             limit = f"{MAX_NODES:,} values or {MAX_CHARACTERS >> 20} MiB"
             raise self._error(line, f"with aliases expanded, the file is past the limit of {limit}. Use fewer.")

@@ -2,12 +2,12 @@
 
 import glob
 import shlex
-from pathlib import Path
 
 import pytest
 
 from bench.errors import BenchError
 from bench.hosts import CommandFailed, HostLost, HostSpec, open_host
+from tests.support.bed import has_ended
 from tests.support.waiting import wait_until
 
 AWKWARD = "a b'c\"d;e$(touch ran)[x]*"
@@ -19,13 +19,6 @@ def host(request):
     opened = open_host(HostSpec("box", destination))
     yield opened
     opened.close()
-
-
-def has_ended(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except OSError:
-        return True
 
 
 def test_words_and_input_stay_data(host):

@@ -1,0 +1,115 @@
+"""Restarts and reboots, on a machine made of files: `conf` takes effect as `live`, and a downtime wipes `a`."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+from bench.hosts import LocalHost
+from bench.knobs import all_knobs
+from bench.plugin import Arguments, Change, Knob, Reading, Setting
+from bench.runner import own_reboot
+from tests.support.bed import stored_run, stored_trials
+
+COME_UP = "cp conf live; printf 0 > a; echo downtime >> events"
+
+
+class SlowArguments(Arguments):
+    value: str
+    by: str
+
+
+class Slow(Knob):
+    name = "slow"
+    arguments = SlowArguments
+    needs_root = False
+
+    def find(self, host, arguments):
+        restart = "the box" if arguments.by == "restart" else ""
+        return [Change(Setting(self.name, "conf", restart=restart, reboot=not restart), arguments.value)]
+
+    def read(self, host, settings):
+        return dict.fromkeys(settings, Reading(Path("conf").read_text(), Path("live").read_text()))
+
+    def write_command(self, setting, value):
+        return f"printf %s {shlex.quote(value)} > conf"
+
+    def restart_command(self, setting):
+        return COME_UP
+
+
+@pytest.fixture
+def scenario(bed, monkeypatch):
+    monkeypatch.setitem(all_knobs(), "slow", Slow())
+    monkeypatch.setattr(own_reboot, "can_come_back", lambda journal: False)  # so this machine is never rebooted
+    monkeypatch.setattr(LocalHost, "boot_id", lambda host: str(bed.events.count("downtime")))
+    for name in ("conf", "live"):
+        Path(name).write_text("old")
+
+    def make(by, **keys):
+        slow = {"name": "slow", "apply": [{"slow": {"value": "new", "by": by}}]}
+        return bed.scenario(steps=[bed.step("quick", a=2), slow], **keys)
+
+    return make
+
+
+def reboot():
+    LocalHost().run(COME_UP)
+
+
+def test_a_restart_needs_its_own_consent(scenario, bed, bench_here):
+    assert "--allow restarts" in bench_here("run", scenario("restart"), "--yes", code=2).stderr
+    assert "2 x restart of the box" in bench_here("plan", scenario("restart")).stdout
+    assert bed.events == []
+
+
+def test_what_a_restart_drops_is_applied_again_and_restored(scenario, bed, bench_here):
+    bench_here("run", scenario("restart", rounds=3), "--yes", "--allow", "restarts")
+    seen = {(trial.state, trial.measurement.metrics[0].value) for trial in stored_trials()}
+    assert seen == {("baseline", 101), ("quick", 201), ("slow", 201)}
+    assert (bed.values, Path("live").read_text()) == (("1", "1"), "old")
+
+
+def test_someone_elses_pending_change_blocks_the_run(scenario, bench_here):
+    Path("conf").write_text("theirs")
+    assert "pending" in bench_here("run", scenario("restart"), "--yes", "--allow", "restarts", code=2).stderr
+
+
+def test_a_reboot_of_this_machine_pauses_and_says_what_to_type(scenario, bed, bench_here):
+    done = bench_here("run", scenario("reboot", rounds=3), "--yes", "--allow", "reboots", code=4)
+    assert stored_run().status == "paused"
+    while done.exit_code == 4:
+        typed = shlex.split(done.stderr.rpartition("then type: bench ")[2])
+        reboot()
+        done = bench_here(*typed, code=None)
+    assert done.exit_code == 0, done.output
+    assert bed.events.count("downtime") == 4
+    trials = stored_trials()
+    assert [trial.boot for trial in trials] == [0, 0, 1, 1, 2, 2, 2, 2, 3]
+    assert {trial.measurement.metrics[0].value for trial in trials if trial.state == "baseline"} == {101}
+    assert (stored_run().status, bed.values, Path("live").read_text()) == ("done", ("1", "1"), "old")
+    assert bed.is_released
+
+
+def test_a_reboot_without_effect_ends_the_run_rather_than_looping(scenario, bed, bench_here):
+    bench_here("run", scenario("reboot"), "--yes", "--allow", "reboots", code=4)
+    reboot()
+    Path("live").write_text("old")
+    assert "still not in force" in bench_here("resume", code=1).stderr
+    assert (bed.values, Path("conf").read_text()) == (("1", "1"), "old")
+
+
+def test_a_restore_reboots_only_with_consent(scenario, bed, bench_here):
+    bench_here("run", scenario("reboot"), "--yes", "--allow", "reboots", code=4)
+    reboot()
+    assert "--allow reboots" in bench_here("restore", code=3).stderr
+    assert (bed.values, Path("conf").read_text()) == (("1", "1"), "old")
+    reboot()
+    bench_here("restore")
+    assert bed.values == ("1", "1")
+    assert bed.is_released
+
+
+def test_the_units_words_stay_words():
+    text = own_reboot.unit_text(["bench", '--db', 'a "b" $HOME %h\n'], "/some where", {"PATH": "/bin"})
+    assert '"-C" "/some where" "PATH=/bin" "bench" "--db" "a \\"b\\" $$HOME %%h\\n"\n' in text

@@ -1,0 +1,21 @@
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "bench", "--help"], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "compare" in done.stdout
+    assert not imported & {"pandas", "matplotlib", "scipy", "sqlalchemy", "numpy", "pydantic", "rich"}
+
+
+def test_init_writes_the_shipped_scenarios_and_overwrites_nothing(bench_here):
+    Path("scenarios").mkdir()
+    Path("scenarios/local-qd1.yaml").write_text("mine")
+    bench_here("init")
+    shipped = {path.name for path in ROOT.glob("scenarios/*.yaml") if ".local." not in path.name}
+    assert {path.name for path in Path("scenarios").iterdir()} == shipped
+    assert Path("scenarios/local-qd1.yaml").read_text() == "mine"
