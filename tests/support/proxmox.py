@@ -103,9 +103,10 @@ class StandIn:
 
     def pid(self, vm="101"):
         with contextlib.suppress(OSError, ValueError):
-            pid = int((self.folder / "run" / f"{vm}.pid").read_text())
-            if f"STAND_IN_VM={self.folder}/run/{vm}\0".encode() in Path(f"/proc/{pid}/environ").read_bytes():
-                return pid
+            pid, birth = (self.folder / "run" / f"{vm}.born").read_text().split()
+            stat = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            if stat[0] != "Z" and stat[19] == birth:
+                return int(pid)
         return None
 
     def affinities(self, vm="101"):

@@ -14,17 +14,24 @@ sub slurp { open my $file, '<', $_[0] or return ''; local $/; return <$file> // 
 
 sub definition { my ($self) = @_; return split /\n/, slurp("$self->{folder}/machines/$self->{id}") }
 
-# A process id is trusted only with the mark that `start` gave it.
+sub write_file { open my $file, '>', $_[0] or die "$!\n"; print $file $_[1] }
+
+# When the process began; empty once all its threads have ended.
+sub birth {
+    my @stat = split ' ', slurp("/proc/$_[0]/stat") =~ s/.*\) //sr;
+    return @stat && ($stat[0] ne 'Z' || $stat[17] > 1) ? $stat[19] : '';
+}
+
+# A stale pid file never names another process.
 sub pid {
     my ($self) = @_;
-    my ($pid) = slurp("$self->{run}.pid") =~ /(\d+)/ or return 0;
-    return index(slurp("/proc/$pid/environ"), "STAND_IN_VM=$self->{run}\0") >= 0 ? $pid : 0;
+    my ($pid, $birth) = slurp("$self->{run}.born") =~ /(\d+) (\d+)/ or return 0;
+    return birth($pid) eq $birth ? $pid : 0;
 }
 
 sub start {
     my ($self, $config) = @_;
     my ($kind, @command) = $self->definition;
-    local $ENV{STAND_IN_VM} = $self->{run};
     push @command, '-daemonize', '-pidfile', "$self->{run}.pid", $self->devices($config, $kind) if $kind ne 'process';
     my $child = fork // die "$!\n";
     if (!$child) {
@@ -34,15 +41,12 @@ sub start {
         open STDERR, '>&', \*STDOUT;
         exec @command or POSIX::_exit(1);
     }
-    if ($kind eq 'process') {
-        open my $file, '>', "$self->{run}.pid" or die "$!\n";
-        print $file "$child\n";
-        close $file;
-        select undef, undef, undef, 0.01 until $self->pid || waitpid $child, POSIX::WNOHANG();
-    } else {
+    if ($kind ne 'process') {
         waitpid $child, 0;
+        die slurp("$self->{run}.log"), "start failed: QEMU exited with code 1\n" if $?;
+        $child = 0 + slurp("$self->{run}.pid");
     }
-    die slurp("$self->{run}.log"), "start failed: QEMU exited with code 1\n" if !$self->pid;
+    write_file("$self->{run}.born", "$child " . birth($child));
 }
 
 # True once it has ended.

@@ -21,8 +21,7 @@ close $log;
 sub fault {
     my $path = "$folder/faults/$_[0]";
     my $left = Machine::slurp($path) or return 0;
-    open my $file, '>', $path or die "$!\n";
-    print $file $left - 1;
+    Machine::write_file($path, $left - 1);
     return 1;
 }
 
@@ -80,9 +79,7 @@ sub qm {
         die "VM $id already running\n" if $running;
         $config->apply_pending if %{ $config->{pending} } || %{ $config->{deleted} };
         if (fault('hold-start')) {
-            open my $mark, '>', "$folder/held" or die "$!\n";
-            print $mark getpgrp;
-            close $mark;
+            Machine::write_file("$folder/held", getpgrp);
             select undef, undef, undef, 0.02 while -e "$folder/held";
         }
         die "start failed: QEMU exited with code 1\n" if fault('start');
