@@ -85,13 +85,18 @@ def _look(result: Survey, item: Item, host: Host, held: Collection[Place]) -> No
             if change.value is not None and not setting.transient:
                 raise BenchError(f"{setting.key} cannot be read on {host.name}, so it could not be put back. Check it.")
             continue
-        if is_pending(setting, reading) and (item.host, setting) not in held:
+        if is_pending(setting, reading) and (item.host, setting) not in held and not _knob_refuses(host, item):
             raise BenchError(
                 f"{setting.key} on {host.name} is set to {shown(reading.configured)}, but {shown(reading.effective)} "
                 "is in force. Apply or revert that pending change first."
             )
         result.values[item.host, setting] = reading.configured
     result.changes[item] = changes
+
+
+def _knob_refuses(host: Host, item: Item) -> bool:
+    """It then says better what is wrong: a VM that is down is no pending change."""
+    return any(finding.blocks for finding in knob_named(item.knob).check(host, item.arguments, 0))
 
 
 def _about(item: Item, text: str) -> str:

@@ -69,7 +69,9 @@ def test_a_refusal_names_the_way_on_and_changes_nothing(bench_here, pve, given, 
     pve.add_vm(kind="empty")
     spoil(pve)
     changes = [*pve.calls("qm start"), *pve.calls("qm shutdown")]
-    assert words in bench_here("run", *given, *BRIEF, code=2).stderr
+    said = bench_here("run", *given, *BRIEF, code=2).stderr
+    assert words in said
+    assert "pending change" not in said
     assert [*pve.calls("qm start"), *pve.calls("qm shutdown"), *pve.calls("qm set")] == changes
 
 
