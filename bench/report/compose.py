@@ -85,7 +85,7 @@ def _state_by_state(base: RunView, new: RunView) -> Iterator[Block]:
             body.append([Cell(name, what), *tables.figures(row)])
     if body:
         yield Heading("State by state")
-        yield Table(["State", *(f"Run {number}" for number in numbers), "Change", "Verdict"], body, "lrrrl")
+        yield Table(["State", *(f"Run {number}" for number in numbers), "Change", "Verdict"], body, "lrril")
 
 
 def _byline(records: Sequence[RunRecord], redacted: bool) -> str:

@@ -37,7 +37,7 @@ class Cell:
 class Table:
     head: Sequence[str]  # empty for a list of labels and values
     rows: Sequence[Sequence[Cell | str]]
-    align: str = ""  # a letter per column: l (left, the default), r (a figure) or c (code)
+    align: str = ""  # a letter per column: l (left, the default), r (a figure), i (one with its interval) or c (code)
     caption: str = ""
 
     def cells(self) -> list[list[tuple[Cell, str]]]:

@@ -110,9 +110,7 @@ def _columns(band: Groups) -> list[int]:
     return [cpu for _, cpus in band for cpu in (*cpus, -1)][:-1]
 
 
-def _draw_band(
-    axes: Axes, band: Groups, busy: pd.DataFrame, marked: dict[str, pd.DataFrame], cell: float
-) -> None:
+def _draw_band(axes: Axes, band: Groups, busy: pd.DataFrame, marked: dict[str, pd.DataFrame], cell: float) -> None:
     columns = _columns(band)
     shades = HEAT(busy.reindex(columns=columns).to_numpy(dtype=float))
     axes.imshow(shades, aspect="auto", interpolation="none")

@@ -20,11 +20,11 @@ def draw(view: RunView, choices: Choices) -> Chart:
 
 
 def draw_any_two(view: RunView, choices: Choices) -> Chart:
-    """`base` and `new` are named as for `bench compare`."""
-    pair = view.review.resolve(
-        choices.base or f"{view.record.number}:{view.run.baseline}", choices.new or f"{view.record.number}:tuned"
-    )
-    return _draw(view.review.compare(*pair), choices)
+    """`base` and `new` are states of this run, or else are named as for `bench compare`."""
+    words = choices.base or view.run.baseline or "baseline", choices.new or "tuned"
+    own = [state.name for state in view.run.states] + ["tuned"] * (len(view.ends()) > 1)
+    prefix = f"{view.record.number}:" if all(word in own for word in words) else ""
+    return _draw(view.review.compare(*view.review.resolve(*(prefix + word for word in words))), choices)
 
 
 def side_names(comparison: Comparison) -> tuple[str, str]:

@@ -31,7 +31,13 @@ def draw(view: RunView, choices: Choices) -> Chart:
     chart = Chart(title, labels.subtitle(series, against, f"run {view.record.number}", quick=view.record.quick))
 
     tuned_rows = labels.by_point(rows)
-    tuned = view.tuning if view.tuning == view.run.tuned else "tuned" if view.run.tuned == "tuned" else f"all steps to {view.run.tuned}"
+    tuned = (
+        view.tuning
+        if view.tuning == view.run.tuned
+        else "tuned"
+        if view.run.tuned == "tuned"
+        else f"all steps to {view.run.tuned}"
+    )
     key = [
         labels.verdict_key(tuned, tuned_rows) if rows and name == view.run.tuned else [(name, look)]
         for name, look in looks.items()

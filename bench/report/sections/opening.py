@@ -16,7 +16,7 @@ from bench.report.view import Choices, RunView
 
 _MOST_HIGHLIGHTS = 4
 _MOST_FINDINGS = 3
-_ALSO_TELLING = ("iops", "bandwidth", "latency_p99", "cpu")
+_ALSO_TELLING = ("iops", "latency_p99", "cpu")
 _UNFINISHED = {
     "running": "is still running",
     "paused": "is paused for a reboot",
@@ -98,9 +98,7 @@ def prose(text: str) -> Iterator[Block]:
 def highlights(comparison: Comparison) -> Highlights:
     rows, others = comparison.headlines, summary_rows(comparison.rows)
     if len(rows) == 1:
-        rows += [row for metric in _ALSO_TELLING for row in others if row.metric == metric and row not in rows][:3]
-    rates = [row for row in rows if row.metric in ("iops", "bandwidth")]
-    rows = [row for row in rows if row.metric != "bandwidth" or row in comparison.headlines or len(rates) == 1]
+        rows += [row for metric in _ALSO_TELLING for row in others if row.metric == metric and row not in rows]
     return Highlights([_highlight(row, rows) for row in rows[:_MOST_HIGHLIGHTS]])
 
 
@@ -121,6 +119,10 @@ def summary(view: RunView, gallery: Gallery) -> Iterator[Block]:
         if len(view.run.workloads) > 1:
             yield Heading(workload, 3)
         yield from gallery.picture("summary", workload=workload)
+        total = view.ladder.total
+        rows = [row for row in (total.headline_rows if total else ()) if row.workload == workload]
+        if total and len(rows) > 1 and len(view.rungs("step")) > 1:  # else the ladder or the one step has these
+            yield tables.point_table(total, rows)
         for series in view.directions(Choices(workload)):
             if len(view.rungs("step")) > 1:
                 yield from gallery.picture("waterfall", workload=workload, direction=series.direction)

@@ -40,7 +40,7 @@ def point_table(comparison: Comparison, rows: Sequence[Row]) -> Table:
     return Table(
         ["Point", *side_names(comparison), "Change", "Verdict"],
         [[name, *figures(row)] for name, row in zip(names, ordered, strict=True)],
-        "lrrrl",
+        "lrril",
         f"{rows[0].workload}: {metric_label(rows[0].metric)}" + _about_intervals(rows),
     )
 
@@ -54,7 +54,7 @@ def other_metrics(comparison: Comparison) -> Iterator[Block]:
         several = len({row.direction for row in rows} - {""}) > 1
         body = [[metric_label(row.metric, row.direction * several, row.host), *figures(row)] for row in rows]
         caption = workload + ", over all points" * (rows[0].point == OVERALL)
-        tables.append(Table(["Metric", *side_names(comparison), "Change", "Verdict"], body, "lrrrl", caption))
+        tables.append(Table(["Metric", *side_names(comparison), "Change", "Verdict"], body, "lrril", caption))
     if tables:
         yield Folded("Other metrics", tables)
 
@@ -70,7 +70,10 @@ def ladder_table(view: RunView, series: Series) -> Table:
     shown = []
     for rung in view.ladder.rungs:
         state = rung.state
-        name = Cell(state.name, state.kind if state.kind in ("variant", "reference") else "")
+        name = Cell(
+            state.name,
+            f"{state.kind}, against {view.run.parent(state.name)}" if state.kind in ("variant", "reference") else "",
+        )
         if rung.unmeasured:
             body.append([name, "", "", Cell(rung.unmeasured.partition(":")[0], verdict="unknown"), ""])
         elif value := view.value(state.name, series, point):
@@ -83,12 +86,12 @@ def ladder_table(view: RunView, series: Series) -> Table:
     head = [
         "State",
         label[:1].upper() + label[1:],
-        "Against the state below",
+        "Against the state before",
         "Verdict",
         f"Against {view.run.baseline}",
     ]
     return Table(
-        head, body, "lrrlr", series.workload + ": geometric mean of all points" * several + _about_intervals(shown)
+        head, body, "lrili", series.workload + ": geometric mean of all points" * several + _about_intervals(shown)
     )
 
 

@@ -52,7 +52,7 @@ def _cell(cell: Cell, escape: Escape) -> str:
 
 def _table(table: Table, escape: Escape) -> str:
     head = [escape(name) for name in table.head] or [""] * len(table.rows[0])
-    rule = ["---:" if table.align_of(column) == "r" else "---" for column in range(len(head))]
+    rule = ["---:" if table.align_of(column) in "ri" else "---" for column in range(len(head))]
     rows = [[_cell(cell, escape) for cell, _ in row] for row in table.cells()]
     lines = "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
     return f"*{escape(table.caption)}*\n\n{lines}" if table.caption else lines
