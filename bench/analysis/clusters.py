@@ -20,7 +20,8 @@ _MOST_PARTS = 6  # clusters, and strays that belong to none
 _MOST_STRAYS = 0.1
 _MOST_CUTS = 400  # of more values than this, only the widest gaps are tried as cuts
 _LEAST_DISTANCE = 0.05
-_VALLEY_DEPTH = 2.2  # in square roots of counts, where chance gives about 0.5
+_TWO_GAPS = 0.78
+_VALLEY_DEPTH = 2.35  # in square roots of counts, where chance gives about 0.5
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,10 @@ def find_clusters(values: Sequence[float]) -> list[list[int]]:
         inner = logs[clusters[0].start : clusters[-1].stop]
         middles = [(logs[a].mean() + logs[b].mean()) / 2 for a, b in pairwise(clusters)]
         groups = np.split(inner, np.searchsorted(inner, middles))
-        if all(len(group) >= fewest for group in groups) and all(_apart(a, b) for a, b in pairwise(groups)):
+        if min(map(len, groups)) < fewest:
+            continue
+        # One hump seldom shows two false gaps at once, so each of two may be less clear than a lone one must be.
+        if min(_clearness(a, b) for a, b in pairwise(groups)) >= (_TWO_GAPS if len(groups) == 3 else 1):
             best = clusters
     return [sorted(order[part].tolist()) for part in best]
 
@@ -99,22 +103,29 @@ def _partitions(logs: Array) -> Iterator[list[slice]]:
         yield [slice(int(cuts[a]), int(cuts[b])) for a, b in pairwise([0, *reversed(edges)])]
 
 
-def _apart(lower: Array, upper: Array) -> bool:
-    """Cutting one hump in two leaves the halves about 3 standard deviations apart; more, by luck, in few trials."""
+def _clearness(lower: Array, upper: Array) -> float:
+    """1 or more for a gap that one hump hardly ever gives.
+
+    Cutting one hump in two leaves the halves about 3 standard deviations apart; more, by luck, in few trials.
+    """
     count = len(lower) + len(upper)
     distance = upper.mean() - lower.mean()
     within = math.sqrt((lower.var() * len(lower) + upper.var() * len(upper)) / (count - 2))
     within = max(within, (lower.std(ddof=1) + upper.std(ddof=1)) / 2)
-    return bool(distance >= max(_LEAST_DISTANCE, (3.5 + 24 / count) * within)) and _has_valley(lower, upper)
+    if distance < _LEAST_DISTANCE:
+        return 0.0
+    needed_distance = max((3.6 + 28 / count) * within, 1e-9)
+    needed_depth = _VALLEY_DEPTH + 0.5 * math.log(max(count / 30, 1))  # more trials have more places for a chance gap
+    return float(min(distance / needed_distance, _valley_depth(lower, upper) / needed_depth))
 
 
-def _has_valley(lower: Array, upper: Array) -> bool:
-    """Whether trials lie far sparser between the two than in either. A peak with a long tail has no such place."""
+def _valley_depth(lower: Array, upper: Array) -> float:
+    """How much sparser the trials lie between the two than in either. A peak with a long tail has no such place."""
     density = min(len(group) / (3.5 * max(float(group.std(ddof=1)), 1e-9)) for group in (lower, upper))
     below, above = lower[::-1][: len(lower) // 4 + 1], upper[: len(upper) // 4 + 1]
     expected = (above[None, :] - below[:, None]) * density
     seen = np.add.outer(np.arange(len(below)), np.arange(len(above)))
-    return bool((np.sqrt(expected) - np.sqrt(seen)).max() >= _VALLEY_DEPTH)
+    return float((np.sqrt(expected) - np.sqrt(seen)).max())
 
 
 def _sentence(state: str, series: Series, point: str, clusters: Sequence[Cluster], rounds: Sequence[int]) -> str:

@@ -144,6 +144,12 @@ def error_rates(case, runs, seed, shapes=SHAPES):
     return np.array(rates)
 
 
+def within_limits(rates):
+    """False verdicts in at most 5.5% of all runs and 8% in the worst shape; the truth covered in at least 94%."""
+    false, missed = rates[:, :2], rates[:, 2:]
+    return bool(false.mean(axis=0).max() <= 0.055 and false.max() <= 0.08 and missed.mean(axis=0).max() <= 0.06)
+
+
 def found_rates(noise, shape, change, runs, seed):
     """How often a true change in the last state is found: overall, at the point that fares worst, and at all points."""
     values = lay_out(Case(noise), shape, runs, np.random.default_rng(seed))

@@ -1,0 +1,4 @@
+.PHONY: calibration
+
+calibration: setup
+	$(BIN)/python benchmarks/calibration.py

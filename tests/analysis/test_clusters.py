@@ -1,0 +1,81 @@
+import random
+
+import pytest
+
+from bench.analysis.clusters import find_clusters
+from bench.records import Counter, Metric, StateRecord
+from bench.review import Review
+from tests.support import calibration
+from tests.support.values import add_trials, trial
+
+TOPOLOGY = {"cores": [[cpu, cpu + 12] for cpu in range(12)], "l3_groups": [list(range(6)), list(range(6, 12))]}
+
+
+@pytest.mark.parametrize("name", calibration.ONE_HUMP)
+def test_one_hump_is_seldom_called_clustered(name):
+    assert calibration.clustered_rate(calibration.ONE_HUMP[name], 30, 400, seed=1) <= 0.05
+
+
+def test_three_clusters_are_found_in_thirty_trials():
+    assert calibration.three_clusters_rate(0.02, 200, seed=1) >= 0.97
+
+
+def test_strays_and_rounding_make_no_cluster():
+    assert find_clusters([99.0, 99.1] * 10) == []
+    assert find_clusters([99.0, 99.1] * 10 + [60, 61]) == []
+    assert find_clusters([65, 66] * 3 + [99, 98] * 3 + [5]) == [list(range(6)), list(range(6, 12))]
+
+
+def sentence(store, telemetry, rates=(65,) * 6 + (83,) * 9 + (99,) * 15, server="b"):
+    """`telemetry(rate, rng)` gives a trial's counters."""
+    rng = random.Random(1)
+    trials = [
+        trial("baseline", n, [Metric("throughput", rng.gauss(rate, 0.3) * 1e9, "forward")], telemetry=telemetry(rate, rng))
+        for n, rate in enumerate(rng.sample(rates, len(rates)), 1)
+    ]
+    states = [StateRecord("baseline", "baseline", options={"w": {"client": "a", "server": server}})]
+    number = add_trials(store, trials, states, environment={"b": {"topology": TOPOLOGY}})
+    (found,) = Review(store).clusters(number)
+    assert found.sentence in Review(store).warnings(number)
+    return found.sentence
+
+
+def placed(irq_cpu, busy=0.7):
+    return [Counter("b", "tool", 1, 6), Counter("b", "nic_interrupts", 5e4, irq_cpu), Counter("b", "busy", busy, 6)]
+
+
+def test_the_100gbe_studys_clusters_are_explained(store):
+    text = sentence(store, lambda rate, rng: placed({65: 6, 83: 2, 99: 8}[rate], 1 if rate == 65 else 0.7))
+    assert "Gbit/s: interrupts shared the receiver's core; CPU 6 on b was saturated. 9 trials near 8" in text
+    assert "Gbit/s: interrupts were on another L3 group than the receiver's. 15 trials near 9" in text
+    assert text.endswith("Gbit/s: interrupts were on another core of the receiver's L3 group.")
+
+
+@pytest.mark.parametrize(
+    "telemetry",
+    [
+        lambda rate, rng: [],
+        lambda rate, rng: placed(8),
+        lambda rate, rng: [*placed(rng.choice([6, 2, 8])), Counter("b", "drops", rng.randrange(999), device="eth0")],
+    ],
+)
+def test_no_cause_is_claimed_that_the_data_does_not_show(store, telemetry):
+    text = sentence(store, telemetry)
+    assert "No telemetry tells them apart" in text
+    assert "Gbit/s:" not in text
+
+
+def test_both_ends_on_one_core(store):
+    def ends(rate, rng):
+        return [Counter("a", "tool", 1, 0)] if rate == 20 else [Counter("a", "tool", 0.5, cpu) for cpu in (0, 1)]
+
+    text = sentence(store, ends, (20, 35) * 6, server="a")
+    assert "both ends shared one core. 6 trials" in text
+    assert text.endswith("the two ends ran on separate cores.")
+
+
+def test_heat(store):
+    def heat(rate, rng):
+        return [Counter("b", "nic_temperature", 74 if rate == 20 else 45, device="eth0")]
+
+    assert "temperature on b was 74 °C, against 45 °C in the others" in sentence(store, heat, (20, 35) * 6)

@@ -1,0 +1,62 @@
+import pandas as pd
+import pytest
+
+import bench as package
+from tests.support.runs import add_run
+
+
+@pytest.fixture
+def results(store):
+    add_run(store, points=("4k", "8k"), samples=3, warmup_samples=2, cpus=2, label="first")
+    add_run(store, {"baseline": 1, "<b>": 0.9}, rounds=2)
+    with package.open_results() as opened:
+        yield opened
+
+
+def test_frames_are_of_the_newest_run_unless_one_is_named(results):
+    assert list(results.runs()["run"]) == [1, 2]
+    assert set(results.trials()["run"]) == {2}
+    assert len(results.samples(run="first")) == 2 * 2 * 4 * 5
+    assert list(results.samples(trial=3)["warmup"]) == [True, True, False, False, False]
+    assert set(results.telemetry(1)["cpu"]) == {0, 1}
+    assert list(results.settings(1)["key"]) == ["synthetic.tuned"]
+    assert list(results.cost(1)["state"]) == ["tuned"]
+    assert results.clusters().empty
+    assert results.raw_output(1) == ""
+
+
+def test_every_view_has_the_same_numbers(results, as_json):
+    rows = as_json("compare", "1:baseline", "1:tuned")["rows"]
+    frame = results.compare("baseline", "tuned", run=1)
+    pd.testing.assert_frame_equal(pd.DataFrame(frame), pd.DataFrame(rows), check_dtype=False, check_like=True)
+    overall = rows[2]
+    rung = results.ladder(1).iloc[1]
+    assert [rung[name] for name in ("value", "change", "baseline_low")] == [overall[k] for k in ("new", "change", "low")]
+    assert as_json("show", "1")["ladder"][1]["high"] == overall["high"]
+    values = results.values(1).query("state == 'tuned'")
+    assert list(values["value"]) == [row["new"] for row in rows]
+
+
+def test_unknown_figures_are_nan_in_numeric_columns(results):
+    assert results.compare("baseline", "tuned")["low"].dtype == float
+    assert results.ladder(metric="iops")["baseline_high"].isna().all()
+
+
+def test_a_cell_shows_the_finding_and_warnings_as_text(results):
+    html = results.compare("baseline", "tuned")._repr_html_()
+    assert "&lt;b&gt; shows" in html
+    assert "fewer than 3 rounds" in html
+    assert "<b>" not in html + results.ladder()._repr_html_() + results._repr_html_()
+    assert repr(results).startswith("2 runs in")
+
+
+def test_a_new_run_is_seen_without_opening_again(results, store):
+    results.ladder()
+    add_run(store, {"baseline": 1, "newest": 0.5})
+    assert list(results.ladder()["state"]) == ["baseline", "newest"]
+
+
+def test_compare_does_not_import_what_would_slow_it(results, bench):
+    imported = bench("compare", "baseline", "tuned", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert " pandas\n" in imported
+    assert not [name for name in ("scipy.stats", "matplotlib", "pydantic", "alembic") if f" {name}\n" in imported]
