@@ -6,8 +6,7 @@ It prints the tables of docs/method.md, and exits 1 if a rate misses its limit.
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import calibration
 
 RUNS = 3000  # of each shape
@@ -16,7 +15,12 @@ CLUSTER_TRIALS = (10, 30, 100)
 
 
 def error_table(cases, seed):
-    print("\n| noise | false headline | any false point | headline covered | all points covered |" + "\n" + "| --- " * 5 + "|")
+    print(
+        "\n| noise | false headline | any false point | headline covered | all points covered |"
+        + "\n"
+        + "| --- " * 5
+        + "|"
+    )
     for name, case in cases.items():
         rates = calibration.error_rates(case, RUNS, seed)
         pooled, worst = rates.mean(axis=0), rates.max(axis=0)
@@ -32,7 +36,9 @@ def power_table(seed):
 
 
 def cluster_tables(seed):
-    print(f"\n| one hump, called clustered | {' | '.join(f'{n} trials' for n in CLUSTER_TRIALS)} |\n" + "| --- " * 4 + "|")
+    print(
+        f"\n| one hump, called clustered | {' | '.join(f'{n} trials' for n in CLUSTER_TRIALS)} |\n" + "| --- " * 4 + "|"
+    )
     for name, noise in calibration.ONE_HUMP.items():
         rates = [calibration.clustered_rate(noise, trials, CLUSTER_RUNS, seed) for trials in CLUSTER_TRIALS]
         yield row(max(rates) <= 0.05, name, *(f"{rate:.1%}" for rate in rates))

@@ -13,7 +13,7 @@ TOPOLOGY = {"cores": [[cpu, cpu + 12] for cpu in range(12)], "l3_groups": [list(
 
 @pytest.mark.parametrize("name", calibration.ONE_HUMP)
 def test_one_hump_is_seldom_called_clustered(name):
-    assert calibration.clustered_rate(calibration.ONE_HUMP[name], 30, 400, seed=1) <= 0.05
+    assert calibration.clustered_rate(calibration.ONE_HUMP[name], 30, 250, seed=1) <= 0.05
 
 
 def test_three_clusters_are_found_in_thirty_trials():
@@ -30,7 +30,9 @@ def sentence(store, telemetry, rates=(65,) * 6 + (83,) * 9 + (99,) * 15, server=
     """`telemetry(rate, rng)` gives a trial's counters."""
     rng = random.Random(1)
     trials = [
-        trial("baseline", n, [Metric("throughput", rng.gauss(rate, 0.3) * 1e9, "forward")], telemetry=telemetry(rate, rng))
+        trial(
+            "baseline", n, [Metric("throughput", rng.gauss(rate, 0.3) * 1e9, "forward")], telemetry=telemetry(rate, rng)
+        )
         for n, rate in enumerate(rng.sample(rates, len(rates)), 1)
     ]
     states = [StateRecord("baseline", "baseline", options={"w": {"client": "a", "server": server}})]

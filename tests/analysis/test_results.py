@@ -1,4 +1,3 @@
-import pandas as pd
 import pytest
 
 import bench as package
@@ -28,10 +27,12 @@ def test_frames_are_of_the_newest_run_unless_one_is_named(results):
 def test_every_view_has_the_same_numbers(results, as_json):
     rows = as_json("compare", "1:baseline", "1:tuned")["rows"]
     frame = results.compare("baseline", "tuned", run=1)
-    pd.testing.assert_frame_equal(pd.DataFrame(frame), pd.DataFrame(rows), check_dtype=False, check_like=True)
+    assert frame.astype(object).where(frame.notna(), None).to_dict("records") == rows
     overall = rows[2]
     rung = results.ladder(1).iloc[1]
-    assert [rung[name] for name in ("value", "change", "baseline_low")] == [overall[k] for k in ("new", "change", "low")]
+    assert [rung[name] for name in ("value", "change", "baseline_low")] == [
+        overall[k] for k in ("new", "change", "low")
+    ]
     assert as_json("show", "1")["ladder"][1]["high"] == overall["high"]
     values = results.values(1).query("state == 'tuned'")
     assert list(values["value"]) == [row["new"] for row in rows]
