@@ -9,11 +9,11 @@ def format_block_size(size: int) -> str:
     return next((f"{size // unit}{suffix}" for suffix, unit in _SIZE_UNITS if size and size % unit == 0), str(size))
 
 
-def storage_load(rw: str, block_size: int | str | None, iodepth: int = 1, numjobs: int = 1) -> str:
-    """`rw=randread bs=4k iodepth=1 numjobs=1`. A block size that the source does not give is `?`."""
-    pattern = {"readwrite": "rw"}.get(rw.lower(), rw.lower())
+def storage_load(rw: str, block_size: int | str | None, iodepth: int | None = 1, numjobs: int = 1) -> str:
+    """`rw=randread bs=4k iodepth=1 numjobs=1`. What the source does not give is `?`."""
+    pattern = {"readwrite": "rw", "": "?"}.get(rw.lower(), rw.lower())
     size = format_block_size(block_size) if isinstance(block_size, int) else block_size or "?"
-    return f"rw={pattern} bs={size} iodepth={iodepth} numjobs={numjobs}"
+    return f"rw={pattern} bs={size} iodepth={iodepth or '?'} numjobs={numjobs}"
 
 
 def stream_load(protocol: str, streams: int = 1) -> str:

@@ -18,6 +18,7 @@ METRICS = {
     "latency_p99": MetricKind("p99 latency", "us", True),
     "latency_p999": MetricKind("p99.9 latency", "us", True),
     # Imported fio output mostly has percentiles of completion latency only, which leaves out the submission.
+    "clat_mean": MetricKind("mean completion latency", "us", True),
     "clat_p50": MetricKind("median completion latency", "us", True),
     "clat_p99": MetricKind("p99 completion latency", "us", True),
     "clat_p999": MetricKind("p99.9 completion latency", "us", True),

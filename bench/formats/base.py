@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from bench.errors import BenchError
 from bench.records import Metric, Sample
 
 NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,20})?"
+MAX_TEXT = 16 << 20
 
 
 class Unusable(BenchError):
@@ -27,11 +28,19 @@ class Result:
     metrics: Sequence[Metric]
     samples: Sequence[Sample] = ()
     name: str = ""  # the job's own, which tells apart two jobs of the same load
+    settings: Mapping[str, str] = field(default_factory=dict)  # beyond the load: runs that differ are no repeats
     version: str = ""
     started_at: datetime | None = None
     warmup: float | None = None
     measure: float | None = None
     warnings: Sequence[str] = ()
+
+
+def as_words(text: str) -> str:
+    """Text with one space between words: a web page or a mail may have lost its line breaks, or added some."""
+    if len(text) > MAX_TEXT:
+        raise Unusable(f"it has over {MAX_TEXT >> 20} MiB of a tool's text. Split it between runs")
+    return " ".join(text.split())
 
 
 def figure(value: object) -> float:

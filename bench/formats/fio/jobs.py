@@ -44,10 +44,11 @@ class FioJob:
     error: int = 0
     pattern: str = ""
     block_size: str = ""
-    iodepth: int = 1
+    iodepth: int | None = None
     numjobs: int = 1
     planned_seconds: float | None = None
     warmup: float | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def seconds(self) -> float:
@@ -57,6 +58,12 @@ class FioJob:
 def percentile_metrics(prefix: str, by_percent: Iterable[tuple[float, float]]) -> dict[str, float]:
     """`prefix` is `latency` for total latency and `clat` for completion latency, which must not be mixed."""
     return {f"{prefix}_{PERCENTILES[percent]}": value for percent, value in by_percent if percent in PERCENTILES}
+
+
+def usual_depth(shares: Mapping[int, float]) -> int | None:
+    """From fio's shares of I/Os by depth, which it counts in powers of two and lumps together from 64."""
+    depth = max(shares, key=shares.__getitem__, default=64)
+    return depth if depth < 64 and shares[depth] else None
 
 
 def complaints(notes: str) -> str:
@@ -91,6 +98,7 @@ def add_up(
             _load(members),
             _metrics(members),
             name=members[0].name,
+            settings=members[0].settings,
             version=version.removeprefix("fio-"),
             started_at=started_at,
             warmup=members[0].warmup,
@@ -122,14 +130,9 @@ def _load(jobs: Sequence[FioJob]) -> str:
     def distinct(values: Iterable[str]) -> str:
         return "+".join(sorted(set(values)))
 
-    patterns = distinct({"readwrite": "rw"}.get(job.pattern, job.pattern) or _unknown_pattern(job) for job in jobs)
+    patterns = distinct({"readwrite": "rw"}.get(job.pattern, job.pattern) or "?" for job in jobs)
     sizes = distinct(job.block_size or _apparent_block_size(job) for job in jobs)
-    return storage_load(patterns, sizes, max(job.iodepth for job in jobs), sum(job.numjobs for job in jobs))
-
-
-def _unknown_pattern(job: FioJob) -> str:
-    """`?read` may have been `read` or `randread`."""
-    return "?" + ("rw" if {"read", "write"} <= set(job.flows) else next(iter(job.flows)))
+    return storage_load(patterns, sizes, max(job.iodepth or 0 for job in jobs), sum(job.numjobs for job in jobs))
 
 
 def _apparent_block_size(job: FioJob) -> str:

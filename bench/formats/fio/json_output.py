@@ -9,13 +9,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bench.formats.base import NUMBER, Result, damage_refused, figure, moment
+from bench.formats.base import NUMBER, Result, Unusable, damage_refused, figure, moment
 from bench.formats.documents import Document
-from bench.formats.fio.jobs import DIRECTIONS, FioJob, Flow, add_up, percentile_metrics
+from bench.formats.fio.jobs import DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
 from bench.formats.fio.options import PATTERNS, block_size, effective_depth
 
 _ALIASES = {"readwrite": "rw", "blocksize": "bs", "blocksize_range": "bsrange", "timeout": "runtime"}
 _SECONDS_PER = {"": 1, "s": 1, "sec": 1, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "usec": 1e-6, "m": 60, "h": 3600}
+_SETTINGS = ("ioengine", "direct", "rwmixread", "rwmixwrite", "rate", "rate_iops", "sync", "fsync", "fdatasync")
 _TOTAL = "All clients"
 
 
@@ -58,32 +59,28 @@ def read_jobs(document: Document) -> list[FioJob]:
 
 
 def _entries(document: Document) -> list[Document]:
-    return list(document["client_stats"] if "client_stats" in document else document["jobs"])
+    if entries := list(document["client_stats"] if "client_stats" in document else document["jobs"]):
+        return entries
+    raise Unusable("fio ran no job")
 
 
 def _goes_on(earlier: Document, later: Document) -> bool:
-    """Whether both are reports of one execution: it began at the same time, and `later` has run no shorter."""
-    first, second = _entries(earlier), _entries(later)
-    if not first or not second or first[0]["jobname"] != second[0]["jobname"]:
+    """Whether both are reports of one execution: its clock has gone on by as much as the wall's."""
+    first, second = _entries(earlier)[0], _entries(later)[0]
+    if any(first.get(key) != second.get(key) for key in ("jobname", "job options")) or "elapsed" not in first:
         return False
-    if first[0].get("job_start") and second[0].get("job_start") and first[0]["job_start"] == second[0]["job_start"]:
-        return True
-    if "timestamp" not in earlier or "elapsed" not in first[0]:
+    passed = _reported_at(later) - _reported_at(earlier)
+    if passed < 0 or abs(second["elapsed"] - first["elapsed"] - passed) > 1.5 or (not passed and earlier != later):
         return False
-    passed = (
-        later.get("timestamp_ms", later["timestamp"] * 1e3) - earlier.get("timestamp_ms", earlier["timestamp"] * 1e3)
-    ) / 1e3
-    # `elapsed` is in whole seconds, too coarse for very short runs: there, an unfinished job tells.
-    in_step = passed >= 0 and abs(second[0]["elapsed"] - first[0]["elapsed"] - passed) < 1.5
-    return bool(in_step and (first[0]["elapsed"] > 2 or _unfinished(earlier) or passed < _longest(later) - 0.02))
+    # `elapsed` is in whole seconds, too coarse to tell very short runs apart.
+    unfinished = any(entry.get("eta") for entry in _entries(earlier))
+    return bool(first["elapsed"] > 2 or unfinished or passed < max(job.seconds for job in read_jobs(later)) - 0.02)
 
 
-def _longest(document: Document) -> float:
-    return max((job.seconds for job in read_jobs(document)), default=0)
-
-
-def _unfinished(document: Document) -> bool:
-    return any(entry.get("eta", 0) > 0 for entry in _entries(document))
+def _reported_at(document: Document) -> float:
+    return (
+        figure(document["timestamp_ms"]) / 1000 if "timestamp_ms" in document else figure(document.get("timestamp", 0))
+    )
 
 
 def _job(entry: Document, options: Mapping[str, str], *, stated: bool) -> FioJob:
@@ -111,6 +108,7 @@ def _job(entry: Document, options: Mapping[str, str], *, stated: bool) -> FioJob
         numjobs=_count(options.get("numjobs", "")) or 1,
         planned_seconds=_seconds(options.get("runtime", "")) if options.get("time_based") in ("", "1") else None,
         warmup=_seconds(options.get("ramp_time", "")),
+        settings={name: options.get(name, "default") for name in _SETTINGS} if stated else {},
     )
 
 
@@ -145,12 +143,12 @@ def _block_size(options: Mapping[str, str], pattern: str) -> str:
     return ""
 
 
-def _depth(entry: Document, options: Mapping[str, str]) -> int:
+def _depth(entry: Document, options: Mapping[str, str]) -> int | None:
     levels = {int(level.lstrip(">=")): figure(share) for level, share in entry.get("iodepth_level", {}).items()}
     if levels.get(1) == 100 and not any(share for level, share in levels.items() if level > 1):
         return 1
-    stated = _count(options.get("iodepth", "")) or max(levels, key=levels.__getitem__, default=1)
-    return effective_depth(options.get("ioengine", ""), stated)
+    stated = _count(options.get("iodepth", "")) or usual_depth(levels)
+    return stated and effective_depth(options.get("ioengine", ""), stated)
 
 
 def _count(text: str) -> int | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from bench.formats.fio.jobs import DIRECTIONS
 from bench.records import Sample
 
 # By kind: the metric, and what turns a row's value into its unit.
-KINDS = {"lat": ("latency_mean", 1e-3), "iops": ("iops", 1.0), "bw": ("bandwidth", 1024.0)}
+KINDS = {"lat": ("latency_mean", 1e-3), "clat": ("clat_mean", 1e-3), "iops": ("iops", 1.0), "bw": ("bandwidth", 1024.0)}
 ROW = re.compile(r" *([0-9]{1,15}), *([0-9]{1,18}), *([012]), *([0-9]{1,12})(?:, *(?:0x)?[0-9a-f]{1,20}){0,3} *")
 _LINE = re.compile(r"[^\r\n]+")
 
@@ -59,16 +59,15 @@ def windowed_samples(jobs: Sequence[Sequence[Log]], interval: float, *, offset: 
     ]
 
 
-def add_jobs(jobs: Sequence[dict[str, float]], expected: int) -> dict[str, float]:
+def add_jobs(jobs: Sequence[Mapping[str, float]], expected: int) -> dict[str, float]:
     """Rates add up, if every job has one. Latency is weighted by IOPS, where they are known."""
     values = {}
     for name in ("iops", "bandwidth"):
         rates = [job[name] for job in jobs if name in job]
         if len(rates) == expected:
             values[name] = sum(rates)
-    timed = [job for job in jobs if "latency_mean" in job]
-    if timed:
-        weights = [job["iops"] if all(job.get("iops") for job in timed) else 1 for job in timed]
-        total = sum(job["latency_mean"] * weight for job, weight in zip(timed, weights, strict=True))
-        values["latency_mean"] = total / sum(weights)
+    for name in ("latency_mean", "clat_mean"):
+        if timed := [job for job in jobs if name in job]:
+            weights = [job["iops"] for job in timed] if all(job.get("iops") for job in timed) else [1] * len(timed)
+            values[name] = sum(job[name] * weight for job, weight in zip(timed, weights, strict=True)) / sum(weights)
     return values

@@ -49,7 +49,7 @@ def read_document(document: Document) -> Transfer:
             intervals=intervals + (_intervals(other_side, suffixes, server=True) if other_side else []),
             version=str(start.get("version", "")).removeprefix("iperf "),
             started_at=moment(start.get("timestamp", {}).get("timesecs")),
-            planned_seconds=figure(test.get("duration", 0)) or None,
+            bitrate=figure(start["target_bitrate"]) if "target_bitrate" in start else None,
             warnings=warnings,
         )
 

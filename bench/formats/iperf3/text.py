@@ -7,10 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from bench.formats.base import NUMBER, Unusable
+from bench.formats.base import NUMBER, Unusable, as_words
 from bench.formats.iperf3.transfer import SENDER_ONLY, Figures, Interval, Transfer, delivered
 
-_OPENING = re.compile(r"Connecting to host \S|Accepted connection from \S")
+_OPENING = re.compile(r"(?:Connecting to host|Accepted connection from) \S{1,255}, port")
+# iperf 2 prints the same rows, under another opening and without sides.
+_TELLTALE = re.compile(
+    r"Connecting to host \S{1,255}, port|Accepted connection from \S{1,255}, port|iperf3: (?:error|interrupt) - "
+    r"|/sec\s[^\[]{0,70}(?:sender|receiver)"
+)
 _ROW = re.compile(
     rf"\[ ?(?P<id>[0-9]{{1,5}}|SUM)\](?:\[(?P<role>[TR]X-[CS])\])? ?(?P<start>{NUMBER})-(?P<end>{NUMBER}) sec "
     rf"{NUMBER} [KMGT]?Bytes (?P<rate>{NUMBER}) (?P<prefix>[KMGT]?)(?P<unit>bits|Bytes)/sec"
@@ -40,16 +45,11 @@ class _Row:
 
 
 def is_iperf3(text: str) -> bool:
-    return "iperf3: " in text or (("ytes" in text or "ost " in text) and _looks_right(" ".join(text.split())))
-
-
-def _looks_right(words: str) -> bool:
-    # iperf 2 prints the same rows, under another opening and without sides.
-    return bool(_OPENING.search(words) or any(row["side"] for row in _ROW.finditer(words)))
+    return bool(_TELLTALE.search(text))
 
 
 def read_text(text: str) -> list[Transfer]:
-    words = " ".join(text.split())
+    words = as_words(text)
     version = _VERSION.search(words)
     transfers = [replace(_transfer(test), version=version[1] if version else "") for test in _tests(words)]
     if not transfers:
@@ -60,7 +60,7 @@ def read_text(text: str) -> list[Transfer]:
 
 def read_intervals(text: str, transfer: Transfer) -> list[Interval]:
     """The intervals in the text that a server sent for `--get-server-output`."""
-    rows = _rows(" ".join(text.split()))
+    rows = _rows(as_words(text))
     return _intervals(rows, server=True, only=next(iter(transfer.totals)))
 
 
@@ -92,7 +92,7 @@ def _rows(test: str) -> list[_Row]:
         counts_retransmits = row["count"] and (row["window"] or row["side"] or "Datagrams" not in test[:2000])
         figures = Figures(
             max(end - start, 0),
-            rate,
+            round(rate, 3),
             float(row["count"]) if counts_retransmits else None,
             float(row["jitter"]) * 1000 if row["jitter"] else None,
             _percentage(row["loss"]) if row["loss"] else None,

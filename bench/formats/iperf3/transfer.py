@@ -43,7 +43,7 @@ class Transfer:
     intervals: Sequence[Interval]
     version: str = ""
     started_at: datetime | None = None
-    planned_seconds: float | None = None
+    bitrate: float | None = None  # asked for; 0 is no limit
     warnings: Sequence[str] = ()
 
     def series(self, direction: str, *, received: bool) -> list[Interval]:
@@ -70,6 +70,7 @@ class Transfer:
             stream_load(self.protocol, self.streams),
             metrics_of(self.totals),
             samples,
+            settings={} if self.bitrate is None else {"bitrate": f"{self.bitrate / 1e6:g}M"},
             version=self.version,
             started_at=self.started_at,
             warmup=max((round(sample.at) for sample in samples if sample.warmup), default=0),

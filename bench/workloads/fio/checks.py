@@ -100,9 +100,8 @@ def check_target(host: Host, target: Target, span: range, requests: Sequence[Req
     yield from check_file_system(host, target.path, target.file_system)
     if writes:
         yield Finding(f"{name} will be written to, which destroys the data in it.", needs=Consent.WRITES)
-    readers = [request for request in requests if request.reads and request.engine != "null"]
-    share = empty_share(host, target, span) if readers else 0
-    if share >= 0.5 and any(request.fills for request in readers):
+    share = empty_share(host, target, span) if any(request.needs_data for request in requests) else 0
+    if share >= 0.5 and any(request.fills for request in requests):
         if reason := unfillable(host, target, span, share, thorough=len(span) <= _QUICK_TO_READ):
             yield Finding(reason, blocks=True)
         else:

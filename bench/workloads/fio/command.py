@@ -11,7 +11,7 @@ from bench.formats.base import Unusable, damage_refused
 from bench.formats.documents import find_documents
 from bench.formats.fio.jobs import WARMUP_JOB, FioJob, complaints, is_short
 from bench.formats.fio.json_output import read_document, read_jobs
-from bench.formats.fio.logs import KINDS, Log, windowed_samples
+from bench.formats.fio.logs import Log, windowed_samples
 from bench.hosts import Completed
 from bench.records import Measurement, Sample
 from bench.workloads.base import Job
@@ -19,6 +19,7 @@ from bench.workloads.common import IN_TEMPORARY_FOLDER
 from bench.workloads.fio.options import Request
 
 MEASURING_JOB = "bench-measure"
+_LOGS = ("lat", "iops", "bw")
 _LOG_MARK = "\n== bench log "
 
 
@@ -46,13 +47,13 @@ def trial_command(job: Job, request: Request, path: str) -> str:
         words += ["--allow_file_create=0"] if request.writes and request.engine != "null" else []
         words += ["--thread", "--group_reporting", "--time_based", f"--runtime={_milliseconds(seconds)}ms"]
         words += ["--lat_percentiles=1", f"--log_avg_msec={_milliseconds(job.interval)}"]
-        words += [f"--write_{kind}_log={name}" for kind in KINDS]
+        words += [f"--write_{kind}_log={name}" for kind in _LOGS]
     return link + shlex.join(words)
 
 
 def trial_script(command: str) -> str:
     """Runs the command and prints its logs after it, so that a trial is one round trip."""
-    logs = " ".join(f"*_{kind}.*.log" for kind in KINDS)
+    logs = " ".join(f"*_{kind}.*.log" for kind in _LOGS)
     show = f"""[ -s "$log" ] && printf '%s\\n' "{_LOG_MARK}$log" && cat "$log" """
     return f"{IN_TEMPORARY_FOLDER}{command}\ncode=$?\nfor log in {logs}; do {show}; done\nexit $code"
 

@@ -110,7 +110,7 @@ _READERS: dict[str, Callable[[str], str]] = {
     **dict.fromkeys(("size", "offset", "offset_increment"), _extent),
     **dict.fromkeys(("filename", "directory"), _path),
     "host": str,
-    "if_empty": _one_of("warn", "fill"),
+    "if_empty": _one_of("warn", "fill", "ignore"),
     "rw": _pattern,
     "bs": _block_sizes,
     "ioengine": _one_of(*ENGINES),
@@ -163,7 +163,7 @@ class Request:
     host: str
     filename: str  # empty for a scratch file
     directory: str
-    fills: bool
+    if_empty: str
     passed: Mapping[str, str]  # for fio; the engine comes first, since fio knows its options only after it
 
     @staticmethod
@@ -181,7 +181,7 @@ class Request:
             given.get("host", "local"),
             given.get("filename", ""),
             given.get("directory", ""),
-            given.get("if_empty") == "fill",
+            given.get("if_empty", "warn"),
             passed,
         )
 
@@ -194,8 +194,13 @@ class Request:
         return self.passed["rw"].partition(":")[0]
 
     @property
-    def reads(self) -> bool:
-        return "read" in PATTERNS[self.pattern]
+    def needs_data(self) -> bool:
+        """Whether zeros or holes in the target would fake its numbers."""
+        return "read" in PATTERNS[self.pattern] and self.engine != "null" and self.if_empty != "ignore"
+
+    @property
+    def fills(self) -> bool:
+        return self.needs_data and self.if_empty == "fill"
 
     @property
     def writes(self) -> bool:

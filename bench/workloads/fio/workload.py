@@ -114,12 +114,7 @@ class Fio(Workload):
             raise BenchError(reason)
         if request.writes:
             _require_consent(session, host, target)
-        if (
-            request.fills
-            and request.reads
-            and request.engine != "null"
-            and (host.name, target.path, span) not in self._sampled
-        ):
+        if request.fills and (host.name, target.path, span) not in self._sampled:
             if (share := empty_share(host, target, span)) >= 0.5:
                 _require_consent(session, host, target)
                 if reason := checks.unfillable(host, target, span, share, thorough=True):

@@ -1,0 +1,100 @@
+"""`--minimal`, or terse, versions 2 to 5: a line for each job, without any of its options."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from bench.formats.base import Result, Unusable, damage_refused, figure
+from bench.formats.fio.jobs import DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
+
+_LINE = re.compile(r"(?:^|(?<=\s))(?:[345];fio-[^;\n]{1,60}|2);[^;\n]{0,256};[0-9]{1,6};[0-9]{1,6};[0-9][^\n]*")
+_LAYOUTS = {"2": (41, 3), "3": (41, 2), "4": (41, 3), "5": (47, 3)}  # fields in a direction's block, and blocks
+_CPU_FIELDS = 5
+_DEPTHS = (1, 2, 4, 8, 16, 32, 64)
+_HISTOGRAM_FIELDS = 22
+_ROUNDING = 0.002
+
+
+@dataclass(frozen=True)
+class _Line:
+    job: FioJob
+    version: str
+    group_bandwidth: dict[str, float]  # by direction, of all the group's jobs; infinite where the line does not tell
+    growing: list[float]  # figures that cannot fall while one execution goes on
+
+
+def is_terse(text: str) -> bool:
+    return ";" in text and any(line[0].count(";") > 8 for line in _LINE.finditer(text[: 1 << 20]))
+
+
+def read_terse(text: str) -> list[list[Result]]:
+    """The results of each execution."""
+    with damage_refused("terse fio output"):
+        executions = _executions([_line(line[0].strip().split(";")) for line in _LINE.finditer(text)])
+        if _are_status_reports(executions):
+            executions = executions[-1:]
+        return [
+            add_up([line.job for line in lines], notes=text[:4096], version=lines[0].version) for lines in executions
+        ]
+
+
+def _line(fields: list[str]) -> _Line:
+    length, blocks = _LAYOUTS[fields[0]]
+    if fields[0] == "2":
+        fields.insert(1, "")
+        blocks = 3 if len(fields) > 5 + 3 * length and "=" in fields[5 + 2 * length + 12] else 2
+    depths_at = 5 + blocks * length + _CPU_FIELDS
+    last = depths_at + len(_DEPTHS) + _HISTOGRAM_FIELDS - 1
+    if len(fields) <= last or not fields[last].endswith("%"):
+        raise Unusable(f"it is truncated: a terse line has {len(fields)} fields, and should have at least {last + 1}")
+    flows, group_bandwidth, growing = {}, {}, []
+    for index, direction in enumerate(DIRECTIONS[:blocks]):
+        block = fields[5 + index * length :][:length]
+        growing += [figure(block[0]), figure(block[3]), figure(block[33])]
+        if figure(block[0]):
+            flows[direction] = _flow(block)
+            share = figure(block[38].rstrip("%"))  # of the mean bandwidth in the group's, cut off at 100
+            group_bandwidth[direction] = (
+                0 if share >= 100 else figure(block[39]) * 102400 / share if share else math.inf
+            )
+    shares = {depth: figure(text.rstrip("%")) for depth, text in zip(_DEPTHS, fields[depths_at:], strict=False)}
+    job = FioJob(fields[2], int(fields[3]), flows, int(fields[4]), iodepth=usual_depth(shares))
+    return _Line(job, fields[1], group_bandwidth, growing)
+
+
+def _flow(block: Sequence[str]) -> Flow:
+    pairs = (text.split("%=") for text in block[12:32])
+    percentiles = percentile_metrics("clat", ((float(percent), figure(value)) for percent, value in pairs))
+    seconds = figure(block[3]) / 1000
+    return Flow(figure(block[2]), figure(block[1]) * 1024, seconds, figure(block[34]) or None, percentiles)
+
+
+def _executions(lines: Sequence[_Line]) -> list[list[_Line]]:
+    """Parallel jobs and appended runs look alike, but each line tells how much bandwidth its whole group had."""
+    executions: list[list[_Line]] = [[]]
+    missing: dict[str, float] = {}  # by direction, the share of the current group's bandwidth not yet seen
+    for previous, line in pairwise([lines[0], *lines]):
+        if line.job.group != previous.job.group:
+            missing = {}
+        if line.job.group < previous.job.group or any(missing.get(each, 1) < _ROUNDING for each in line.job.flows):
+            executions.append([])
+            missing = {}
+        executions[-1].append(line)
+        for direction, flow in line.job.flows.items():
+            total = line.group_bandwidth[direction]
+            # The printed bandwidth is rounded down to a KiB.
+            missing[direction] = missing.get(direction, 1) - ((flow.bandwidth + 1024) / total if total else 1)
+    return executions
+
+
+def _are_status_reports(executions: Sequence[Sequence[_Line]]) -> bool:
+    """Those of `--status-interval` are cumulative: the time grows, and so does all else."""
+    firsts = [lines[0] for lines in executions]
+    steady = all(a <= b for one, two in pairwise(firsts) for a, b in zip(one.growing, two.growing, strict=False))
+    return (
+        steady and len({line.job.name for line in firsts}) == 1 and firsts[-1].job.seconds > 1.4 * firsts[0].job.seconds
+    )
