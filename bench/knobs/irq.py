@@ -19,7 +19,6 @@ from bench.hosts import Completed, Host
 from bench.hosts.nics import NET, Irq, port_irqs, read_links
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.cpu import online_cpus
-from bench.knobs.shell import run_each
 from bench.knobs.spelling import Interfaces, Words, respell
 
 _IRQBALANCE = "grep -qsx irqbalance /proc/[0-9]*/comm"
@@ -63,21 +62,24 @@ class IrqAffinity(Knob[IrqArguments]):
         changes = []
         for setting, irq in irqs.items():
             port = setting.where["port"]
-            queues = sorted({it.queue for other, it in irqs.items() if other.where["port"] == port} - {None}, key=_rank)
-            dealt = arguments.spread and irq.queue is not None
-            own = [cpus[queues.index(irq.queue) % len(cpus)]] if dealt else cpus
+            own = cpus
+            if arguments.spread and irq.queue is not None:
+                queues = {
+                    it.queue for other, it in irqs.items() if other.where["port"] == port and it.queue is not None
+                }
+                own = [cpus[sorted(queues).index(irq.queue) % len(cpus)]]
             changes.append(Change(setting, format_cpu_list(own)))
         return changes
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
-        commands = {setting: f'{_locate(setting)} && read -r cpus < "$file" && echo "$cpus"' for setting in settings}
-        done = run_each(host, [_IRQBALANCE, *commands.values()])
-        owner = "irqbalance" if done[_IRQBALANCE].ok else ""
-        return {
-            setting: Reading(done[command].stdout.strip(), owner=owner)
-            for setting, command in commands.items()
-            if done[command].ok
-        }
+        # Only the shell's own commands: a NIC has up to hundreds of IRQs, and they are read around every trial.
+        script = "\n".join(
+            f'{_locate(setting)} && read -r cpus < "$file" && echo "{index} $cpus"'
+            for index, setting in enumerate(settings)
+        )
+        done = host.run(["sh"], stdin=f"{script}\n{_IRQBALANCE}", check=False)
+        found = (line.partition(" ") for line in done.stdout.splitlines())
+        return {settings[int(index)]: Reading(cpus, owner="irqbalance" * done.ok) for index, _, cpus in found}
 
     def write_command(self, setting: Setting, value: str) -> str:
         return f'{_locate(setting)} && echo {quote(value)} | tee "$file" >/dev/null'
@@ -95,10 +97,6 @@ class IrqAffinity(Knob[IrqArguments]):
 def disturbed_irqs(host: Host, ports: Sequence[str] | None = None) -> list[Change]:
     """For knobs that make a driver, or irqbalance, set affinities afresh: these ports' IRQs, or all of the host's."""
     return [Change(setting, None) for setting in _irqs(host, ports)]
-
-
-def _rank(queue: int | None) -> int:
-    return queue or 0
 
 
 def _chosen(host: Host, arguments: IrqArguments) -> dict[Setting, Irq]:
@@ -164,7 +162,7 @@ def _locate(setting: Setting) -> str:
     else:
         folder = "/proc/irq/*/"
     if setting.where["port"] and name.startswith("virtio-"):
-        folder += f'"$(basename "$(readlink {device})")"{quote(name.removeprefix("virtio"))}'
+        find = f'cd -P {device} && set -- {folder}"${{PWD##*/}}"{quote(name.removeprefix("virtio"))}'
     else:
-        folder += quote(name)
-    return f'set -- {folder} && file="$1/../smp_affinity_list"'
+        find = f"set -- {folder}{quote(name)}"
+    return f'{find} && file="$1/../smp_affinity_list"'
