@@ -104,4 +104,4 @@ references:
   - name: bare-metal
     description: The tuned host reads the same volume itself, on the IOThread's CPU
     with:
-      qd1: {host: pve, filename: $host_disk, cpus_allowed: $iothread_cpu, if_empty: warn}
+      qd1: {host: pve, filename: $host_disk, cpus_allowed: $iothread_cpu, if_empty: ignore}

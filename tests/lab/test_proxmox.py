@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-import bench as bench_package
+from bench import open_results
 from tests.support.lab import temporary_guest, write_random_disk
 from tests.support.proxmox import SCENARIO, temporary_node
 from tests.support.waiting import wait_until
@@ -92,7 +92,7 @@ def rehearse(bench, name, scenario, *arguments):
     bench("report", "--out", report)
     assert (report / "index.html").exists()
     print(f"\n{done.stderr}\n{done.stdout}\n{compared.stdout}\n{name}: {time.monotonic() - began:.0f} s, {report}")
-    trials = bench_package.open_results("results/bench.db").trials()
+    trials = open_results("results/bench.db").trials()
     latencies = trials[trials.metric == "latency_mean"]
     assert (latencies.value > 0).all()
     return {state: sorted(points) for state, points in latencies.groupby("state", sort=False).point}

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-import bench as bench_package
+from bench import open_results
 from tests.support.proxmox import SCENARIO
 
 SAFE = ["--set=nic=none", "--skip=halt-polling", "--skip=idle-states", "--skip=mitigations-off"]
@@ -75,24 +75,25 @@ def test_a_refusal_names_the_way_on_and_changes_nothing(bench_here, pve, given, 
     assert [*pve.calls("qm start"), *pve.calls("qm shutdown"), *pve.calls("qm set")] == changes
 
 
-def test_the_vm_steps_are_measured_and_undone(bench, pve, given):
+def test_the_vm_steps_are_measured_and_undone(bench_here, pve, given):
     pve.add_vm(kind="empty")
     before = pve.config_file().read_text(), pve.affinities()
-    bench("run", *given, *BRIEF)
-    trials = bench_package.open_results("results/bench.db").trials()
+    bench_here("run", *given, *BRIEF)
+    trials = open_results("results/bench.db").trials()
     assert list(trials.state.unique()) == ["as-found", "baseline", "iothread", "pinning", "bare-metal"]
     assert (pve.config_file().read_text(), pve.affinities()) == before
     assert len(pve.calls("qm shutdown")) == 3
 
 
-def test_a_guest_that_never_comes_back_gets_its_old_options_again(bench, pve, sshd, given):
+def test_a_guest_that_never_comes_back_gets_its_old_options_again(bench_here, pve, sshd, given, monkeypatch):
     sshd.stop()
     server = shlex.join([shutil.which("sshd", path="/usr/sbin"), "-D", "-f", f"{sshd.folder}/sshd_config"])
     boot = f"grep -q aio=native {pve.config_file()} && exec sleep 3600; exec {server} -o PidFile={pve.folder}/sshd"
     pve.add_vm(command=["sh", "-c", boot], scsi1="fast:vm-101-disk-1,size=4M")
     config = pve.config_file().read_text()
 
-    done = bench("run", *given, *BRIEF, "--skip=pinning", env={"BENCH_HOST_TIMEOUT": "4s"}, code=1)
+    monkeypatch.setenv("BENCH_HOST_TIMEOUT", "4s")
+    done = bench_here("run", *given, *BRIEF, "--skip=pinning", code=1)
     assert "guest to answer" in done.stderr
     assert "console" in done.stderr
     assert pve.config_file().read_text() == config
