@@ -128,7 +128,10 @@ def _given(name: str, value: VarValue) -> list[int]:
 
 def _cpus_near(files: Files, topology: Topology, interface: str | None) -> set[int]:
     """The CPUs on the nodes of an interface's ports or, without one, of the fastest ports that are up."""
-    ports = read_ports(files, physical_ports(files, interface) if interface else watched_ports(files, ()))
+    names = physical_ports(files, interface) if interface else None
+    if len(topology.sockets) < 2 and len(topology.nodes) < 2:
+        return set()
+    ports = read_ports(files, watched_ports(files, ()) if names is None else names)
     if not interface:
         ports = [port for port in ports if (port.speed or 0) == max(other.speed or 0 for other in ports)]
     return {

@@ -20,10 +20,10 @@ def between(two_hosts, name, folder):
 
 
 @needs_two_cpus
-def test_the_shipped_scenario_between_two_namespaces(bench, two_hosts, tmp_path):
+def test_the_shipped_scenario_between_two_namespaces(bench_here, two_hosts, tmp_path):
     # Namespaces have no IRQs of their own: the lab rehearses that step.
     brief = ("--skip", "irq-affinity", "--rounds", 1, "--warmup", 0, "--measure", 1)
-    bench("run", *between(two_hosts, "100gbe-single-stream", tmp_path), *brief, "--yes", "--allow", "restarts")
+    bench_here("run", *between(two_hosts, "100gbe-single-stream", tmp_path), *brief, "--yes", "--allow", "restarts")
     assert [host.run("cat /sys/class/net/test0/mtu") for host in two_hosts] == ["1500", "1500"]
 
     with open_results() as results:
@@ -61,7 +61,7 @@ def test_traffic_must_cross_the_nic_that_is_tuned(two_hosts):
 
 
 @needs_two_cpus
-def test_telemetry_tells_one_core_from_two_and_the_explanation_names_it(bench, tmp_path):
+def test_telemetry_tells_one_core_from_two_and_the_explanation_names_it(bench_here, tmp_path):
     first, second = CPUS[:2]
     (tmp_path / "cores.yaml").write_text(
         "name: cores\nworkloads:\n"
@@ -69,7 +69,7 @@ def test_telemetry_tells_one_core_from_two_and_the_explanation_names_it(bench, t
         "warmup: 0\nmeasure: 1s\nrounds: 6\n"
         f"steps:\n  - {{name: apart, with: {{stream: {{server_cpu: {second}}}}}}}\n"
     )
-    bench("run", "cores.yaml", "--yes")
+    bench_here("run", "cores.yaml", "--yes")
     with open_results() as results:
         telemetry = results.telemetry()
         run = Measured(results.store.run(1), results.trials(), telemetry=lambda: telemetry)

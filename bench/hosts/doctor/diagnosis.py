@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from bench.hosts.base import Files, Host
+from bench.hosts.nics import NET
 from bench.hosts.ports import Port
-from bench.hosts.topology import Topology
+from bench.hosts.topology import CPU, Topology
 
 Status = Literal["problem", "unknown", "fine"]
+
+_ALWAYS_READ = (
+    "/proc/[0-9]*/comm",
+    *(f"/proc/{name}" for name in ("cpuinfo", "loadavg", "stat")),
+    f"{CPU}/cpu*/cpufreq/scaling_governor",
+    *(f"{CPU}/cpu*/cpuidle/state*/{name}" for name in ("name", "latency", "disable")),
+    *(f"{NET}/*/{name}" for name in ("mtu", "uevent", "device/hwmon/*/name")),
+    "/sys/class/hwmon/*/name",
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,17 @@ class Patient:
     def host(self) -> Host | None:
         """None for a saved tree, where nothing can be run."""
         return self.files if isinstance(self.files, Host) else None
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return self.files.read_all(*_ALWAYS_READ)
+
+    def texts(self, pattern: str) -> dict[str, str]:
+        """Of the files that are read together, since every round trip delays a run, those that match a glob."""
+        return {path: self._texts[path] for path in fnmatch.filter(self._texts, pattern)}
+
+    def text(self, path: str) -> str:
+        return self._texts.get(path, "")
 
     @property
     def active_ports(self) -> list[Port]:

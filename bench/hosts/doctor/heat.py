@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from glob import escape
 
 from bench.hosts.doctor.diagnosis import Diagnosis, Patient, whole_number
 from bench.hosts.nics import NET
@@ -31,16 +32,15 @@ class _Sensor:
 
 
 def check_temperatures(patient: Patient) -> Iterator[Diagnosis]:
-    folders = (f"{_HWMON}/*", f"{NET}/*/device/hwmon/*")
-    names = patient.files.read_all(*(f"{folder}/name" for folder in folders))
+    names = patient.texts("/sys/class/*hwmon/*/name")
     # Only the sensors that matter are asked: asking a disk's may wake it.
     wanted = [
-        f"{path.removesuffix('name')}temp*_{kind}"
+        f"{escape(path.removesuffix('name'))}temp*_{kind}"
         for path, name in names.items()
-        if path.startswith(_HWMON) and (_CPU_SENSORS.match(name) or _NIC_SENSORS.match(name))
+        if path.startswith(NET) or _CPU_SENSORS.match(name) or _NIC_SENSORS.match(name)
         for kind in ("input", "crit")
     ]
-    texts = patient.files.read_all(*wanted, f"{folders[1]}/temp*_input", f"{folders[1]}/temp*_crit")
+    texts = patient.files.read_all(*wanted)
     sensors = list(_sensors({**names, **texts}))
     yield from _nics(patient, sensors)
     processors = [sensor for sensor in sensors if _CPU_SENSORS.match(sensor.name)]

@@ -19,7 +19,7 @@ def check_pcie(patient: Patient) -> Iterator[Diagnosis]:
     if not patient.ports:
         yield Diagnosis("pcie", "unknown", "No physical network port is shown, so no PCIe link could be read.", NET)
     bridges = {port.name: [str(path) for path in PurePosixPath(port.device).parents] for port in patient.ports}
-    folders = {folder for path in bridges.values() for folder in path if folder.count(":") > 1}
+    folders = {folder for port in patient.ports if port.pcie for folder in bridges[port.name] if folder.count(":") > 1}
     texts = patient.files.read_all(*(escape(f"{folder}/{name}") for folder in folders for name in LINK_FILES))
     for port in patient.ports:
         yield _pcie_of(port, {folder: link for folder in bridges[port.name] if (link := link_of(texts, folder))})
@@ -117,13 +117,10 @@ def _mismatches_in_stacks(patient: Patient) -> Iterator[Diagnosis]:
     links = read_links(patient.files)
     ports = [port.name for port in patient.active_ports]
     uppers = links.above(ports)
-    if not uppers:
-        return
-    texts = patient.files.read_all(f"{NET}/*/mtu", f"{NET}/*/uevent")
     for upper in uppers:
-        is_vlan = "DEVTYPE=vlan" in texts.get(f"{NET}/{upper}/uevent", "")
+        is_vlan = "DEVTYPE=vlan" in patient.text(f"{NET}/{upper}/uevent")
         for lower in (name for name in links.lower[upper] if name in ports or name in uppers):
-            high, low = (whole_number(texts.get(f"{NET}/{name}/mtu")) for name in (upper, lower))
+            high, low = (whole_number(patient.text(f"{NET}/{name}/mtu")) for name in (upper, lower))
             if high and low and (high > low or (high < low and not is_vlan)):
                 text = f"{upper} has MTU {high}, but {lower} under it has {low}."
                 remedy = "Give them the same MTU, the lower interface first."

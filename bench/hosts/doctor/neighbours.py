@@ -20,7 +20,7 @@ _STOLEN = 0.02
 
 def check_daemons(patient: Patient) -> Iterator[Diagnosis]:
     evidence = "/proc/*/comm"
-    processes = {name.strip(): path for path, name in patient.files.read_all("/proc/[0-9]*/comm").items()}
+    processes = {name.strip(): path for path, name in patient.texts(evidence).items()}
     for daemon, harm in _DAEMONS.items():
         if daemon in processes:
             remedy = f"Stop it while measuring: `service: {{{daemon}: stopped}}` in a step, or systemctl stop {daemon}."
@@ -42,7 +42,7 @@ def check_load(patient: Patient) -> Iterator[Diagnosis]:
     cores = sum(busy.values())
     remedy = "Find it with top, and stop it or measure when the host is quiet."
     if not busy:
-        average = re.match(r"[0-9]{1,6}\.[0-9]+", patient.files.read("/proc/loadavg") or "")
+        average = re.match(r"[0-9]{1,6}\.[0-9]+", patient.text("/proc/loadavg"))
         if average and float(average[0]) >= 1:
             yield Diagnosis("load", "problem", f"The load average is {average[0]}.", "/proc/loadavg", remedy)
         else:
@@ -57,8 +57,7 @@ def check_load(patient: Patient) -> Iterator[Diagnosis]:
 
 def check_steal(patient: Patient) -> Iterator[Diagnosis]:
     """Against the time that the CPUs wanted to run: an idle guest has nothing to be stolen."""
-    texts = patient.files.read_all("/proc/stat", "/proc/cpuinfo")
-    spans = {"just now": _sampled(patient), "since boot": parse_cpu_times(texts.get("/proc/stat", ""))}
+    spans = {"just now": _sampled(patient), "since boot": parse_cpu_times(patient.text("/proc/stat"))}
     stolen = 0.0
     for when, times in spans.items():
         steal, busy = sum(time.steal for time in times.values()), sum(time.busy for time in times.values())
@@ -68,7 +67,7 @@ def check_steal(patient: Patient) -> Iterator[Diagnosis]:
             remedy = "Give its vCPUs cores of their own, or measure when the other guests are quiet."
             yield Diagnosis("steal", "problem", text, "/proc/stat", remedy)
             return
-    flags = re.search(r"^flags\s*:(.*)", texts.get("/proc/cpuinfo", ""), re.MULTILINE)
+    flags = re.search(r"^flags\s*:(.*)", patient.text("/proc/cpuinfo"), re.MULTILINE)
     if not spans["just now"]:
         yield Diagnosis("steal", "unknown", "Steal time could not be measured.", "/proc/stat")
     elif stolen:

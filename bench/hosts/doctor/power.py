@@ -15,10 +15,9 @@ _DEEP = 10  # µs of exit latency; C1 and C1E stay within it
 
 def check_governor(patient: Patient) -> Iterator[Diagnosis]:
     files = f"{CPU}/cpu*/cpufreq/scaling_governor"
-    texts = patient.files.read_all(files)
     governors = defaultdict(list)
     for cpu in patient.topology.cpus:
-        governors[texts.get(f"{CPU}/cpu{cpu}/cpufreq/scaling_governor", "").strip()].append(cpu)
+        governors[patient.text(f"{CPU}/cpu{cpu}/cpufreq/scaling_governor").strip()].append(cpu)
     unread = governors.pop("", [])
     if saving := [f"{name} on {name_cpus(cpus)}" for name, cpus in governors.items() if name != "performance"]:
         text = f"The governor is {' and '.join(saving)}: clock speed will vary with the load."
@@ -32,7 +31,7 @@ def check_governor(patient: Patient) -> Iterator[Diagnosis]:
 
 def check_idle_states(patient: Patient) -> Iterator[Diagnosis]:
     folders = f"{CPU}/cpu*/cpuidle/state*"
-    texts = patient.files.read_all(*(f"{folders}/{name}" for name in ("name", "latency", "disable")))
+    texts = patient.texts(f"{folders}/*")
     online = set(patient.topology.cpus)
     deep: dict[tuple[int, str], set[int]] = defaultdict(set)
     shown, unread = set(), set()
