@@ -6,9 +6,7 @@ In one, a QEMU of ours is the VM and this machine its host. In the other, a lab 
 import os
 import shlex
 import shutil
-import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -17,7 +15,6 @@ import pytest
 from bench import open_results
 from tests.support.lab import temporary_guest, write_random_disk
 from tests.support.proxmox import SCENARIO, temporary_node
-from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.lab_long
 
@@ -138,13 +135,7 @@ def test_rehearsal_of_a_kill_at_the_restart(bench, scenario, vm):
     write_random_disk(node.folder / "disk", 64)
     config, affinities = node.config_file().read_text(), node.affinities()
     given = options(*HOST_STEPS, "halt-polling", guest=guest.destination, nic="none", sizes="4k")
-    node.fault("hold-start", 1)
-    command = [sys.executable, "-m", "bench", "run", scenario, "--quick", "--yes", "--allow", "restarts", *given]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as run:
-        held = node.folder / "held"
-        wait_until(lambda: run.poll() is not None or (held.exists() and held.read_text()), "the restart", 1800)
-        run.kill()
-    os.killpg(int(held.read_text()), signal.SIGKILL)  # the restart too, which would otherwise finish by itself
+    node.kill_at_the_restart(["run", scenario, "--quick", "--yes", "--allow", "restarts", *given])
     assert node.pid() is None
     assert node.config_file().read_text() != config
 

@@ -98,3 +98,23 @@ def test_a_guest_that_never_comes_back_gets_its_old_options_again(bench_here, pv
     assert "console" in done.stderr
     assert pve.config_file().read_text() == config
     assert pve.pid()
+
+
+def test_restore_starts_a_vm_that_a_killed_run_left_down(bench_here, pve, given):
+    pve.add_vm()
+    config = pve.config_file().read_text()
+    pve.kill_at_the_restart(["run", *given, *BRIEF, "--skip=pinning"])
+    assert pve.pid() is None
+    assert pve.config_file().read_text() != config
+
+    bench_here("restore")
+    assert pve.config_file().read_text() == config
+    assert pve.pid()
+
+
+def test_a_guest_that_will_not_shut_down_is_left_running_as_it_was(bench_here, pve, given):
+    pve.add_vm(scsi1="fast:vm-101-disk-1,size=4M")
+    before = pve.config_file().read_text(), pve.pid()
+    pve.fault("deaf")
+    assert "VM 101 did not shut down" in bench_here("run", *given, *BRIEF, "--skip=pinning", code=1).stderr
+    assert (pve.config_file().read_text(), pve.pid()) == before

@@ -6,8 +6,11 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
+
+from tests.support.waiting import wait_until
 
 PROGRAMS = ("qm", "pvesh", "pvesm", "pvecm", "pveversion")
 SCENARIO = Path(__file__).parents[2] / "scenarios" / "proxmox-qd1.yaml"
@@ -89,6 +92,15 @@ class StandIn:
     def fault(self, name, times=10_000):
         """`backup`, `deaf`, `start`, `hold-start`, `paused`, `storage` or `api`: see pve.pl."""
         (self.folder / "faults" / name).write_text(str(times))
+
+    def kill_at_the_restart(self, arguments):
+        """Run bench until the VM is down, then kill it, and the restart too, which would finish by itself."""
+        self.fault("hold-start", 1)
+        held = self.folder / "held"
+        with subprocess.Popen([sys.executable, "-m", "bench", *arguments], stdin=subprocess.DEVNULL) as run:
+            wait_until(lambda: run.poll() is not None or (held.exists() and held.read_text()), "the restart", 1800)
+            run.kill()
+        os.killpg(int(held.read_text()), signal.SIGKILL)
 
     def qm(self, *arguments):
         done = subprocess.run([self.bin / "qm", *arguments], capture_output=True, text=True)
