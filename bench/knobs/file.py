@@ -69,6 +69,7 @@ class File(KernelFileKnob[FileArguments]):
         value = arguments.value.rstrip("\n")
         # A name under /sys/class or /sys/block lasts longer than the path of the device behind it.
         kernel = [path if path.startswith("/sys/") else real[path] for path in real if is_kernel_file(real[path])]
+        _refuse_one_way_files(host, kernel)
         changes = kernel_changes(host, self.name, dict.fromkeys(kernel, value))
         for path, content in _contents(host, [path for path in real.values() if not is_kernel_file(path)]).items():
             if content is None:
@@ -105,6 +106,13 @@ class File(KernelFileKnob[FileArguments]):
             for setting, probe in probes.items()
             if not done[probe].ok
         ]
+
+
+def _refuse_one_way_files(host: Host, paths: Sequence[str]) -> None:
+    """By their mode, since merely reading some of them (/proc/kmsg) has an effect."""
+    script = "xargs -0 sh -c 'find -L \"$@\" -maxdepth 0 ! \\( -type f -perm -600 \\)' sh"
+    if paths and (others := host.run(script, stdin="\0".join(paths)).stdout.splitlines()):
+        raise BenchError(f"{others[0]} is not a setting that can be both read and written. Name one that is.")
 
 
 def _is_ordinary(setting: Setting) -> bool:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from shlex import quote
 
 from pydantic import RootModel, field_validator
 
 from bench.errors import BenchError, did_you_mean
+from bench.findings import Finding
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.irq import disturbed_irqs
@@ -20,6 +22,7 @@ _STATES = {
     **dict.fromkeys((STOPPED, "stop", "inactive", "off", "false", "no"), STOPPED),
 }
 _CARRY_THE_LOGIN = {"ssh", "sshd", "networking", "network", "NetworkManager", "systemd-networkd", "openvswitch-switch"}
+_USUAL = ("irqbalance", "tuned")
 _SYSTEMD = "[ -d /run/systemd/system ]"
 
 
@@ -54,8 +57,7 @@ class Service(Knob[ServiceArguments]):
     def find(self, host: Host, arguments: ServiceArguments) -> list[Change]:
         changes = []
         for name, state in arguments.root.items():
-            installed = _either(f"systemctl cat {name}", f"[ -x /etc/init.d/{name} ]")
-            if state == RUNNING and not host.run(installed, check=False).ok:
+            if state == RUNNING and not _is_installed(host, name):
                 raise BenchError(f"There is no service {name} to start. Install it, or check its name.")
             setting = Setting(self.name, f"service {name}", {"name": name}, drops_link=name in _CARRY_THE_LOGIN)
             changes.append(Change(setting, state))
@@ -72,6 +74,20 @@ class Service(Knob[ServiceArguments]):
         forget = f"systemctl reset-failed {name} 2>/dev/null; " if value == RUNNING else ""
         action = _either(f"{forget}systemctl {verb} {name}", f"/etc/init.d/{name} {verb}")
         return action if value == RUNNING else f"if {_is_running(name)}; then {action}; fi"
+
+    def check(self, host: Host, arguments: ServiceArguments, run_seconds: float) -> list[Finding]:
+        """A misspelt service would pass as stopped."""
+        return [
+            Finding(f"There is no service {name}, so it counts as stopped. Did you mean '{near[0]}'?")
+            for name in arguments.root
+            if name not in _USUAL
+            and (near := get_close_matches(name.lower(), _USUAL))
+            and not _is_installed(host, name)
+        ]
+
+
+def _is_installed(host: Host, name: str) -> bool:
+    return host.run(_either(f"systemctl cat {name}", f"[ -x /etc/init.d/{name} ]"), check=False).ok
 
 
 def _is_running(name: str) -> str:

@@ -123,6 +123,7 @@ def test_a_service_without_systemd(tree):
 def test_a_service_that_is_not_installed_is_stopped(tree):
     with applied(tree, "service", {"irqbalance": "stopped"}) as old:
         assert old == wanted(tree, "service", {"irqbalance": "stopped"}) == {"service irqbalance": "stopped"}
+    assert "Did you mean 'irqbalance'" in findings(tree, "service", {"irqbalence": "stopped"})[0].text
     with pytest.raises(BenchError, match="no service irqbalance"):
         find(tree, "service", {"irqbalance": "running"})
 

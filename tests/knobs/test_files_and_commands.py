@@ -97,11 +97,15 @@ def test_kernel_values_are_compared_by_meaning(tree, name, typed, shown, same):
     assert knob_named("file").same(change.setting, typed, shown) is same
 
 
-def test_a_kernel_file_of_several_lines_or_without_write_access_blocks(tree, local):
+def test_a_kernel_file_of_several_lines_or_one_way_is_refused(tree):
     tree.put({"/proc/table": "a\nb"})
     assert [finding.blocks for finding in findings(tree, "file", {"/proc/table": "a"})] == [True]
-    (finding,) = findings(local, "file", {"/sys/devices/system/cpu/online": "0"})
-    assert finding.blocks and "cannot be written" in finding.text
+    tree.put({"/proc/kmsg": "", "/proc/trigger": "", "/sys/folder/file": ""})
+    (tree.root / "proc/kmsg").chmod(0o400)
+    (tree.root / "proc/trigger").chmod(0o200)
+    for path in ("/proc/kmsg", "/proc/trigger", "/sys/folder"):
+        with pytest.raises(BenchError, match="both read and written"):
+            find(tree, "file", {path: "1"})
 
 
 def test_sysctl_and_file_agree_on_a_setting(tree):
