@@ -10,6 +10,8 @@ from bench.report.document import Picture
 from bench.report.folder import slug
 from bench.report.view import RunView
 
+MOST_WORKLOADS = 12  # an import can have hundreds
+
 
 class Gallery:
     def __init__(self, view: RunView) -> None:
@@ -18,6 +20,8 @@ class Gallery:
 
     def picture(self, kind: str, **choices: str) -> list[Picture]:
         """Empty where the run lacks what the chart shows."""
+        if choices.get("workload") in self._view.run.workloads[MOST_WORKLOADS:]:
+            return []
         try:
             chart = draw(self._view, kind, **choices)
         except NothingToDraw:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
+from bench.metrics import METRICS
 from bench.records import RunRecord
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 # bench's own words identify nobody, and the analysis goes by them.
 _OWN_WORDS = {"local", "localhost", "auto", "none", "baseline", "tuned", "as-found", "overall", "bench", "fio"}
-_OWN_FIELDS = {"status", "kind", "tool", "load", "metric", "unit", "direction"}
+_OWN_FIELDS = {"status", "kind", "tool", "load", "unit", "direction"}
 _READS = ("run_records", "summaries", "runs", "attempts", "trial_ids", "trial", "trials", "samples", "telemetry")
 _HOST_KEYS = r"ssh|address|server|traddr|hostname"
 _HOST_IN_SCENARIO = re.compile(rf"""\b(?:{_HOST_KEYS})["']?\s*:\s*["']?((?:\$\{{\w+\}}|[^\s,{{}}"'#])+)""", re.I)
@@ -69,7 +70,7 @@ class Redactor:
             self.clean(run)
 
     def text(self, text: str) -> str:
-        return self._private.sub(self._stand_in, text)
+        return text if text in METRICS else self._private.sub(self._stand_in, text)
 
     def clean(self, value: Any) -> Any:
         """A copy of a record, a frame or plain data, with all of its text redacted."""
@@ -78,7 +79,7 @@ class Redactor:
         if isinstance(value, pd.DataFrame):
             return self._clean_frame(value)
         if isinstance(value, Mapping):
-            return {self.clean(key): self._clean_field(key, item) for key, item in value.items()}
+            return {self.clean(key): self.clean(item) for key, item in value.items()}
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return type(value)(*map(self._clean_field, value._fields, value))
         if isinstance(value, list | tuple):
@@ -88,27 +89,17 @@ class Redactor:
             return dataclasses.replace(value, **{name: self._clean_field(name, getattr(value, name)) for name in names})
         return value
 
-    def _clean_field(self, name: object, value: Any) -> Any:
-        return value if name in _OWN_FIELDS and isinstance(value, str) and value.isalpha() else self.clean(value)
+    def _clean_field(self, name: str, value: Any) -> Any:
+        return value if name in _OWN_FIELDS else self.clean(value)
 
     def _clean_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
         cleaned = frame.copy()
         for column in frame.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]).columns:
             if column not in _OWN_FIELDS:
-                cleaned[column] = frame[column].map(self._remembering())
-        return cleaned
-
-    def _remembering(self) -> Any:
-        known: dict[str, str] = {}
-
-        def clean(value: Any) -> Any:
-            if not isinstance(value, str):
-                return self.clean(value)
-            if value not in known:
-                known[value] = self.text(value)
-            return known[value]
-
-        return clean
+                shown = {value: self.clean(value) for value in frame[column].dropna().unique()}
+                cleaned[column] = frame[column].map(shown.get, na_action="ignore")
+        own_metrics = frame.select_dtypes("float").columns.difference(["at", "value", "warmup", "measure"])
+        return cleaned.rename(columns={name: self.text(name) for name in own_metrics})
 
     def _stand_in(self, match: re.Match[str]) -> str:
         word, kind = match[0].lower(), match.lastgroup or "id"

@@ -112,7 +112,7 @@ class Look:
     def bar(self) -> dict[str, Any]:
         return {"facecolor": self.fill, "edgecolor": self.edge, "hatch": self.hatch or None, "linewidth": 0.9}
 
-    def plot(self) -> dict[str, Any]:
+    def plot(self, **more: Any) -> dict[str, Any]:
         return {
             "color": self.fill,
             "linestyle": self.line or "none",
@@ -120,6 +120,7 @@ class Look:
             "marker": self.marker or "none",
             "markeredgecolor": self.edge,
             "markeredgewidth": 0.9,
+            **more,
         }
 
 
@@ -132,7 +133,7 @@ class Chart(Figure):
         self.title = title
         self._used = MARGIN
         self._panels: list[tuple[Axes, tuple[float, float, float, float]]] = []
-        self._from_top = self.dpi_scale_trans + ScaledTranslation(0, 1, self.transFigure)
+        self._from_top = self.dpi_scale_trans + ScaledTranslation(0, 1, self.transFigure)  # type: ignore[arg-type]
         heading = wrap(title, WIDTH - 2 * MARGIN, _TITLE, lines=3, bold=True)
         suptitle = self.suptitle(heading, x=MARGIN, y=-MARGIN, ha="left", size=_TITLE, weight="bold")
         suptitle.set_transform(self._from_top)

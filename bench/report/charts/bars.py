@@ -11,6 +11,7 @@ from matplotlib.patches import Rectangle
 from bench.report.lettering import text_height, text_width, wrap
 from bench.report.style import INK, MUTED, SMALL, TEXT, WIDTH, Chart, Look
 
+_MOST_GROUPS = 60
 _UPRIGHT_HEIGHT = 2.7
 _UPRIGHT_WIDTH = WIDTH - 1.05
 
@@ -82,6 +83,9 @@ def _upright(chart: Chart, groups: Sequence[Group], room: float, group_title: st
 
 
 def draw_lying(chart: Chart, groups: Sequence[Group], value_title: str) -> None:
+    if len(groups) > _MOST_GROUPS:
+        chart.add_note(f"The first {_MOST_GROUPS} of {len(groups)}.")
+        groups = groups[:_MOST_GROUPS]
     count = len(groups[0].bars)
     thickness = 0.3 if len(groups) * count <= 6 else 0.2 if len(groups) * count <= 16 else 0.115
     room = label_room([(group.label, group.detail, group.established) for group in groups])

@@ -45,11 +45,11 @@ def draw(view: RunView, choices: Choices) -> Chart:
     marked = {name: grid.ge(grid.sum(axis=1) * _MARKED_SHARE, axis=0) & (grid > 0) for name, grid in grids.items()}
     marked = {name: grid for name, grid in marked.items() if grid.to_numpy().any()}
 
-    row, column = np.unravel_index(np.nanargmax(busy.to_numpy()), busy.shape)
+    row, column = divmod(int(np.nanargmax(busy.to_numpy())), busy.shape[1])
     where = "" if choices.state else f" in {trials[busy.index[row]]}"
     which = f"each trial of {choices.state}, ordered by result" if choices.state else "each state's first trial"
     chart = Chart(
-        f"On {host}, the busiest CPU is {busy.columns[column]}, at up to {busy.iloc[row, column]:.0%}{where}",
+        f"On {host}, the busiest CPU is {busy.columns[column]}, at up to {busy.to_numpy()[row, column]:.0%}{where}",
         labels.joined("REHEARSAL (--quick)" * view.record.quick, series.workload, point, which),
     )
     shades = [(f"{level:.0%}" + " busy" * (level == 1), Look(to_hex(HEAT(level)))) for level in (0.0, 0.5, 1.0)]
@@ -124,10 +124,11 @@ def _draw_band(axes: Axes, band: Groups, busy: pd.DataFrame, marked: dict[str, p
             places + side * apart,
             rows,
             markersize=size,
-            **_MARKS[name][1].plot() | {"markeredgewidth": 0.6},
+            **_MARKS[name][1].plot(markeredgewidth=0.6),
         )
     every = 1 if cell > text_width(str(max(columns)), SMALL) + 0.04 else 0
-    ticks, start = [], 0
+    ticks: list[int] = []
+    start = 0
     for name, cpus in band:
         room = cell * (len(cpus) + 0.8)
         title = next(

@@ -113,6 +113,11 @@ def subtitle(series: Series, *parts: str, quick: bool) -> str:
     return joined("REHEARSAL (--quick)" * quick, series.workload, *parts, good)
 
 
+def capitalised(label: str) -> str:
+    """`mean latency` is, and `p99 latency` is not."""
+    return label if label[1:2].isdigit() else label[:1].upper() + label[1:]
+
+
 def joined(*parts: str) -> str:
     return "  ·  ".join(filter(None, parts))
 

@@ -45,7 +45,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
         for place, own in enumerate(trials)
         for index, value in enumerate(sorted(own))
     ]
-    axes.plot(*zip(*dots, strict=True), markersize=6, alpha=0.85, **_DOT.plot() | {"markeredgewidth": 0.5})
+    axes.plot(*zip(*dots, strict=True), markersize=6, alpha=0.85, **_DOT.plot(markeredgewidth=0.5))
     bars = [
         (place + _LEVEL_BELOW, scale.level(level, _LEVEL))
         for place, level in enumerate(levels)

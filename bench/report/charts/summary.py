@@ -51,7 +51,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
         row = row_at(total, *place)
         here = looks | ({view.ends()[-1]: labels.BY_VERDICT[row.verdict]} if row else {})
         levels = {state: view.value(state, *place) for state in looks}
-        bars = [value and scale.level(value, here[state]) for state, value in levels.items()]
+        bars = [scale.level(value, here[state]) if value else None for state, value in levels.items()]
         if row:
             words = labels.change_label(row), labels.difference_label(row)
             groups.append(Group(name, bars, *words, labels.is_established(row)))

@@ -38,7 +38,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     groups = [
         Group(
             state,
-            [value and scale.level(value, _LOOKS[value.metric]) for value in row],
+            [scale.level(value, _LOOKS[value.metric]) if value else None for value in row],
             format_value(leading[state].value, series.unit) if state in leading else "",
         )
         for state, row in levels.items()

@@ -62,4 +62,5 @@ def _needed_title(parent: str, named: Named) -> str:
     worse = sorted((each for each in named if each[1].verdict == "worse"), key=lambda each: each[1].gain)
     if not worse:
         return f"Leaving out any one step is not shown to harm {label}"
-    return f"{label[:1].upper()}{label[1:]} is worse without {listing((name.removeprefix('without-') for name, _ in worse), 2)}"
+    steps = listing((name.removeprefix("without-") for name, _ in worse), 2)
+    return f"{labels.capitalised(label)} is worse without {steps}"

@@ -68,7 +68,7 @@ def _span(axes: Axes, place: int, start: float, end: float, look: Look) -> None:
 
 def _title(label: str, total: Row, steps: list[tuple[str, Row]]) -> str:
     before, after = (format_value(value, total.unit) for value in (total.base, total.new))
-    title = f"{label[:1].upper()}{label[1:]} goes from {before} to {after}"
+    title = f"{labels.capitalised(label)} goes from {before} to {after}"
     if total.verdict != "better":
         return f"{title} ({'not established' if total.verdict == 'inconclusive' else total.verdict})"
     gains = [(name, row) for name, row in steps if row.verdict == "better" and row.change]

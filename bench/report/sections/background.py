@@ -32,9 +32,7 @@ def how_measured(view: RunView) -> Iterator[Block]:
             f"Run {record.number} was imported: {size}. bench did not see how, or in what order, they were measured."
         )
     else:
-        order = " Round 1 took the states in order, and later rounds in an order shuffled from seed {}.".format(
-            record.seed
-        )
+        order = f" Round 1 took the states in order, and later rounds in an order shuffled from seed {record.seed}."
         yield Paragraph(
             f"Run {record.number} has {size}. A round is one trial of every point in every state."
             + order * (rounds > 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bench.report.document import Block, Bullets, Folded, Heading, Paragraph
-from bench.report.gallery import Gallery
+from bench.report.gallery import MOST_WORKLOADS, Gallery
 from bench.report.sections import tables
 from bench.report.view import Choices, RunView
 
@@ -26,7 +26,7 @@ def cost(view: RunView, gallery: Gallery) -> Iterator[Block]:
 def closer_look(view: RunView, gallery: Gallery) -> Iterator[Block]:
     if view.run.states:
         yield Heading("A closer look")
-    for workload in view.run.workloads:
+    for workload in view.run.workloads[:MOST_WORKLOADS]:
         if len(view.run.workloads) > 1:
             yield Heading(workload, 3)
         yield from gallery.picture("tail", workload=workload)
@@ -34,9 +34,9 @@ def closer_look(view: RunView, gallery: Gallery) -> Iterator[Block]:
         yield from gallery.picture("trial", workload=workload)
         for host in view.record.environment:
             yield from gallery.picture("cpus", workload=workload, host=host)
-        if view.run.headline(workload) == "latency_mean" and len(view.run.states) > 1:
-            if levels := list(tables.level_tables(view, workload)):
-                yield Folded("Every state at every point", levels)
+        in_summary = tables.levels_lead(view, workload)
+        if not in_summary and (levels := list(tables.level_tables(view, workload))):
+            yield Folded("Every state at every point", levels)
 
 
 def _spread(view: RunView, gallery: Gallery, workload: str) -> Iterator[Block]:

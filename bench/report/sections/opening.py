@@ -10,7 +10,7 @@ from bench.analysis.rows import Row, summary_rows
 from bench.analysis.wording import count_of, format_value, listing, metric_label
 from bench.report.charts.labels import change_label
 from bench.report.document import Block, Bullets, Cell, Heading, Highlights, Paragraph
-from bench.report.gallery import Gallery
+from bench.report.gallery import MOST_WORKLOADS, Gallery
 from bench.report.sections import tables
 from bench.report.view import Choices, RunView
 
@@ -115,6 +115,8 @@ def summary(view: RunView, gallery: Gallery) -> Iterator[Block]:
     if not view.run.states:
         return
     yield Heading("Summary")
+    if len(view.run.workloads) > MOST_WORKLOADS:
+        yield Paragraph(f"The first {MOST_WORKLOADS} of {len(view.run.workloads)} workloads have charts.", "aside")
     for workload in view.run.workloads:
         if len(view.run.workloads) > 1:
             yield Heading(workload, 3)
@@ -128,5 +130,5 @@ def summary(view: RunView, gallery: Gallery) -> Iterator[Block]:
                 yield from gallery.picture("waterfall", workload=workload, direction=series.direction)
             if len(view.record.states) > 1:
                 yield tables.ladder_table(view, series)
-        if view.run.headline(workload) != "latency_mean" or len(view.run.states) == 1:
+        if tables.levels_lead(view, workload):
             yield from tables.level_tables(view, workload)

@@ -16,6 +16,7 @@ from bench.report.charts.step import side_names
 from bench.report.document import Block, Cell, Folded, Table
 from bench.report.view import Choices, RunView, row_at
 
+Rows = list[list[Cell | str]]
 _MOST_STATES_ACROSS = 5
 
 
@@ -52,7 +53,7 @@ def other_metrics(comparison: Comparison) -> Iterator[Block]:
     ]
     for workload, rows in by_workload(others):
         several = len({row.direction for row in rows} - {""}) > 1
-        body = [[metric_label(row.metric, row.direction * several, row.host), *figures(row)] for row in rows]
+        body: Rows = [[metric_label(row.metric, row.direction * several, row.host), *figures(row)] for row in rows]
         caption = workload + ", over all points" * (rows[0].point == OVERALL)
         tables.append(Table(["Metric", *side_names(comparison), "Change", "Verdict"], body, "lrril", caption))
     if tables:
@@ -66,8 +67,8 @@ def by_workload(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
 def ladder_table(view: RunView, series: Series) -> Table:
     several = len(view.run.points(series.workload)) > 1
     point = OVERALL if several else view.points(series)[0]
-    body: list[list[Cell | str]] = []
-    shown = []
+    body: Rows = []
+    shown: list[Row] = []
     for rung in view.ladder.rungs:
         state = rung.state
         name = Cell(
@@ -85,7 +86,7 @@ def ladder_table(view: RunView, series: Series) -> Table:
     label = metric_label(series.metric, view.direction_of(series))
     head = [
         "State",
-        label[:1].upper() + label[1:],
+        labels.capitalised(label),
         "Against the state before",
         "Verdict",
         f"Against {view.run.baseline}",
@@ -93,6 +94,11 @@ def ladder_table(view: RunView, series: Series) -> Table:
     return Table(
         head, body, "lrili", series.workload + ": geometric mean of all points" * several + _about_intervals(shown)
     )
+
+
+def levels_lead(view: RunView, workload: str) -> bool:
+    """Whether the table of points by states belongs in the summary: a latency ladder is told by its steps."""
+    return view.run.headline(workload) != "latency_mean" or len(view.run.states) == 1
 
 
 def level_tables(view: RunView, workload: str) -> Iterator[Table]:
@@ -117,7 +123,9 @@ def level_tables(view: RunView, workload: str) -> Iterator[Table]:
     across = math.ceil(len(states) / math.ceil(len(states) / _MOST_STATES_ACROSS))
     for start in range(0, len(states), across):
         part = states[start : start + across]
-        body = [[name, *(cell(state, *place) for state in part)] for name, place in zip(names, places, strict=True)]
+        body: Rows = [
+            [name, *(cell(state, *place) for state in part)] for name, place in zip(names, places, strict=True)
+        ]
         caption = f"{workload}: {metric_label(metric)}" + ", continued" * bool(start)
         yield Table(["Point", *part], body, "l" + "r" * len(part), caption)
 
@@ -126,14 +134,14 @@ def cost_table(view: RunView, workload: str) -> Table:
     costs = costs_of(view, workload)
     first = costs[0].cost
     sides = first.work, first.cpu, first.per_core
-    body: list[list[Cell | str]] = [[view.run.baseline or "", *(format_value(row.base, row.unit) for row in sides)]]
+    body: Rows = [[view.run.baseline or "", *(format_value(row.base, row.unit) for row in sides)]]
     for each in costs:
         rows = each.cost.work, each.cost.cpu, each.cost.per_core
         name = Cell(each.state, "beaten on both" * bool(each.beaten_sentence))
         body.append([name, *(Cell(format_value(row.new, row.unit), format_ratio(row.new / row.base)) for row in rows)])
     label = metric_label(first.work.metric)
     caption = f"{workload}: with the ratio to {view.run.baseline}"
-    return Table(["State", label[:1].upper() + label[1:], "CPU", "Per core"], body, "lrrr", caption)
+    return Table(["State", labels.capitalised(label), "CPU", "Per core"], body, "lrrr", caption)
 
 
 def _about_intervals(rows: Sequence[Row]) -> str:
