@@ -53,7 +53,8 @@ class Review:
     def compare(self, base: StateRef, new: StateRef) -> Comparison:
         """With every warning that bears on these two states."""
         found = self._numbers(base, new)
-        warnings, differing = [], []
+        warnings: list[str] = []
+        differing = []
         if base.run != new.run:
             sides = self._side(base), self._side(new)
             differing = differences(*sides)

@@ -88,7 +88,7 @@ class _Place:
         options = run.state(state).options.get(series.workload, {})
         self._topology = run.record.environment.get(host, {}).get("topology") or {}
         self._both_ends, self._whose, self._where = False, "the tool's", f" on {host}"
-        if "client" in options or "server" in options:
+        if series.metric in ("throughput", "transactions") and "run" not in options:  # not a command of the user's
             ends = [options.get("client", "local"), options.get("server", "local")]
             sender, receiver = reversed(ends) if series.direction == "reverse" else ends
             self._both_ends = sender == receiver == host

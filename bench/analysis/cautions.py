@@ -13,8 +13,7 @@ from bench.analysis.causes import saturated_cores
 from bench.analysis.clusters import Clustering
 from bench.analysis.comparison import Comparison
 from bench.analysis.intervals import MIN_ROUNDS, critical_t
-from bench.analysis.measured import OVERALL, Measured
-from bench.analysis.rows import as_array
+from bench.analysis.measured import OVERALL, ByRound, Measured, Series, as_array
 from bench.analysis.steadiness import trend
 from bench.analysis.wording import count_of, format_percent, format_value, listing, metric_label, place_label
 
@@ -176,7 +175,7 @@ def _movement(samples: Sequence[float]) -> tuple[bool, float]:
 
 
 def _drift(run: Measured, states: Sequence[str]) -> Iterator[str]:
-    by_series = defaultdict(list)
+    by_series: dict[Series, list[ByRound]] = defaultdict(list)
     for state in states:
         for series in run.headline_series(state):
             by_series[series] += run.by_point(state, series).values()

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bench.analysis import intervals
 from bench.analysis.cost import Cost, cost_series, costs_from
 from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.matching import Place, is_known, match_points
 from bench.analysis.measured import ByPoint, Measured, Series
-from bench.analysis.naming import StateRef
-from bench.analysis.rows import TOLERANCE, Row, as_array, compare_series, summary_rows
+from bench.analysis.naming import TUNED, StateRef, tuned_of
+from bench.analysis.rows import TOLERANCE, Row, compare_series, summary_rows
 from bench.analysis.wording import finding, listing, metric_label, place_label
 from bench.errors import BenchError, did_you_mean
 
@@ -36,6 +35,7 @@ class Comparison:
     costs: Sequence[Cost] = ()
     warnings: Sequence[str] = ()
     differences: Sequence[str] = ()  # between the environments of two runs
+    subject: str = ""  # what the sentences call the new side
     title: str = ""
 
     @property
@@ -51,7 +51,7 @@ class Comparison:
     @property
     def sentences(self) -> list[str]:
         """One for each of `headlines`."""
-        return self.sentences_about(str(self.new) if self.new.state == self.base.state else self.new.state)
+        return self.sentences_about(self.subject)
 
     def sentences_about(self, subject: str) -> list[str]:
         workloads = [row.workload for row in self.headlines]
@@ -142,7 +142,7 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
             paired=paired,
             with_overall=len(points) > 1 or sum(place.workload == series.workload for place in matches) > 1,
             tolerance=tolerance,
-            run_noise=_run_noise(new.run, series, points) if paired else 0.0,
+            run_noise=new.run.noise(series, tuple(points)) if paired else 0.0,
         )
 
     rows = [row for each in shared for row in rows_of(*each)]
@@ -162,6 +162,7 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
         tolerance,
         costs_from([row for each in spent for row in rows_of(*each)]),
         list(_lining_up_warnings(base, new, matches, same_run and not paired)),
+        subject=_subject(base, new),
     )
 
 
@@ -201,18 +202,15 @@ def _can_pair(shared: Sequence[tuple[Series, ByPoint, ByPoint]]) -> bool:
     return pairs >= MIN_ROUNDS or (pairs > 0 and max(min(len(a), len(b)) for a, b in sides) < MIN_ROUNDS)
 
 
-def _run_noise(run: Measured, series: Series, points: Sequence[str]) -> float:
-    """What the run's other states say of the noise, from those that have these points in the same rounds."""
-    states = [run.by_point(state.name, series) for state in run.states]
-    whole = [[state[point] for point in points] for state in states if all(point in state for point in points)]
-    whole = [state for state in whole if all(len(values) >= MIN_ROUNDS for values in state)]
-    if len(whole) < 3:
-        return 0.0
-    rounds = sorted(set.intersection(*(set(values) for state in whole for values in state)))
-    values = np.array([as_array(state, rounds) for state in whole])
-    if len(rounds) < MIN_ROUNDS or values.min() <= 0:
-        return 0.0
-    return float(intervals.typical_noise(np.log(values)))
+def _subject(base: Side, new: Side) -> str:
+    """A step's name alone would credit it with the gain of the steps below it."""
+    if base.ref.run != new.ref.run:
+        return str(new.ref) if new.state == base.state else new.state
+    names = [state.name for state in new.run.record.states]
+    between = new.run.record.states[names.index(base.state) + 1 : names.index(new.state)]
+    if new.run.state(new.state).kind != "step" or not any(s.kind == "step" and not s.skipped for s in between):
+        return new.state
+    return TUNED if new.state == tuned_of(new.run.record.states) else f"the ladder up to {new.state}"
 
 
 def _contents(side: Side) -> str:

@@ -33,7 +33,7 @@ def _of_hosts(base: Side, new: Side) -> Iterator[str]:
     before, after = base.run.record.environment, new.run.record.environment
     pairs = [(host, host) for host in after if host in before]
     if not pairs and len(before) == len(after) == 1:
-        pairs = [(*before, *after)]
+        pairs = list(zip(before, after, strict=True))
     elif before and after and before.keys() != after.keys():
         yield f"hosts: {listing(before)} -> {listing(after)}"
     for first, second in pairs:

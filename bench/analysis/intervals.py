@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+
+from bench.analysis.student import two_sided_t
 
 Array = NDArray[Any]
 
@@ -70,8 +71,8 @@ class _Means:
 
 
 def critical_t(freedom: Array | float, error_rate: float) -> Array:
-    rate = np.where(np.asarray(freedom) < MIN_ROUNDS, _FEW_ROUNDS_SHARE * error_rate, error_rate)
-    return np.asarray(stdtrit(freedom, 1 - rate / 2))
+    usual, few = two_sided_t(freedom, error_rate), np.asarray(freedom) < MIN_ROUNDS - 0.01
+    return np.where(few, two_sided_t(freedom, _FEW_ROUNDS_SHARE * error_rate), usual) if few.any() else usual
 
 
 def paired(base: Array, new: Array, run_noise: Array | float = 0.0) -> Intervals:

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
+from bench.analysis.intervals import MIN_ROUNDS, Array, typical_noise
 from bench.analysis.naming import baseline_of, tuned_of
 from bench.loads import load_options
 from bench.metrics import METRICS
@@ -22,6 +25,12 @@ _TIME_UNITS = ("ns", "us", "µs", "ms", "s")
 
 ByRound = Mapping[int, float]
 ByPoint = Mapping[str, ByRound]
+
+
+def as_array(points: Sequence[ByRound], rounds: Sequence[int] | None = None) -> Array:
+    """Shaped (point, round), with NaN for a missing trial."""
+    numbers = sorted({number for values in points for number in values}) if rounds is None else rounds
+    return np.array([[values.get(number, np.nan) for number in numbers] for values in points], dtype=float)
 
 
 class Series(NamedTuple):
@@ -70,6 +79,7 @@ class Measured:
         self.loads: dict[tuple[str, str, str], str] = {}  # by state, workload and point
         self.windows: dict[tuple[str, str], float] = {}  # seconds, or 0 if unknown, by state and workload
         self._values: dict[str, dict[Series, dict[str, dict[int, float]]]] = {}
+        self._noise: dict[tuple[Series, tuple[str, ...]], float] = {}
         attempts: dict[int, Attempt] = {}
         names = "trial state round workload point status reason load measure metric direction host unit value"
         for trial, state, number, workload, point, status, reason, load, measure, *figure, value in zip(
@@ -159,6 +169,18 @@ class Measured:
     def by_point(self, state: str, series: Series) -> ByPoint:
         found = self._values.get(state, {}).get(series, {})
         return {point: found[point] for point in self.points(series.workload) if point in found}
+
+    def noise(self, series: Series, points: tuple[str, ...]) -> float:
+        """`typical_noise` of the states that have these points, over the rounds that they share; 0 if too few do."""
+        if (series, points) not in self._noise:
+            states = [self.by_point(state.name, series) for state in self.states]
+            whole = [[state.get(point, {}) for point in points] for state in states]
+            whole = [state for state in whole if min(map(len, state)) >= MIN_ROUNDS]
+            rounds = sorted(set.intersection(*(set(values) for state in whole for values in state))) if whole else []
+            values = np.array([as_array(state, rounds) for state in whole])
+            usable = len(whole) > 2 and len(rounds) >= MIN_ROUNDS and values.min() > 0
+            self._noise[series, points] = float(typical_noise(np.log(values))) if usable else 0.0
+        return self._noise[series, points]
 
     def headline(self, workload: str) -> str:
         """The metric that a workload is judged by: latency where one I/O waits for another, else the work done."""

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean, geometric_mean
 from typing import Any, Literal
 
 import numpy as np
 
 from bench.analysis import intervals
 from bench.analysis.intervals import MIN_ROUNDS, Array, Intervals
-from bench.analysis.measured import OVERALL, ByPoint, ByRound, Measured, Series
+from bench.analysis.measured import OVERALL, ByPoint, Measured, Series, as_array
 
 Verdict = Literal["better", "worse", "no change", "inconclusive"]
 TOLERANCE = 0.02
+_NO_WIDTH = 1e-30
 _LARGEST_LOG = 300.0  # keeps an absurdly wide interval finite
 
 
@@ -74,17 +76,12 @@ class Row:
         return -ratio if self.series.lower_is_better else ratio
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return dict(vars(self))
 
 
 def summary_rows(rows: Sequence[Row]) -> list[Row]:
     """Of each series, `overall` or its only point."""
     return list({row.series: row for row in rows}.values())
-
-
-def as_array(points: Sequence[ByRound], rounds: Sequence[int] | None = None) -> Array:
-    numbers = sorted({number for values in points for number in values}) if rounds is None else rounds
-    return np.array([[values.get(number, np.nan) for number in numbers] for values in points], dtype=float)
 
 
 def state_values(run: Measured, state: str) -> list[Value]:
@@ -132,14 +129,6 @@ def compare_series(
     return rows
 
 
-def verdict_of(low: float, high: float, lower_is_better: bool | None, tolerance: float) -> Verdict:
-    if -tolerance <= low and high <= tolerance:
-        return "no change"
-    if lower_is_better is None or low <= 0 <= high:
-        return "inconclusive"
-    return "better" if (high < 0) == lower_is_better else "worse"
-
-
 class _Scale:
     """Logs, where every value has one. Counts such as retransmits can be zero, and are taken as they are."""
 
@@ -149,11 +138,10 @@ class _Scale:
         sizes = np.nanmean(np.abs(values), axis=1)
         self.sizes = np.where(sizes > 0, sizes, 1.0)
 
-    def mean(self, values: Array) -> float:
-        if np.nanmin(values) == np.nanmax(values):
-            return float(np.nanmin(values))  # exactly, which the way through logs would not give
-        means = np.nanmean(np.log(values) if self.logs else values, axis=1)
-        return float(np.exp(means.mean()) if self.logs else means.mean())
+    def mean(self, values: Sequence[float]) -> float:
+        if min(values) == max(values):
+            return values[0]  # exactly, which the way through logs would not give
+        return geometric_mean(values) if self.logs else fmean(values)
 
     def around(self, value: float, width: float) -> tuple[float, float]:
         if self.logs:
@@ -172,13 +160,22 @@ class _Side:
     @classmethod
     def of(cls, values: Array, series: Series, scale: _Scale) -> _Side:
         """Of several points, `spread` is their mean spread, and `worst` the mean of each one's worst trial."""
-        rounds = int(_counts(values).min())
-        spread = None
-        if rounds > 1:
-            sizes = np.abs(np.nanmean(values, axis=1, keepdims=True))
-            spread = float(np.nanstd(values / np.where(sizes > 0, sizes, 1), axis=1, ddof=1).mean())
-        worst = (np.nanmax if series.lower_is_better else np.nanmin)(values, axis=1, keepdims=True)
-        return cls(scale.mean(values), rounds, spread, scale.mean(worst))
+        points = [[value for value in point if not math.isnan(value)] for point in values.tolist()]
+        rounds = min(map(len, points))
+        worst = max if series.lower_is_better else min
+        return cls(
+            scale.mean([scale.mean(point) for point in points]),
+            rounds,
+            fmean([_spread(point) for point in points]) if rounds > 1 else None,
+            scale.mean([worst(point) for point in points]),
+        )
+
+
+def _spread(values: Sequence[float]) -> float:
+    if min(values) == max(values):
+        return 0.0
+    mean = fmean(values)
+    return math.hypot(*(value - mean for value in values)) / math.sqrt(len(values) - 1) / (abs(mean) or 1)
 
 
 @dataclass(frozen=True)
@@ -222,43 +219,56 @@ def _half_widths(
 
 def _row(series: Series, point: str, base: _Side, new: _Side, width: float | None, logs: bool, tolerance: float) -> Row:
     difference = new.value - base.value
-    change = difference / abs(base.value) if base.value else None if difference else 0.0
     rounds = min(base.rounds, new.rounds)
-    low = high = needed = None
-    verdict: Verdict = "inconclusive"
-    if width is None:
-        needed, reason = MIN_ROUNDS, f"an interval needs {MIN_ROUNDS} rounds, and there {_ARE[rounds]}"
-    else:
-        if logs:
-            centre, band = math.log(new.value) - math.log(base.value), math.log1p(tolerance)
-            low, high = (round(math.expm1(min(end, _LARGEST_LOG)), 12) for end in (centre - width, centre + width))
-        else:
-            centre, band = difference, tolerance * abs(base.value)
-            if base.value or not (difference or width > 1e-30):
-                low, high = (round((centre + side * width) / (abs(base.value) or 1), 12) for side in (-1, 1))
-                low = max(low, -1.0) if min(base.value, new.value) >= 0 else low
-        if change is None or low is None or high is None:
-            verdict = verdict_of(centre - width, centre + width, series.lower_is_better, 0)
-        else:
-            low, high = min(low, change), max(high, change)
-            verdict = verdict_of(low, high, series.lower_is_better, tolerance)
-        reason = ""
-        if verdict == "inconclusive" and abs(centre) > width:
-            reason = "it changed, but bench does not know which way is good for this metric"
-        elif verdict == "inconclusive":
-            needed = intervals.rounds_to_reach(max(abs(centre), band - abs(centre)), width, rounds)
-            reason = _rounds_that_settle(needed)
-    return Row(
-        *(series.workload, point, series.direction, series.host, series.metric, series.unit),
-        *(base.value, new.value, change, low, high, base.rounds, new.rounds, verdict, difference),
-        *(base.spread, new.spread, base.worst, new.worst, needed, reason),
+    row = Row(
+        **series._asdict(),
+        point=point,
+        base=base.value,
+        new=new.value,
+        change=difference / abs(base.value) if base.value else None if difference else 0.0,
+        low=None,
+        high=None,
+        n_base=base.rounds,
+        n_new=new.rounds,
+        verdict="inconclusive",
+        difference=difference,
+        spread_base=base.spread,
+        spread_new=new.spread,
+        worst_base=base.worst,
+        worst_new=new.worst,
+        rounds_needed=MIN_ROUNDS,
+        reason=f"an interval needs {MIN_ROUNDS} rounds, and there {'is' if rounds == 1 else 'are'} only {rounds}",
     )
+    return row if width is None else _judged(row, width, logs, tolerance)
 
 
-_ARE = {1: "is only 1", 2: "are only 2"}
+def _judged(row: Row, width: float, logs: bool, tolerance: float) -> Row:
+    """With its interval and verdict. `width` is in logs, or else in the metric's unit."""
+    centre = math.log(row.new) - math.log(row.base) if logs else row.difference
+    ends = [centre - width, centre + width]
+    if row.change is not None and (row.base or width < _NO_WIDTH):
+        low, high = (math.expm1(min(end, _LARGEST_LOG)) if logs else end / (abs(row.base) or 1) for end in ends)
+        low = max(low, -1.0) if min(row.base, row.new) >= 0 else low
+        ends = [min(round(low, 12), row.change), max(round(high, 12), row.change)]
+        row = replace(row, low=ends[0], high=ends[1])
+    else:
+        tolerance = 0  # no percentage of zero is a margin
+    verdict = _verdict(ends[0], ends[1], row.series.lower_is_better, tolerance)
+    needed, reason = None, ""
+    if verdict == "inconclusive" and abs(centre) > width:
+        reason = "it changed, but bench does not know which way is good for this metric"
+    elif verdict == "inconclusive":
+        band = math.log1p(tolerance) if logs else tolerance * abs(row.base)
+        needed = intervals.rounds_to_reach(max(abs(centre), band - abs(centre)), width, min(row.n_base, row.n_new))
+        reason = f"about {needed} rounds in all would settle it"
+        if needed > intervals.MOST_ROUNDS_WORTH_NAMING:
+            reason = f"it would take more than {intervals.MOST_ROUNDS_WORTH_NAMING} rounds to settle it"
+    return replace(row, verdict=verdict, rounds_needed=needed, reason=reason)
 
 
-def _rounds_that_settle(needed: int) -> str:
-    if needed > intervals.MOST_ROUNDS_WORTH_NAMING:
-        return f"the noise is too large for {intervals.MOST_ROUNDS_WORTH_NAMING} rounds to settle it"
-    return f"about {needed} rounds in all would settle it"
+def _verdict(low: float, high: float, lower_is_better: bool | None, tolerance: float) -> Verdict:
+    if -tolerance <= low and high <= tolerance:
+        return "no change"
+    if lower_is_better is None or low <= 0 <= high:
+        return "inconclusive"
+    return "better" if (high < 0) == lower_is_better else "worse"

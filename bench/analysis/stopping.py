@@ -22,7 +22,8 @@ def precise_enough(trials_frame: pd.DataFrame, run_record: RunRecord, target: fl
     """Whether every headline of the ladder is known to within ±`target`."""
     if trials_frame.empty:
         return False
-    last = trials_frame["round"].max()
+    last, whole = trials_frame["round"].max(), Measured(run_record, trials_frame)
+    trials_frame = trials_frame[trials_frame["metric"].isin([whole.headline(name) for name in whole.workloads])]
     for ago in range(CONFIRMING_ROUNDS + 1):
         widths = list(_half_widths(Measured(run_record, trials_frame[trials_frame["round"] <= last - ago])))
         if not widths or any(width is None or width > target for width in widths):

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from bench.analysis.comparison import Comparison
 from bench.analysis.cost import summary_costs
 from bench.analysis.ladder import Ladder
@@ -113,10 +115,15 @@ def _echo(
     blocks: Sequence[Table | Sequence[str]], warnings: Sequence[str], sentences: Sequence[str], markdown: bool
 ) -> None:
     """Markdown is pasted elsewhere, so its warnings must travel with it."""
-    carried = [f"Warning: {text}" for text in warnings] if markdown else []
-    echo_blocks([*blocks, carried, sentences], markdown=markdown)
-    if not markdown:
-        echo_warnings(warnings)
+    if markdown:
+        echo_blocks([*blocks, [f"Warning: {text}" for text in warnings], sentences], markdown=True)
+        return
+    echo_blocks(blocks)
+    if warnings or sentences:
+        click.echo()
+    echo_warnings(warnings)
+    if sentences:
+        echo_blocks([sentences])
 
 
 def _change_cells(row: Row) -> list[str]:

@@ -19,7 +19,7 @@ def test_two_runs_get_welchs_interval_and_a_warning(store, compare):
     found = compare("before", "after")
     (row,) = found.rows
     welch = stats.ttest_ind(np.log(after), np.log(before), equal_var=False).confidence_interval(1 - ERROR_RATE)
-    assert (row.low, row.high, row.n_base, row.n_new) == pytest.approx((*np.expm1(welch), 5, 6))
+    assert (row.low, row.high, row.n_base, row.n_new) == pytest.approx((*np.expm1(welch), 5, 6), rel=1e-4)
     assert "drift between the runs is not in the interval" in found.warnings[0]
 
 

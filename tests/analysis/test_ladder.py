@@ -33,6 +33,17 @@ def test_each_step_against_the_one_before_and_the_baseline(store, as_json):
     ]
 
 
+def test_a_step_is_not_credited_with_the_gain_of_those_below_it(store, compare):
+    add_run(store, {"baseline": 1, "a": 0.8, "b": 0.6, "c": 0.5})
+    pairs = [("baseline", "a"), ("baseline", "b"), ("baseline", "c"), ("b", "c")]
+    assert [compare(*pair).sentence.partition(" cuts")[0] for pair in pairs] == [
+        "a",
+        "the ladder up to b",
+        "tuned",
+        "c",
+    ]
+
+
 def test_a_run_in_progress_with_skipped_and_failed_states(store, bench_here):
     states = [
         StateRecord("baseline", "baseline"),
@@ -86,7 +97,7 @@ def test_the_gain_over_as_found_with_and_without_insecure_steps(store):
     ]
     ladder = ladder_of(store, {"as-found": 80, "baseline": 100, "pin": 60, "mitigations": 40}, states)
     whole, secure = ladder.as_found_sentences
-    assert "mitigations cuts mean latency by 50%" in whole
+    assert "tuned cuts mean latency by 50%" in whole
     assert "(mitigations): pin cuts mean latency by 25%" in secure
     assert (ladder.best.state, ladder.best_secure.state) == ("mitigations", "pin")
 
