@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program is not compiled anew at each start
+
 BENCH = str(Path(sys.executable).with_name("bench"))
 
 
@@ -39,7 +41,7 @@ class Limits:
         self.check(f"{what} ({ours:.2f} s / {theirs:.2f} s)", ours / theirs, limit)
 
 
-def fio_json(path, iodepth=1):
+def fio_json(path):
     """Real output, from an engine that touches no disk."""
-    job = f"--name=job --ioengine=null --size=1g --rw=randread --bs=4k --iodepth={iodepth} --numjobs=1"
+    job = "--name=job --ioengine=null --size=1g --rw=randread --bs=4k --iodepth=1 --numjobs=1"
     run(["fio", *job.split(), "--time_based", "--runtime=200ms", "--output-format=json", f"--output={path}"])

@@ -8,7 +8,6 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from bench.errors import BenchError
-from bench.metrics import METRICS
 
 if TYPE_CHECKING:
     from bench.store import RunSummary
@@ -50,6 +49,8 @@ def complete_state(ctx: click.Context, param: click.Parameter, typed: str) -> li
 
 
 def complete_metric(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    from bench.metrics import METRICS
+
     return _starting_with(typed, {name: kind.label for name, kind in METRICS.items()})
 
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any, get_args
+from typing import Any
 
 import click
 
-from bench.quantities import parse_duration
-from bench.records import RunStatus
+# Those of bench.records, which `bench --help` has no time to import.
+STATUSES = ("running", "done", "failed", "interrupted", "paused", "died", "imported")
 
 
 def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+    from bench.quantities import parse_duration
+
     if text is None:
         return None
     try:
@@ -32,7 +34,7 @@ _OPTIONS = (
     click.option("--name", metavar="PATTERN", help="Only runs of this scenario. * stands for any text."),
     click.option("--label", metavar="PATTERN", help="Only runs with this label."),
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only runs with this tag. Repeat for several."),
-    click.option("--status", type=click.Choice(get_args(RunStatus)), multiple=True, help="Only runs of this status."),
+    click.option("--status", type=click.Choice(STATUSES), multiple=True, help="Only runs of this status."),
     click.option("--search", metavar="TEXT", help="Only runs with this in a name, label, note, tag or state."),
     click.option("--since", metavar="WHEN", callback=_moment, help="From this date, time or age (7d) on."),
     click.option("--until", metavar="WHEN", callback=_moment, help="Up to this date, time or age."),

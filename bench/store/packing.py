@@ -12,7 +12,7 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
 from functools import cache
@@ -26,6 +26,7 @@ from bench.store.columns import plain
 from bench.store.store import Store
 
 FORMAT = 1
+LARGEST_FILE = 200 << 20
 LARGEST_PART = 256 << 20
 LARGEST_TOTAL = 4 << 30
 MOST_RATIO = 100  # of a part's size to what it takes in the file
@@ -70,6 +71,8 @@ def write_pack(store: Store, run: RunRecord, path: Path) -> int:
             for place, trial_id in enumerate(ids, 1):
                 _add(pack, f"trials/{place}.json", store.trial(trial_id))
             _check_sizes(pack.infolist())
+        if partial.stat().st_size > LARGEST_FILE:
+            raise ValueError(f"the limit is {LARGEST_FILE >> 20} MiB")
         partial.rename(path)
     except OSError as error:
         raise BenchError(f"{path} cannot be written: {error.strerror}. Name another file with --out.") from None
@@ -91,18 +94,31 @@ def is_pack(first_bytes: bytes) -> bool:
     return first_bytes.startswith(b"PK\3\4")
 
 
-def read_pack(data: bytes, name: str, label: str | None = None) -> tuple[RunRecord, list[TrialRecord]]:
+class _Trials(Sequence[TrialRecord]):
+    """Unpacked one at a time: the raw output of a long run would not fit in memory."""
+
+    def __init__(self, pack: zipfile.ZipFile) -> None:
+        self._pack = pack
+        self._places = range(1, len(pack.infolist()))
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _read(self._pack, f"trials/{self._places[index]}.json", TrialRecord)
+
+
+def read_pack(data: bytes, name: str, label: str | None = None) -> tuple[RunRecord, Sequence[TrialRecord]]:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as pack:
-            if _INDEX not in pack.namelist():
-                raise BenchError(f"{name} is a zip file and no pack. Unzip it, or save a spreadsheet as CSV.")
-            _check_sizes(pack.infolist())
-            if _read(pack, _INDEX, _Version).format > FORMAT:
-                raise BenchError(f"{name} was packed by a newer bench. Run: pip install --upgrade tunebench")
-            index = _read(pack, _INDEX, _Index)
-            if index.trials != len(pack.infolist()) - 1:
-                raise ValueError(f"it should hold {index.trials} trials")
-            trials = [_read(pack, f"trials/{place + 1}.json", TrialRecord) for place in range(index.trials)]
+        pack = zipfile.ZipFile(io.BytesIO(data))
+        if _INDEX not in pack.namelist():
+            raise BenchError(f"{name} is a zip file and no pack. Unzip it, or save a spreadsheet as CSV.")
+        _check_sizes(pack.infolist())
+        if _read(pack, _INDEX, _Version).format > FORMAT:
+            raise BenchError(f"{name} was packed by a newer bench. Run: pip install --upgrade tunebench")
+        index, trials = _read(pack, _INDEX, _Index), _Trials(pack)
+        if index.trials != len(trials):
+            raise ValueError(f"it should hold {index.trials} trials")
         if fault := next(_faults(index.run, trials), None):
             raise ValueError(fault)
     except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, RuntimeError, OverflowError) as error:
@@ -145,7 +161,7 @@ def _read(pack: zipfile.ZipFile, part: str, record_type: type[T]) -> T:
         return _checked(record_type, file.read(pack.getinfo(part).file_size), part)  # no more than it declares
 
 
-def _faults(run: RunRecord, trials: list[TrialRecord]) -> Iterator[str]:
+def _faults(run: RunRecord, trials: Iterable[TrialRecord]) -> Iterator[str]:
     parents = {state.name: state.parent for state in run.states}
     if len(parents) < len(run.states) or any(not name or "\0" in name for name in parents):
         yield "its states lack distinct names"

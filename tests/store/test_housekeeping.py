@@ -5,10 +5,13 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
+from bench.cli.run_filters import STATUSES
 from bench.liveness import this_process
+from bench.records import RunStatus
 from tests.support.runs import START, add_run
 
 
@@ -34,6 +37,7 @@ def test_list_filters(local, bench_here):
         "--no-quick --last 1": [3],
     }
     assert {filters: listed(bench_here, *filters.split()) for filters in expected} == expected
+    assert get_args(RunStatus) == STATUSES
     assert "2025-01-31" in bench_here("list", "--since", "yesterday", code=2).stderr
 
 

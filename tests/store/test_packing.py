@@ -76,10 +76,14 @@ def test_unsound_packs_are_refused(pack):
 
 
 def test_damage_is_refused_or_harmless(pack):
-    rng, sound = random.Random(2), read_pack(pack, "x")
+    def whole(data):
+        run, trials = read_pack(data, "x")
+        return run, list(trials)
+
+    rng, sound = random.Random(2), whole(pack)
     for _ in range(600):
         at = rng.randrange(len(pack))
         try:
-            assert read_pack(pack[:at] + rng.choice([b"", rng.randbytes(1) + pack[at + 1 :]]), "x") == sound
+            assert whole(pack[:at] + rng.choice([b"", rng.randbytes(1) + pack[at + 1 :]])) == sound
         except BenchError as refusal:
             assert str(refusal).startswith("x ")

@@ -36,7 +36,6 @@ steps:
     with:
       disk: {iodepth: 2}
 """
-NAMELESS_FACTS = re.compile("cpus|cores|sockets|architecture", re.IGNORECASE)
 
 
 def measure(folder):
@@ -60,7 +59,8 @@ def nameless(record, folder):
     adapter = TypeAdapter(type(record))
     text = adapter.dump_json(record, warnings=False).decode().replace(folder, "/scratch")
     text = re.sub(r'(\\"system_info\\":(?:\\t|\s)*\\")[^\\]*', r"\1Linux", text)
-    return adapter.validate_json(re.sub(rf"\b({socket.gethostname()}|{getpass.getuser()})\b", "example", text))
+    names = [socket.gethostname(), getpass.getuser(), *os.listdir("/sys/block"), *os.listdir("/sys/class/net")]
+    return adapter.validate_json(re.sub(rf"\b({'|'.join(map(re.escape, names))})\b", "example", text))
 
 
 def main():
@@ -69,15 +69,7 @@ def main():
         sys.exit(f"{path} exists, and a released format's file must not change.")
     with tempfile.TemporaryDirectory() as folder, measure(folder) as real, open_store(path, create=True) as kept:
         for run in real.run_records():
-            environment = {
-                host: {
-                    "facts": {
-                        name: fact for name, fact in found.get("facts", {}).items() if NAMELESS_FACTS.search(name)
-                    },
-                    "tools": found.get("tools", {}),
-                }
-                for host, found in run.environment.items()
-            }
+            environment = {host: {"facts": {}, "tools": found["tools"]} for host, found in run.environment.items()}
             trials = [nameless(real.trial(each), folder) for each in real.trial_ids(run.number)]
             kept.add_runs([(nameless(replace(run, owner={}, control={}, environment=environment), folder), trials)])
         path.with_suffix(".json").write_text(json.dumps(contents(kept), separators=(",", ":")) + "\n")
