@@ -79,10 +79,7 @@ class Results:
         self, run: RunName = None, *, metric: str | Sequence[str] = (), tolerance: float = TOLERANCE
     ) -> pd.DataFrame:
         """Each state against the one before it, and against the baseline."""
-        review = Review(self.store, tolerance)
-        ladder = review.ladder(run)
-        rows = ladder_rows(ladder, review.values(run), review.run(run), [metric] if isinstance(metric, str) else metric)
-        return _frame(rows, LADDER_COLUMNS, summary=ladder.sentences, warnings=review.warnings(run))
+        return ladder_frame(Review(self.store, tolerance), run, [metric] if isinstance(metric, str) else metric)
 
     def cost(self, run: RunName = None) -> pd.DataFrame:
         """Each state's work, CPU and work per core, against the baseline."""
@@ -132,6 +129,12 @@ class Results:
         self.store.trial(trial)  # refuses an unknown one
         numbers = (each.number for each in reversed(self.store.summaries()))
         return next(number for number in numbers if trial in self.store.trial_ids(number))
+
+
+def ladder_frame(review: Review, run: RunName, metrics: Sequence[str] = ()) -> pd.DataFrame:
+    ladder = review.ladder(run)
+    rows = ladder_rows(ladder, review.values(run), review.run(run), metrics)
+    return _frame(rows, LADDER_COLUMNS, summary=ladder.sentences, warnings=review.warnings(run))
 
 
 class _Findings(pd.DataFrame):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -48,6 +49,9 @@ class Review:
         return self._runs[run]
 
     def resolve(self, base: str, new: str) -> tuple[StateRef, StateRef]:
+        if base.count(":") == new.count(":") == 1:
+            with suppress(BenchError):  # exact names need no list of all runs; the list gives the better refusal
+                return naming.resolve_pair([self.run(word.partition(":")[0]).record for word in (base, new)], base, new)
         return naming.resolve_pair(self._store.summaries(), base, new)
 
     def compare(self, base: StateRef, new: StateRef) -> Comparison:

@@ -12,7 +12,7 @@ import numpy as np
 from bench.analysis.causes import saturated_cores
 from bench.analysis.clusters import Clustering
 from bench.analysis.comparison import Comparison
-from bench.analysis.intervals import MIN_ROUNDS, critical_t
+from bench.analysis.intervals import MIN_ROUNDS, Array, critical_t
 from bench.analysis.measured import OVERALL, ByRound, Measured, Series, as_array
 from bench.analysis.steadiness import trend
 from bench.analysis.wording import count_of, format_percent, format_value, listing, metric_label, place_label
@@ -157,11 +157,11 @@ def _unsteady_windows(run: Measured, states: Sequence[str]) -> Iterator[str]:
             )
 
 
-def _movement(samples: Sequence[float]) -> tuple[bool, float]:
+def _movement(samples: Array) -> tuple[bool, float]:
     """Whether it moves only at the start, and by what fraction; 0 for a steady window."""
-    if len(samples) < _FEWEST_SAMPLES or min(samples) < 0:
+    if len(samples) < _FEWEST_SAMPLES or samples.min() < 0:
         return False, 0.0
-    blocks = [float(part.mean()) for part in np.array_split(np.asarray(samples), min(_BLOCKS, len(samples)))]
+    blocks = [float(part.mean()) for part in np.array_split(samples, min(_BLOCKS, len(samples)))]
     later = blocks[len(blocks) // 3 :]
     if not sum(later):
         return False, 0.0

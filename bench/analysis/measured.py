@@ -121,13 +121,13 @@ class Measured:
     def telemetry(self) -> pd.DataFrame | None:
         return self._telemetry() if self._telemetry else None
 
-    def samples(self, trial: int, series: Series) -> list[float]:
+    def samples(self, trial: int, series: Series) -> Array:
         """A trial's samples after its warm-up."""
         frame, rows = self._counted_samples
         if (trial, series.direction) not in rows or series.metric not in frame:
-            return []
+            return np.empty(0)
         values = frame[series.metric].to_numpy()[rows[trial, series.direction]]
-        return [value for value in values.tolist() if math.isfinite(value)]
+        return np.asarray(values[np.isfinite(values)])
 
     @cached_property
     def _counted_samples(self) -> tuple[Any, Mapping[Any, Any]]:

@@ -57,5 +57,5 @@ def test_the_runner_stops_where_the_simulation_does(store):
         frame, record = store.trials(number), store.run(number)
         enough = (n for n in range(1, 12) if precise_enough(frame[frame["round"] <= n], record, 0.035))
         stops.append(next(enough, calibration.MAX_ROUNDS))
-    assert stops == list(calibration.stop_rounds(runs, 0.035))
+    assert stops == list(calibration.precise_rounds(runs, 0.035).argmax(axis=0))
     assert len(set(stops)) > 1

@@ -100,21 +100,26 @@ def lay_out(case, shape, runs, rng):
 
 def estimate(values, base=0, new=-1):
     """As `compare` does it for two of the states."""
-    whole = values.shape[1] > 2 and not np.isnan(values).any()
-    return intervals.paired(values[:, base], values[:, new], intervals.typical_noise(values) if whole else 0.0)
+    return intervals.paired(values[:, base], values[:, new], _run_noise(values))
 
 
-def stop_rounds(values, target):
-    """Where `precise_enough` would end each run."""
+def _run_noise(values):
+    return intervals.typical_noise(values) if values.shape[1] > 2 and not np.isnan(values).any() else 0.0
+
+
+def precise_rounds(values, target):
+    """Shaped (rounds so far, run): whether the run would end there, by `precise_enough` or at its last round."""
     pairs = {(base, new) for new in range(1, values.shape[1]) for base in (0, new - 1)}
     narrow = np.zeros((MAX_ROUNDS + 1, len(values)), dtype=bool)
     for rounds in range(intervals.MIN_ROUNDS, MAX_ROUNDS + 1):
-        found = [estimate(values[..., :rounds], *pair).overall for pair in pairs]
+        so_far = values[..., :rounds]
+        noise = _run_noise(so_far)
+        found = [intervals.paired(so_far[:, base], so_far[:, new], noise).overall for base, new in pairs]
         narrow[rounds] = np.all([np.exp(centre) * np.sinh(width) <= target for centre, width in found], axis=0)
     enough = np.all([np.roll(narrow, ago, axis=0) for ago in range(CONFIRMING_ROUNDS + 1)], axis=0)
     enough[: intervals.MIN_ROUNDS + CONFIRMING_ROUNDS] = False
     enough[MAX_ROUNDS] = True
-    return enough.argmax(axis=0)
+    return enough
 
 
 def gives_verdict(interval):
@@ -133,12 +138,16 @@ def error_rates(case, runs, seed, shapes=SHAPES):
     """Shaped (shape, the four rates of `_errors`). An interval's width does not depend on the true change."""
     rng = np.random.default_rng(seed)
     rates = []
+    stopped = {}  # with `precision`, a shape's rounds are only the fewest, so its other shapes can share the runs
     for states, points, rounds in shapes:
         if case.precision is None:
             errors = _errors(estimate(lay_out(case, (states, points, rounds), runs, rng)))
         else:
-            values = lay_out(case, (states, points, MAX_ROUNDS), runs, rng)
-            stops = np.maximum(stop_rounds(values, case.precision), rounds)
+            if (states, points) not in stopped:
+                values = lay_out(case, (states, points, MAX_ROUNDS), runs, rng)
+                stopped = {(states, points): (values, precise_rounds(values, case.precision))}
+            values, enough = stopped[states, points]
+            stops = rounds + enough[rounds:].argmax(axis=0)
             errors = np.hstack([_errors(estimate(values[stops == n][..., :n])) for n in np.unique(stops)])
         rates.append(errors.mean(axis=1))
     return np.array(rates)
