@@ -106,7 +106,7 @@ def _chosen_fields(text: str) -> dict[str, str]:
         if re.search(rf"(?:^|,)-?{NUMBER}(?:,|$)", line.strip()) and " " not in line.split(",")[0].strip():
             cells = line.strip().split(",")
             return _by_heading(as_words(" ".join(lines[:index])).split(",")[-len(cells) :], cells)
-        if re.search(rf"(?:^| ){NUMBER}(?: |$)", line) and not lines[index - 1].strip():
+        if re.search(rf"(?:^| ){NUMBER}(?: |$)", line) and not re.search("AF_|port |!!!|#", line):
             return _table_fields([each for each in lines[1:index] if each.strip()], line)
     return {}
 
@@ -142,7 +142,8 @@ def _classic_fields(words: str, kind: str, *, udp: bool) -> dict[str, str]:
         fields = {"message": 1, "ELAPSED_TIME": 2, "THROUGHPUT": 11 if "CPU" in heading else 9}
     else:
         fields = {"message": 2, "ELAPSED_TIME": 3, "THROUGHPUT": 4}
-    if len(row) <= fields["THROUGHPUT"] or not re.search(r"\.[0-9]{2}", row[fields["THROUGHPUT"]]):
+    whole = r"\." if len(row) > fields["THROUGHPUT"] + 1 else r"\.[0-9]{2}"  # a last number may have been cut
+    if len(row) <= fields["THROUGHPUT"] or not re.search(whole, row[fields["THROUGHPUT"]]):
         raise Unusable("it is truncated, or the test failed: a netperf test has no result after its banner")
     if "REQUEST" not in kind:  # the default size is the socket buffer's, which is no choice of the user's
         fields = {name: column for name, column in fields.items() if name != "message" or udp or row[1] != row[2]}

@@ -19,6 +19,7 @@ from bench.formats.sockperf import is_sockperf, read_sockperf
 Execution = list[Result]  # what one start of a tool measured
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,300}\x07")
+_QUOTING = re.compile(r"(?m)^(?:> ?){1,20}")
 _DEBRIS = {"\r\n": "\n", "\r": "\n", "\xa0": " ", "\ufeff": "", "\u200b": "", "\0": "", "\x1a": ""}
 
 
@@ -27,9 +28,10 @@ class Unrecognised(Unusable):
 
 
 def plain(text: str) -> str:
-    """Without what terminals, editors and web pages add."""
+    """Without what terminals, editors, mail and web pages add."""
     for debris, replacement in _DEBRIS.items():
         text = text.replace(debris, replacement)
+    text = _QUOTING.sub("", text) if "\n>" in text else text
     return _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
 
 

@@ -145,10 +145,10 @@ def _block_size(options: Mapping[str, str], pattern: str) -> str:
 
 def _depth(entry: Document, options: Mapping[str, str]) -> int | None:
     levels = {int(level.lstrip(">=")): figure(share) for level, share in entry.get("iodepth_level", {}).items()}
-    if levels.get(1) == 100 and not any(share for level, share in levels.items() if level > 1):
-        return 1
-    stated = _count(options.get("iodepth", "")) or usual_depth(levels)
-    return stated and effective_depth(options.get("ioengine", ""), stated)
+    stated = _count(options.get("iodepth", ""))
+    if not stated or ("ioengine" not in options and usual_depth(levels) == 1):  # the default engine is synchronous
+        return usual_depth(levels)
+    return effective_depth(options.get("ioengine", ""), stated)
 
 
 def _count(text: str) -> int | None:

@@ -47,6 +47,7 @@ def read_text(text: str) -> list[list[Result]]:
 
 def _executions(words: str) -> Iterator[_Execution]:
     current = _Execution()
+    several_servers = "All clients: (" in words  # each has a `Run status`, and this total ends them all
     cuts = [*(part.start() for part in _PART.finditer(words)), len(words)]
     for start, end in pairwise(cuts):
         before, part = words[max(start - 200, 0) : start], words[start:end]
@@ -60,13 +61,19 @@ def _executions(words: str) -> Iterator[_Execution]:
         current.text.append(part)
         if header:
             current.headers.append((name, header))
-        elif report and key and not before.endswith("All clients"):
+        elif report and before.endswith("All clients") and current.jobs:
+            current.closed = True  # the total of the jobs above it
+        elif report and before.endswith("All clients"):
+            yield _Execution(jobs={("", "", ""): _job("All clients", report, part, current)})
+            current.closed = True
+        elif report and key:
             current.jobs[key], current.closed = _job(name, report, part, current), False
         elif part.startswith("Run status"):
-            current.closed = True
-        elif not report:
+            current.closed = not several_servers
+        else:
             raise Unusable(f"fio's output is damaged or truncated at {part[:60]!r}")
-    yield current
+    if current.jobs or not (current.closed and several_servers):
+        yield current
 
 
 def _results(execution: _Execution, whole: str) -> list[Result]:
@@ -100,7 +107,7 @@ def _job(name: str, report: re.Match[str], text: str, execution: _Execution) -> 
         return job
     header = named[0]
     pattern = header["rw"] if header["rw"] in PATTERNS else ""
-    depth = 1 if job.iodepth == 1 and shares[1] == 100 else effective_depth(header["engine"], int(header["depth"]))
+    depth = effective_depth(header["engine"], int(header["depth"]))
     size = _block_size(header["bs"], pattern)
     return replace(job, pattern=pattern, block_size=size, iodepth=depth, settings={"ioengine": header["engine"]})
 
@@ -115,7 +122,7 @@ def _block_size(text: str, pattern: str) -> str:
 def _flow(text: str) -> Flow:
     iops = re.search(rf"(?i:iops)= ?{_AMOUNT}", text[:120])
     # fio 2 writes KB for 1024 bytes.
-    bandwidth = re.search(rf"(?i:bw)= ?{_AMOUNT}(i?)(B|bit)/s", text[:120])
+    bandwidth = re.search(rf"(?i:bw)= ?{_AMOUNT}(i?)(B|bit)?", text[:120])
     runtime = re.search(r"(?:/|runt= ?)([0-9]{1,12})msec", text[:160])
     if not (iops and bandwidth and runtime):
         raise Unusable(f"fio's output is damaged at {text[:60]!r}")

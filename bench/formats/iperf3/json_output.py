@@ -40,7 +40,8 @@ def read_document(document: Document) -> Transfer:
         totals, warnings = {}, []
         for direction, suffix in suffixes.items():
             blind = "accepted_connection" in start and direction == "reverse"
-            totals[direction], said = _total(end, suffix, udp=test["protocol"] == "UDP", blind=blind)
+            own = [interval for interval in intervals if interval.direction == direction]
+            totals[direction], said = _total(end, suffix, own, udp=test["protocol"] == "UDP", blind=blind)
             warnings += said
         return Transfer(
             protocol=str(test["protocol"])[:10],
@@ -109,17 +110,16 @@ def _figures(fields: Document) -> Figures:
     )
 
 
-def _total(end: Document, suffix: str, *, udp: bool, blind: bool) -> tuple[Figures, list[str]]:
+def _total(
+    end: Document, suffix: str, intervals: Sequence[Interval], *, udp: bool, blind: bool
+) -> tuple[Figures, list[str]]:
     """A server that sends is `blind`: it prints its totals without having heard the receiver's."""
     received, sent = end.get(f"sum_received{suffix}"), end.get(f"sum_sent{suffix}")
     if received and received["bytes"]:
         retransmits = _figures(sent).retransmits if sent and sent["bytes"] else None
         return replace(_figures(received), retransmits=retransmits), []
     if udp and not received:
-        total = _figures(end[f"sum{suffix}"])
-        if total.throughput:
-            return delivered(total)
-        raise Unusable("this side of the UDP test has no total. Import the client's output")
+        return delivered(_figures(end[f"sum{suffix}"]), intervals)
     if blind and sent and sent["bytes"]:
         return replace(_figures(sent), jitter=None, loss=None), [SENDER_ONLY]
     raise Unusable("the iperf3 test did not finish, or nothing arrived: the receiver's total is 0")

@@ -72,11 +72,23 @@ def _tests(words: str) -> Iterator[str]:
         if words.endswith("Server output: ", 0, start) or "Server output: -" in words[max(start - 200, 0) : start]:
             continue  # the same test again, from the other side
         opened = bool(_OPENING.match(part))
-        for index, piece in enumerate(re.split(r"(?<=iperf Done\.)", part)):
+        for index, piece in enumerate(_pieces(part)):
             if (opened and index == 0) or _ROW.search(piece):
                 yield piece
             elif (error := _ERROR.search(piece)) and "the server has terminated" not in error[1]:
                 raise Unusable(f"iperf3 failed: {error[1]}")
+
+
+def _pieces(part: str) -> Iterator[str]:
+    """Once a test has its totals, another table or `iperf Done.` is the end of it."""
+    start, has_totals = 0, False
+    for mark in re.finditer(r"(?<!/)\b(?:sender|receiver)(?= |$)(?! statistics)|\[ ?ID\]|(?<=iperf Done\.)", part):
+        if mark[0] in ("sender", "receiver"):
+            has_totals = has_totals or "/sec" in part[max(mark.start() - 60, 0) : mark.start()]
+        elif has_totals or not mark[0]:
+            yield part[start : mark.start()]
+            start, has_totals = mark.start(), False
+    yield part[start:]
 
 
 def _rows(test: str) -> list[_Row]:
@@ -138,21 +150,21 @@ def _transfer(test: str) -> Transfer:
     )
     server_sends = server_sends or (server and all(row.side == "sender" for row in totals))
     only = "reverse" if "Reverse mode" in test or server_sends else "forward"
+    intervals = _intervals(rows, server=server, only=only)
     figures, warnings = {}, []
     for direction in sorted({_direction(row, only) for row in totals}):
         own = [row for row in totals if _direction(row, only) == direction]
         streams = len({row.stream for row in own} - {"SUM"})
         if streams > 1 and not any(row.stream == "SUM" for row in own):
             raise Unusable("it is truncated: an iperf3 test of several streams has no [SUM] at its end")
-        figures[direction], said = _total(_whole(own), blind=server and direction == "reverse")
+        figures[direction], said = _total(_whole(own), intervals, blind=server and direction == "reverse")
         warnings += said
     if any(row.role for row in rows) and len(figures) < 2:
         raise Unusable("it is truncated: a bidirectional iperf3 test has the totals of one direction only")
-    intervals = _intervals(rows, server=server, only=only)
     return Transfer("udp" if udp else "tcp", max(streams, 1), figures, intervals, warnings=warnings)
 
 
-def _total(rows: Sequence[_Row], *, blind: bool) -> tuple[Figures, list[str]]:
+def _total(rows: Sequence[_Row], intervals: Sequence[Interval], *, blind: bool) -> tuple[Figures, list[str]]:
     by_side = {row.side: row.figures for row in rows}
     received, sent = by_side.get("receiver"), by_side.get("sender")
     if received and received.throughput:
@@ -161,6 +173,6 @@ def _total(rows: Sequence[_Row], *, blind: bool) -> tuple[Figures, list[str]]:
         return replace(sent, jitter=None, loss=None), [SENDER_ONLY]
     if received:
         raise Unusable("the iperf3 test did not finish, or nothing arrived: the receiver's total is 0")
-    if not sent and rows[0].figures.loss is not None and rows[0].figures.throughput:
-        return delivered(rows[0].figures)  # UDP before 3.2 has one total
+    if not sent and rows[0].figures.loss is not None:
+        return delivered(rows[0].figures, intervals)  # UDP before 3.2 has one total
     raise Unusable("it is truncated: an iperf3 test has no receiver's total")

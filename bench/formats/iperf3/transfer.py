@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from statistics import median
 
-from bench.formats.base import Result
+from bench.formats.base import Result, Unusable
 from bench.loads import stream_load
 from bench.records import Metric, Sample
 
@@ -90,10 +90,18 @@ def metrics_of(totals: Mapping[str, Figures]) -> list[Metric]:
 SENDER_ONLY = "the output has only the sender's rate, so that stands in for the receiver's"
 
 
-def delivered(sent: Figures) -> tuple[Figures, list[str]]:
-    """Older UDP totals pair the sender's rate with the receiver's loss."""
-    if not sent.loss:
-        return sent, []
-    rate = sent.throughput * max(1 - sent.loss / 100, 0)
-    warning = f"{sent.loss:.3g}% of the datagrams were lost, and the throughput is the sender's rate less that share"
-    return Figures(sent.seconds, rate, None, sent.jitter, sent.loss), [warning]
+def mean_throughput(parts: Sequence[Figures]) -> float:
+    return sum(part.throughput * part.seconds for part in parts) / sum(part.seconds for part in parts)
+
+
+def delivered(total: Figures, intervals: Sequence[Interval]) -> tuple[Figures, list[str]]:
+    """An older UDP total pairs the sender's rate, which a server gives as 0, with the receiver's loss."""
+    received = [each.figures for each in intervals if each.received and not each.omitted]
+    if any(part.throughput for part in received) and (total.loss or not total.throughput):
+        return replace(total, throughput=mean_throughput(received)), []
+    if not total.throughput:
+        raise Unusable("the iperf3 test did not finish, or nothing arrived: its total is 0")
+    if not total.loss:
+        return total, []
+    warning = f"{total.loss:.3g}% of the datagrams were lost, and the throughput is the sender's rate less that share"
+    return replace(total, throughput=total.throughput * max(1 - total.loss / 100, 0)), [warning]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from bench.formats.base import Unusable
-from bench.formats.iperf3.transfer import Figures, Interval, Transfer
+from bench.formats.iperf3.transfer import Figures, Interval, Transfer, mean_throughput
 from bench.records import Sample
 
 MAX_SECONDS = 86400
@@ -72,9 +72,7 @@ class Window:
 
 
 def _one_after_another(parts: Sequence[Figures]) -> Figures:
-    seconds = sum(part.seconds for part in parts)
-    throughput = sum(part.throughput * part.seconds for part in parts) / seconds
-    return Figures(seconds, throughput, None, *_jitter_and_loss(parts))
+    return Figures(sum(part.seconds for part in parts), mean_throughput(parts), None, *_jitter_and_loss(parts))
 
 
 def side_by_side(parts: Sequence[Figures]) -> Figures:
