@@ -96,4 +96,4 @@ def scenario_options(command: F) -> F:
 def request_of(*, skip: tuple[str, ...], **flags: Any) -> Request:
     from bench.runner.request import Request
 
-    return Request(skip=dict.fromkeys(skip, "skipped with --skip"), **flags)
+    return Request(skip=dict.fromkeys(skip, "--skip names it"), **flags)

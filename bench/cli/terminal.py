@@ -77,7 +77,7 @@ def outlive_the_terminal() -> None:
 
 
 class Detached:
-    """Goes on in a child process. The parent waits until the run has started, so that a refusal still reaches the user."""
+    """Goes on in a child process. The parent waits for the run to start, so that a refusal still reaches the user."""
 
     def __init__(self) -> None:
         waiting, self._started = os.pipe()

@@ -93,9 +93,8 @@ class Execution:
                     self._run_trial(trial)
         else:
             if scenario.precision and not self._is_precise():
-                self._warn(
-                    f"After {rounds} rounds the intervals are still wider than ±{scenario.precision:.2%}. Raise max_rounds."
-                )
+                target = f"±{scenario.precision * 100:g}%"
+                self._warn(f"After {rounds} rounds the intervals are still wider than {target}. Raise max_rounds.")
         planned = self._plan.trials_of(rounds)
         self._custody.note(rounds=rounds, planned_trials=len(planned))
         return sum(trial.slot not in self._good for trial in planned)

@@ -100,4 +100,4 @@ def _knob_refuses(host: Host, item: Item) -> bool:
 
 
 def _about(item: Item, text: str) -> str:
-    return f"{item.step} ({item.knob}): {text}"
+    return f"{item.step} ({item.knob}{'' if item.host == 'local' else f' on {item.host}'}): {text}"

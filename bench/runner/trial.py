@@ -44,7 +44,8 @@ def measure(
         telemetry = {host: recording.finish() for host, recording in recordings.items() if not measurement.error}
     metrics = list(measurement.metrics)
     if not any(metric.name == "cpu" for metric in metrics):
-        metrics += [Metric("cpu", cores, host=host) for host, (cores, _) in telemetry.items() if cores is not None]
+        busy = {host: cores for host, (cores, _) in telemetry.items() if cores is not None}
+        metrics += [Metric("cpu", busy[host], host=host) for host in _one_per_kernel(list(busy), session)]
     measurement = replace(
         measurement,
         metrics=metrics,
@@ -58,6 +59,13 @@ def end_strays(host: Host, tag: str) -> None:
     """After a connection was lost in silence, that trial's tool may still run, and would disturb the next."""
     found = f"grep -lsF {shlex.quote(f'BENCH_TRIAL={tag}')} /proc/[0-9]*/environ | cut -d/ -f3"
     host.run(f'pids=$({found}); [ -z "$pids" ] || {{ kill $pids; sleep 2; }}', check=False)
+
+
+def _one_per_kernel(hosts: list[str], session: Session) -> list[str]:
+    """Namespaces and containers of one machine each see all its CPUs, which must be counted once."""
+    if len(hosts) < 2:
+        return hosts
+    return list({session.hosts[host].boot_id() or host: host for host in reversed(hosts)}.values())[::-1]
 
 
 def _warm_until_steady(job: Job, tool: Workload, session: Session) -> tuple[Measurement, float]:

@@ -46,8 +46,9 @@ def write(journal: Journal, setting: Setting, value: str) -> Completed:
 
 def wait_until_idle(journal: Journal, patience: Patience) -> None:
     """Wait out a write that an earlier process or connection began."""
+    busy = shlex.quote(journal.lock.path("busy"))
     script = (
-        f'read -r pid boot kind < {shlex.quote(journal.lock.path("busy"))} && [ "$boot" = {_BOOT} ] && kill -0 "$pid" &&\n'
+        f'read -r pid boot kind < {busy} && [ "$boot" = {_BOOT} ] && kill -0 "$pid" &&\n'
         'case $(ps -o stat= -p "$pid") in Z*) false ;; *) echo "$kind" $(ps -o pgid= -p "$pid") ;; esac'
     )
     began = time.monotonic()
@@ -103,6 +104,7 @@ if [ -e "$timer.fired" ]; then echo fired; elif [ ! -e "$timer.firing" ]; then e
     if patience.until(host, outcome, f"{host.name} to answer after the change of {setting.key}") == "fired":
         raise BenchError(
             f"Setting {setting.key} to {shown(value)} cut bench's connection to {host.name}, so the host undid it "
-            f"by itself after {format_duration(patience.undo_seconds)}. Log in over another interface, or --skip the step."
+            f"by itself after {format_duration(patience.undo_seconds)}. "
+            "Log in over another interface, or --skip the step."
         )
     return done
