@@ -112,6 +112,9 @@ class Custody:
         has_password = bool(location.url and (location.url.password or "password" in location.url.query))
         by_itself = own_reboot.can_come_back(journal) and not has_password and "PGPASSWORD" not in os.environ
         self._clean_up()
+        for each in self.journals.values():
+            if each.host.spec.hypervisor != journal.host.name:  # a guest is down by now
+                each.leave()
         problems = [*problems, *self._close(status="paused", owner={})]
         command = shlex.join(["bench", *words])
         if by_itself:

@@ -5,10 +5,12 @@ It is one file, so it is never at odds with itself: the undo script, with the sa
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import re
 import shlex
+from dataclasses import replace
 
 from bench.errors import BenchError, NotRestored
 from bench.hosts import Host, HostLost
@@ -106,6 +108,12 @@ class Journal:
                 self.host.run(command, check=False)
             self.last_commands = []
             self.try_to_save()
+
+    def leave(self) -> None:
+        """The host stays changed and locked, but no process is at work on it: anyone may now restore it."""
+        if self.held:
+            with contextlib.suppress(BenchError):
+                self.lock.hand_to(replace(self.holder, process={}))
 
     def release(self) -> None:
         if self.held:

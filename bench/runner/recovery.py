@@ -67,7 +67,8 @@ class Recovery:
                 left = Restore(
                     journals, Power({host.name: host}, self._patience), self._patience, self._may_reboot
                 ).run()
-            except OwnRebootDue:
+            except OwnRebootDue as due:
+                due.journal.leave()
                 self._patience.listener.say("Reboot this machine, then type: bench restore")
                 self._outcomes.append(Outcome(ExitCode.PAUSED))
                 return

@@ -46,6 +46,8 @@ class Restore:
             if not list(self._leftovers(journal)):
                 with self._noting(journal):
                     journal.release()
+            elif journal not in self._away:
+                journal.leave()
         return [line for journal in self._journals for line in self._report(journal)]
 
     def _settle(self) -> None:

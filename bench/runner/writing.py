@@ -25,12 +25,13 @@ _BOOT = '"$(cat /proc/sys/kernel/random/boot_id 2>/dev/null || echo 0)"'
 def marked_busy(journal: Journal, command: str, kind: str) -> str:
     """A write outlives a killed bench. The mark lets a restore wait for it, rather than be overtaken by it."""
     busy = shlex.quote(journal.lock.path("busy"))
-    return (
-        f"trap '' HUP; (umask 077; echo $$ {_BOOT} {kind} > {busy}) 2>/dev/null\n"
-        # Captured, so that a cut connection cannot kill it half-way with SIGPIPE.
-        f"said=$(sh -c {shlex.quote(command)} 2>&1); code=$?\n"
-        f'rm -f {busy}; printf "%s\\n" "$said" >&2; exit $code'
-    )
+    # Its output goes to a file where one can be made, so that a cut connection cannot kill it half-way with SIGPIPE.
+    return f"""trap '' HUP; busy={busy}; command={shlex.quote(command)}
+(umask 077; echo $$ {_BOOT} {kind} > "$busy") 2>/dev/null
+if (umask 077; echo > "$busy.$$") 2>/dev/null; then exec 3>&2 4<"$busy.$$" >"$busy.$$" 2>&1; else exec 3>&2 4<&0; fi
+rm -f "$busy.$$"
+sh -c "$command" 3>&- 4<&-; code=$?
+rm -f "$busy"; cat <&4 >&3; exit $code"""
 
 
 def run_to_its_end(journal: Journal, command: str) -> Completed:
