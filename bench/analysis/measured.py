@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -191,7 +192,7 @@ class Measured:
 
     def headline_among(self, workload: str, metrics: Iterable[str]) -> str:
         order: Sequence[str] = ("throughput", "transactions", "latency_mean", "iops", "bandwidth", *METRICS)
-        if self._is_limited_by_rate_or_depth(workload):
+        if self._is_queued(workload) or self._changes_its_rate_limit(workload):
             order = (*WORK_METRICS, *order)
         present = sorted(metrics)
         return min(present, key=lambda name: (name == "cpu", order.index(name) if name in order else len(order)))
@@ -204,9 +205,32 @@ class Measured:
             for workload in self.workloads
         }
 
-    def _is_limited_by_rate_or_depth(self, workload: str) -> bool:
-        options = [state.options.get(workload, {}) for state in self.record.states]
-        if any(name in ("rate", "rate_iops") for each in options for name in each):
-            return True
+    def _is_queued(self, workload: str) -> bool:
         loads = [load_options(load or point) for (_, name, point), load in self.loads.items() if name == workload]
         return any(load.get(name, "1") not in ("1", "?") for load in loads for name in ("iodepth", "numjobs"))
+
+    def _changes_its_rate_limit(self, workload: str) -> bool:
+        """Told from the values, since tidy CSV keeps no options."""
+        levels: dict[tuple[str, str], list[float]] = {}
+        paced = False
+        for (state, name, point), load in self.loads.items():
+            if name != workload or not load:
+                continue
+            own = {series: points[point] for series, points in self._values[state].items() if point in points}
+            rates = {series: values for series, values in own.items() if series[:2] == (workload, "iops")}
+            for series, iops in rates.items():
+                levels.setdefault((series.direction, point), []).append(fmean(iops.values()))
+            times = [own.get(series._replace(metric="latency_mean", unit="us")) for series in rates]
+            if rates and all(times):
+                paced |= _is_paced(list(rates.values()), [each for each in times if each])
+        return paced and any(max(each) > 1.05 * min(each) for each in levels.values())
+
+
+def _is_paced(iops: Sequence[ByRound], latencies: Sequence[ByRound]) -> bool:
+    """At depth 1 and full speed an I/O is nearly always in flight, and IOPS move as much as latency does."""
+
+    def swing(values: ByRound) -> float:
+        return (max(values.values()) - min(values.values())) / (abs(fmean(values.values())) or 1)
+
+    in_flight = sum(fmean(a.values()) * fmean(b.values()) for a, b in zip(iops, latencies, strict=True)) / 1e6
+    return in_flight < 0.5 or (len(iops[0]) >= MIN_ROUNDS and swing(latencies[0]) > 0.1 + 10 * swing(iops[0]))

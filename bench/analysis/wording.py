@@ -81,7 +81,7 @@ def place_label(workload: str, point: str) -> str:
 def run_label(run: RunRecord) -> str:
     """`run 3 (proxmox-qd1, quick rehearsal)`."""
     marks = (
-        run.name,
+        "" if run.status == "imported" and run.label else run.name,
         run.label,
         "quick rehearsal" * run.quick,
         "extended" * run.extended,

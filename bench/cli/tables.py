@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -164,8 +164,13 @@ def _ladder_tables(rows: Sequence[dict[str, Any]], baseline: str | None) -> Iter
     own = ("against", ">difference", ">change", ">95% interval", "verdict")
     headings = ("state", ">value", ">spread", *own, f">against {baseline}", ">95% interval", "verdict")
     for title, cells in by_title.items():
-        repeated = all(line[5:8] == line[8:] for line in cells)
-        yield Table(title, headings, [[*line[:8], "", "", ""] for line in cells] if repeated else cells)
+        # A terminal is narrow: leave out the columns that say nothing new.
+        if all(line[5:8] == line[8:] for line in cells):
+            cells = [[*line[:8], "", "", ""] for line in cells]
+        if len(cells) > 2 and all(line[3] == above[0] for above, line in pairwise(cells)):
+            cells = [[*line[:3], "", *line[4:]] for line in cells]
+            title += "; each state against the one above"
+        yield Table(title, headings, cells)
 
 
 def _against(row: dict[str, Any], prefix: str) -> list[str]:

@@ -4,7 +4,8 @@ import random
 import pytest
 
 from bench.errors import BenchError
-from bench.records import Metric, StateRecord
+from bench.loads import storage_load
+from bench.records import Metric
 from tests.support.runs import BLOCK_SIZES, add_run
 from tests.support.values import add_trials, add_values, around, trial, trials_of
 
@@ -38,8 +39,9 @@ def test_a_doubled_rate_limit(store, compare, rounds, wobble):
     def limited(rate):
         return [{"iops": rate * (1 + wobble * (n * rate % 3)), "latency_mean": 60 + 9 * (n % 2)} for n in range(rounds)]
 
-    states = [StateRecord(name, options={"w": {"rate_iops": "400"}}) for name in ("baseline", "tuned")]
-    add_values(store, {"baseline": limited(400), "tuned": limited(800)}, states=states)
+    add_trials(store, trials_of({"baseline": limited(400), "tuned": limited(400)}, load=storage_load("read", 4096)))
+    assert compare().headlines[0].metric == "latency_mean"
+    add_trials(store, trials_of({"baseline": limited(400), "tuned": limited(800)}, load=storage_load("read", 4096)))
     (up,), (down,) = compare().headlines, compare("tuned", "baseline").headlines
     assert (up.metric, up.verdict, down.verdict) == ("iops", "better", "worse")
     assert up.low <= up.change <= up.high
@@ -187,6 +189,15 @@ def test_cost_does_not_count_a_guest_twice(store, compare):
     figures = [[Metric("iops", 1000), Metric("cpu", 1, host="guest"), Metric("cpu", 2, host="pve")]]
     add_values(store, {"baseline": figures, "tuned": figures})
     assert compare().costs[0].per_core.new == 500
+
+
+def test_a_round_trip_through_tidy_csv_changes_no_comparison(store, bench_here, as_json, tmp_path):
+    add_run(store, {"baseline": 1, "a": 0.9, "b": 0.8, "v": 0.7}, kinds={"v": "variant"}, points=BLOCK_SIZES[:3])
+    (tmp_path / "out.csv").write_text(bench_here("export").stdout)
+    bench_here("import", "out.csv", "--label", "copy")
+    for key in ("rows", "summary", "cost"):
+        assert as_json("compare", "1:baseline", "1:tuned")[key] == as_json("compare", "2:baseline", "2:tuned")[key]
+    assert as_json("show", "1")["ladder"] == as_json("show", "copy")["ladder"]
 
 
 def test_the_gate(store, bench_here):

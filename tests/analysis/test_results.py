@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 import bench as package
@@ -61,3 +64,10 @@ def test_compare_does_not_import_what_would_slow_it(results, bench):
     imported = bench("compare", "baseline", "tuned", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert " pandas\n" in imported
     assert not [name for name in ("scipy", "matplotlib", "pydantic", "alembic") if f" {name}\n" in imported]
+
+
+def test_the_examples_in_the_docs_run(store, capsys):
+    add_run(store, points=("4k", "8k"), samples=3, cpus=1)
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert "tuned cuts mean latency by" in capsys.readouterr().out
