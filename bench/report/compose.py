@@ -18,7 +18,7 @@ from bench.report.view import RunView
 
 def run_report(view: RunView, *, redacted: bool) -> Document:
     record, gallery = view.record, Gallery(view)
-    warnings = view.review.warnings(record.number)
+    warnings = background.with_doctors_problems(view.review.warnings(record.number), [record])
     blocks = [
         *opening.notices(view),
         *opening.finding(view, warnings),
@@ -43,12 +43,13 @@ def run_report(view: RunView, *, redacted: bool) -> Document:
 def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, redacted: bool) -> Document:
     views = [base] if base.record.number == new.record.number else [base, new]
     before, after = side_names(comparison)
+    warnings = background.with_doctors_problems(comparison.warnings, [view.record for view in views])
     blocks: list[Block] = [
         *(notice for view in views for notice in opening.notices(view)),
         *opening.findings(comparison.sentences_about(after)),
         opening.highlights(comparison),
         Paragraph(f"Compared: {comparison.title}.", "aside"),
-        *opening.pointer_to(comparison.warnings),
+        *opening.pointer_to(warnings),
         Heading("Summary"),
     ]
     gallery = Gallery(new)
@@ -61,7 +62,7 @@ def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, re
         blocks += _state_by_state(base, new)
     elif changed := list(steps.changes(new.run.state(comparison.new.state), new.run.state(comparison.base.state))):
         blocks += [Heading("What was changed"), *changed]
-    blocks += [*background.warnings_section(comparison.warnings), Heading("Method")]
+    blocks += [*background.warnings_section(warnings), Heading("Method")]
     blocks += [block for view in views for block in background.how_measured(view)]
     blocks += [background.how_judged(paired=comparison.paired), Heading("Environment")]
     blocks += [block for view in views for block in background.environment(view.record, f"Run {view.record.number}: ")]

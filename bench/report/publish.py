@@ -18,7 +18,7 @@ from bench.report.view import RunView
 from bench.report.writers.markdown import write_markdown
 from bench.report.writers.notebook import Query, write_notebook
 from bench.report.writers.page import write_page
-from bench.results import Results
+from bench.results import Results, ladder_frame
 from bench.review import Review
 
 _REPORTS = Path("reports")
@@ -50,7 +50,7 @@ def write_report(results: Results, words: Sequence[str], out: Path | None = None
         query = Query(f"results.compare({base!r}, {new!r})", shown.compare(base, new))
     else:
         document = compose.run_report(views[0], redacted=redact)
-        query = Query(f"results.ladder(run={numbers[0]})", shown.ladder(numbers[0]))
+        query = Query(f"results.ladder(run={numbers[0]})", ladder_frame(review, numbers[0]))
     notebook = write_notebook(document, _opening(results, folder, numbers, redactor), query)
     replace_report(folder, _files(document, notebook))
     said = [each for each in document.blocks if isinstance(each, Paragraph) and each.role in ("notice", "finding")]

@@ -89,7 +89,7 @@ def test_each_verdict_has_its_own_look_and_title():
 def test_a_trial_has_its_warm_up_shaded():
     results = results_of(make_run(tool="iperf3", samples=10, warmup_samples=4))
     axes = results.chart("trial", trial=3).axes[0]
-    assert list(axes.lines[0].get_ydata()) == pytest.approx(list(results.samples(trial=3)["throughput"] / 1e9))
+    assert list(axes.lines[0].get_ydata()[1:]) == pytest.approx(list(results.samples(trial=3)["throughput"] / 1e9))
     shade = axes.patches[0].get_extents().transformed(axes.transData.inverted())
     assert (shade.x0, shade.x1) == pytest.approx((0, 4), abs=1e-6)
     assert axes.get_ylabel() == "throughput (Gbit/s)"

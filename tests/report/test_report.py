@@ -42,6 +42,7 @@ def test_a_report_reads_like_the_technote(bench_here, undrawn):
         "(not set) → off needs a reboot",
         "Reference",
         "Warnings",
+        "Before run 1, on local: The card runs at x4",
         "Method",
         "6.8.0-synthetic",
         "x4 of x16. Move it",

@@ -1,9 +1,10 @@
 """Synthetic runs of the shapes that strain a report. Nothing here was measured."""
 
+import itertools
 import random
 from dataclasses import replace
 
-from bench.records import Counter, Measurement, Metric, RunRecord, SettingRecord, StateRecord, TrialRecord
+from bench.records import Counter, Measurement, Metric, RunRecord, Sample, SettingRecord, StateRecord, TrialRecord
 from tests.support.runs import make_run
 
 HOSTILE = ("<script>alert(1)</script>", "$x^2$", "=1+1", "a|b", "_x_ *y* `z` [a](b) \\", "../../up", "{{ 7*7 }} 'q\"")
@@ -101,3 +102,28 @@ def as_found_run():
 def failed_run():
     run, trials = make_run(rounds=1, status="failed")
     return run, [replace(t, status="failed", reason="fio: no such file", measurement=Measurement()) for t in trials]
+
+
+def ragged_run(seed):
+    """Any kinds of state, with trials, metrics and directions missing at random, and values of any size or sign."""
+    chance = random.Random(seed)
+    kinds = chance.choices(["step", "step", "variant", "reference", "as-found"], k=chance.randint(0, 3))
+    states = [StateRecord("baseline", "baseline"), *(StateRecord(f"s{n}", kind) for n, kind in enumerate(kinds))]
+    trials = []
+    for workload in ("a", "b")[: chance.randint(1, 2)]:
+        names = chance.sample(["latency_mean", "latency_p99", "iops", "bandwidth", "throughput", "cpu", "score"], 3)
+        directions = chance.choice([[""], ["read"], ["read", "write"]])
+        points = chance.choice([[""], ["bs=4k", "bs=8k", "bs=16k"], ["x", "rw=read bs=4k"]])
+        size = chance.choice([0, -5, 1e-7, 1, 80, 3e9, 1e15])
+        for state, point, number in itertools.product(states, points, range(1, chance.choice([2, 4]))):
+            metrics = [
+                Metric(name, size * chance.lognormvariate(0, 1), *(("", "h") if name == "cpu" else (direction, "")))
+                for name in names
+                for direction in (directions[:1] if name == "cpu" else directions)
+                if chance.random() < 0.85
+            ]
+            samples = [Sample(at, at < 2, {each.name: each.value}, each.direction) for each in metrics for at in (1, 2)]
+            measurement = Measurement(metrics, samples[: chance.choice([0, 2, 9])])
+            status = chance.choice(["ok"] * 5 + ["failed"])
+            trials.append(TrialRecord(state.name, number, workload, point, status, measurement))
+    return RunRecord("ragged", "imported", states), trials

@@ -49,7 +49,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     where = "" if choices.state else f" in {trials[busy.index[row]]}"
     which = f"each trial of {choices.state}, ordered by result" if choices.state else "each state's first trial"
     chart = Chart(
-        f"On {host}, the busiest CPU is {busy.columns[column]}, at up to {busy.to_numpy()[row, column]:.0%}{where}",
+        f"CPU {busy.columns[column]} is the busiest on {host}: up to {busy.to_numpy()[row, column]:.0%}{where}",
         labels.joined("REHEARSAL (--quick)" * view.record.quick, series.workload, point, which),
     )
     shades = [(f"{level:.0%}" + " busy" * (level == 1), Look(to_hex(HEAT(level)))) for level in (0.0, 0.5, 1.0)]

@@ -53,9 +53,10 @@ def draw(view: RunView, choices: Choices) -> Chart:
     if warm_up > 0:
         axes.axvspan(0, warm_up / per, color=PALE, linewidth=0, zorder=0)
     for (_, frame), look in zip(lines, looks, strict=True):
-        dense = {"linewidth": 0.8, "linestyle": "-"} if len(frame) > 150 else {"marker": "."} if len(frame) < 30 else {}
-        style = look.plot() | {"markeredgecolor": look.fill} | dense
-        axes.plot(frame["at"] / per, frame[metric] / scale.divisor, **style)
+        # A sample is the interval that ends at its time, so it is drawn as a step.
+        times, values = [0, *frame["at"] / per], [*frame[metric].head(1), *frame[metric]]
+        dense = {"linewidth": 0.8, "linestyle": "-"} if len(frame) > 150 else {}
+        axes.plot(times[: len(values)], [*map(scale, values)], drawstyle="steps-pre", **look.plot(**dense))
     axes.set(
         xlim=(0, axis_end(duration / per) * 1.01),
         ylim=(0, axis_end(scale(largest)) * 1.08),

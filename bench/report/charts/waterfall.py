@@ -13,7 +13,7 @@ from bench.report.style import INK, MUTED, ORANGE, Chart, Look
 from bench.report.view import Choices, RunView, row_at
 
 _HALF = 0.32
-_TOTAL = Look("#3d4852")
+_TOTAL = Look("#7d8894")
 _LINES = (Look(ORANGE, line="--"), Look(ORANGE, line="-"), Look(INK, line="--"))
 
 

@@ -15,6 +15,18 @@ from bench.report.document import Block, Bullets, Cell, Code, Folded, Heading, P
 from bench.report.view import RunView
 
 
+def with_doctors_problems(warnings: Sequence[str], records: Sequence[RunRecord]) -> list[str]:
+    """The page must not say that there is no warning while the doctor found a fault."""
+    problems = [
+        f"Before run {record.number}, on {host}: {finding['text']}"
+        for record in records
+        for host, found in record.environment.items()
+        for finding in found.get("doctor") or ()
+        if finding["status"] == "problem" and not any(finding["text"] in warning for warning in warnings)
+    ]
+    return [*warnings, *problems]
+
+
 def warnings_section(warnings: Sequence[str]) -> Iterator[Block]:
     yield Heading("Warnings")
     yield Bullets(warnings) if warnings else Paragraph("None.")

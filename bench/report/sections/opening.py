@@ -88,7 +88,8 @@ def findings(sentences: Sequence[str]) -> Iterator[Block]:
 
 def pointer_to(warnings: Sequence[str]) -> Iterator[Block]:
     if warnings:
-        yield Paragraph(f"Read the {count_of(len(warnings), 'warning')} below before acting on this.", "aside")
+        count = f"{len(warnings)} warnings" if len(warnings) > 1 else "warning"
+        yield Paragraph(f"Read the {count} below before acting on this.", "aside")
 
 
 def prose(text: str) -> Iterator[Block]:
