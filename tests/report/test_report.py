@@ -97,6 +97,13 @@ def test_a_run_that_shows_little_says_so(bench_here, undrawn, made, said):
     assert "cuts" not in page_text("out")
 
 
+@pytest.mark.parametrize("seed", [2, 39])
+def test_ragged_data_still_gives_a_report(bench_here, undrawn, seed):
+    results_of(report_runs.ragged_run(seed))
+    bench_here("report", "--out", "out")
+    assert not re.search(r"\b(nan|None|inf)\b(?!\.)", page_text("out"))
+
+
 def test_two_runs_are_compared(bench_here, undrawn):
     newer = {"local": {"facts": {"kernel": "6.14"}}}
     results_of(make_run(label="old"), make_run({"baseline": 1, "tuned": 0.3}, seed=2, environment=newer))

@@ -28,11 +28,6 @@ def with_topology(made, cpus, per_group):
     return replace(run, environment={"local": local}), trials
 
 
-def hostile_run():
-    costs = {"baseline": 1.0} | {name: 0.9 - 0.05 * index for index, name in enumerate(HOSTILE)}
-    return make_run(costs, name=HOSTILE[0], description=HOSTILE[1], scenario_text="```\n</pre>" + HOSTILE[0])
-
-
 def crowded_run():
     """12 states with long names, 20 points of two swept options, and 256 CPUs."""
     costs = [1, 0.9, 0.9, 1.05, 0.8, 0.79, 0.7, 0.69, 0.5, 0.6, 0.45, 0.4]

@@ -35,7 +35,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
         for attempt, frame in frames
         if metric in frame
     ]
-    label = metric_label(metric)
+    lines = [(attempt, frame) for attempt, frame in lines if len(frame)]
     where = last.point, direction, f"round {last.round}"
     chart = Chart(
         _title(last, lines[-1][1], metric, series.unit), labels.subtitle(series, *where, quick=view.record.quick)
@@ -46,7 +46,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     chart.add_key(key + [("warm-up, not counted", Look(PALE))] * bool(warm_up > 0))
 
     largest = max(frame[metric].max() for _, frame in lines)
-    scale = labels.Scale.of(label, series.unit, largest)
+    scale = labels.Scale.of(metric_label(metric), series.unit, largest)
     duration = max(frame["at"].max() for _, frame in lines)
     per, time_unit = (60, "min") if duration > 300 else (1, "s")
     axes = chart.add_panel(_HEIGHT)
@@ -56,7 +56,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
         # A sample is the interval that ends at its time, so it is drawn as a step.
         times, values = [0, *frame["at"] / per], [*frame[metric].head(1), *frame[metric]]
         dense = {"linewidth": 0.8, "linestyle": "-"} if len(frame) > 150 else {}
-        axes.plot(times[: len(values)], [*map(scale, values)], drawstyle="steps-pre", **look.plot(**dense))
+        axes.plot(times, [*map(scale, values)], drawstyle="steps-pre", **look.plot(**dense))
     axes.set(
         xlim=(0, axis_end(duration / per) * 1.01),
         ylim=(0, axis_end(scale(largest)) * 1.08),
