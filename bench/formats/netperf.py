@@ -61,7 +61,7 @@ def _result(text: str) -> Result:
     protocol = fields.get("PROTOCOL") or (banner[1] if banner and banner[1] != "OMNI" else "tcp")
     way = fields.get("DIRECTION", "").upper() or kind
     seconds = figure(fields["ELAPSED_TIME"]) if "ELAPSED_TIME" in fields else None
-    settings = {name: fields[name] for name in ("message", "request") if name in fields}
+    settings: dict[str, str] = {name: fields[name] for name in ("message", "request") if name in fields}
     if "REQUEST" in kind or "|" in way or fields.get("THROUGHPUT_UNITS", "").startswith("Trans"):
         burst = re.search(r"first\s+burst\s+([0-9]{1,6})", text)
         settings |= {"burst": burst[1]} if burst else {}

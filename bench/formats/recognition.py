@@ -44,10 +44,10 @@ def read_output(text: str) -> list[Execution]:
         # fio may print several forms of one run: the richest counts.
         if documents := list(filter(fio_json.is_fio, found.documents)):
             executions += fio_json.read_documents(documents, notes)
+        elif "(groupid=" not in notes and is_terse(notes):
+            executions += read_terse(notes)
         elif is_fio_text(notes):
             executions += read_fio_text(notes)
-        elif is_terse(notes):
-            executions += read_terse(notes)
         documents = list(filter(iperf3_json.is_iperf3, found.documents))
         transfers = iperf3_json.read_documents(documents)
         if is_iperf3(notes) and (not documents or "/sec" in notes):

@@ -19,7 +19,7 @@ from bench.store.packing import is_pack, read_pack
 
 MAX_BATCH_BYTES = 1 << 30
 
-Run = tuple[RunRecord, list[TrialRecord]]
+Run = tuple[RunRecord, Sequence[TrialRecord]]
 
 
 @dataclass(frozen=True)

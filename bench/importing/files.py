@@ -15,10 +15,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bench.formats.base import Unusable
-from bench.store.packing import is_pack
+from bench.store.packing import LARGEST_FILE, is_pack
 
 MAX_BYTES = 64 << 20  # of one file, unpacked
-MAX_PACK_BYTES = 200 << 20
 STDIN = "-"
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -97,7 +96,7 @@ def _unpacked(stream: io.BufferedIOBase | BinaryIO) -> bytes:
 
 def _read(stream: io.BufferedIOBase | BinaryIO, *, packed: bool = False) -> bytes:
     chunks = [stream.read(1 << 20)]
-    limit = MAX_PACK_BYTES if is_pack(chunks[0]) and not packed else MAX_BYTES
+    limit = LARGEST_FILE if is_pack(chunks[0]) and not packed else MAX_BYTES
     size = len(chunks[0])
     while chunk := stream.read(1 << 20):
         chunks.append(chunk)

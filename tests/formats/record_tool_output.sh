@@ -15,6 +15,13 @@ $fio --runtime=2 --name=job --numjobs=2 --rate_iops=400 --log_avg_msec=500 --out
   --write_lat_log=windows --write_iops_log=windows --write_bw_log=windows
 $fio --name=job --rate_iops=50 --write_lat_log=each --write_iops_log=each --write_bw_log=each > /dev/null
 
+printf '[global]\nioengine=null\nsize=1g\ntime_based\nruntime=1\nrate_iops=100\niodepth=4\n[a]\nrw=randread\nnumjobs=2\n' > job
+for port in 23601 23602; do timeout 25 fio --server=ip:127.0.0.1,$port > /dev/null 2>&1 & done; sleep 2
+for form in text:normal json:json terse:terse; do
+  fio --output-format=${form#*:} --client=ip:127.0.0.1,23601 job --client=ip:127.0.0.1,23602 job > fio-client-${form%:*}.txt
+done
+wait; rm job
+
 port=23456
 pair() {
   name=$1 json=$2; shift 2; port=$((port + 1))

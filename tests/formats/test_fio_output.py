@@ -1,4 +1,3 @@
-import copy
 import json
 import re
 from statistics import fmean
@@ -91,15 +90,11 @@ def test_a_unified_report_is_not_added_to_its_parts():
     assert {direction for direction, _ in figures(results(recorded("fio-unified.json"))[0])} == {"read", "write"}
 
 
-def test_a_clients_total_is_not_added_to_its_servers(document):
-    job = document["jobs"][2]
-    servers = [{**job, "hostname": name} for name in ("a", "b")]
-    total = {**copy.deepcopy(job), "jobname": "All clients", "hostname": "b"}
-    (result,) = results(
-        "hostname=a, be=0\n" + json.dumps({"fio version": "fio-3.33", "client_stats": [*servers, total]})
-    )
-    assert figures(result)["write", "iops"] == 2 * job["write"]["iops"]
-    assert result.load.endswith("numjobs=2")
+@pytest.mark.parametrize("form", FORMS)
+def test_two_servers_are_one_run(form):
+    (result,) = results(recorded(f"fio-client-{form}.txt"))
+    assert figures(result)["read", "iops"] == pytest.approx(400, rel=0.03)
+    assert result.load.endswith("numjobs=4")
 
 
 def test_fio_2_has_microseconds_and_kibibytes():

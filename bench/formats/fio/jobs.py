@@ -15,6 +15,7 @@ from bench.records import Metric
 DIRECTIONS = ("read", "write", "trim")
 PERCENTILES = {50.0: "p50", 99.0: "p99", 99.9: "p999"}
 WARMUP_JOB = "bench-warmup"
+ALL_CLIENTS = "All clients"  # the name under which a client adds up its servers
 _SIGNAL = re.compile(r"terminating on signal ([0-9]{1,3})")
 
 

@@ -11,13 +11,12 @@ from typing import Any
 
 from bench.formats.base import NUMBER, Result, Unusable, damage_refused, figure, moment
 from bench.formats.documents import Document
-from bench.formats.fio.jobs import DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
+from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
 from bench.formats.fio.options import PATTERNS, block_size, effective_depth
 
 _ALIASES = {"readwrite": "rw", "blocksize": "bs", "blocksize_range": "bsrange", "timeout": "runtime"}
 _SECONDS_PER = {"": 1, "s": 1, "sec": 1, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "usec": 1e-6, "m": 60, "h": 3600}
 _SETTINGS = ("ioengine", "direct", "rwmixread", "rwmixwrite", "rate", "rate_iops", "sync", "fsync", "fdatasync")
-_TOTAL = "All clients"
 
 
 def is_fio(document: Document) -> bool:
@@ -46,7 +45,7 @@ def read_jobs(document: Document) -> list[FioJob]:
     shared = document.get("global options", {})
     shared = shared[0] if isinstance(shared, list) and shared else shared or {}  # a client lists them by server
     entries = _entries(document)
-    parts = [entry for entry in entries if entry["jobname"] != _TOTAL] or entries
+    parts = [entry for entry in entries if entry["jobname"] != ALL_CLIENTS] or entries
     options = [
         {_ALIASES.get(name, name): str(value) for given in (shared, own) for name, value in given.items()}
         for own in (entry.get("job options", {}) for entry in parts)
@@ -73,8 +72,8 @@ def _goes_on(earlier: Document, later: Document) -> bool:
     if passed < 0 or abs(second["elapsed"] - first["elapsed"] - passed) > 1.5 or (not passed and earlier != later):
         return False
     # `elapsed` is in whole seconds, too coarse to tell very short runs apart.
-    unfinished = any(entry.get("eta") for entry in _entries(earlier))
-    return bool(first["elapsed"] > 2 or unfinished or passed < max(job.seconds for job in read_jobs(later)) - 0.02)
+    ran = max(job.seconds + (job.warmup or 0) for job in read_jobs(later))
+    return bool(first["elapsed"] > 2 or passed < ran - 0.02 or earlier == later)
 
 
 def _reported_at(document: Document) -> float:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from bench.formats.base import Result, Unusable, damage_refused, figure
-from bench.formats.fio.jobs import DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
+from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
 
 _LINE = re.compile(r"(?:^|(?<=\s))(?:[345];fio-[^;\n]{1,60}|2);[^;\n]{0,256};[0-9]{1,6};[0-9]{1,6};[0-9][^\n]*")
 _LAYOUTS = {"2": (41, 3), "3": (41, 2), "4": (41, 3), "5": (47, 3)}  # fields in a direction's block, and blocks
@@ -25,6 +25,7 @@ class _Line:
     version: str
     group_bandwidth: dict[str, float]  # by direction, of all the group's jobs; infinite where the line does not tell
     growing: list[float]  # figures that cannot fall while one execution goes on
+    disks: list[str]  # their statistics, which are the same on all lines of one report
 
 
 def is_terse(text: str) -> bool:
@@ -34,12 +35,20 @@ def is_terse(text: str) -> bool:
 def read_terse(text: str) -> list[list[Result]]:
     """The results of each execution."""
     with damage_refused("terse fio output"):
-        executions = _executions([_line(line[0].strip().split(";")) for line in _LINE.finditer(text)])
+        lines = [_line(line[0].strip().split(";")) for line in _LINE.finditer(text)]
+        executions = _totals_of_servers(lines) or _executions(lines)
         if _are_status_reports(executions):
             executions = executions[-1:]
-        return [
-            add_up([line.job for line in lines], notes=text[:4096], version=lines[0].version) for lines in executions
-        ]
+        return [_results(execution, text[:4096]) for execution in executions]
+
+
+def _results(lines: Sequence[_Line], notes: str) -> list[Result]:
+    results = add_up([line.job for line in lines], notes=notes, version=lines[0].version)
+    blind = [line.job.group for line in lines if math.inf in line.group_bandwidth.values()]
+    if len(blind) == len(set(blind)):
+        return results
+    doubt = "its terse lines are added up as parallel jobs, but are too short to show that they are not separate runs"
+    return [replace(result, warnings=[*result.warnings, doubt]) for result in results]
 
 
 def _line(fields: list[str]) -> _Line:
@@ -63,7 +72,7 @@ def _line(fields: list[str]) -> _Line:
             )
     shares = {depth: figure(text.rstrip("%")) for depth, text in zip(_DEPTHS, fields[depths_at:], strict=False)}
     job = FioJob(fields[2], int(fields[3]), flows, int(fields[4]), iodepth=usual_depth(shares))
-    return _Line(job, fields[1], group_bandwidth, growing)
+    return _Line(job, fields[1], group_bandwidth, growing, fields[last + 1 :] if len(fields) > last + 9 else [])
 
 
 def _flow(block: Sequence[str]) -> Flow:
@@ -73,6 +82,15 @@ def _flow(block: Sequence[str]) -> Flow:
     return Flow(figure(block[2]), figure(block[1]) * 1024, seconds, figure(block[34]) or None, percentiles)
 
 
+def _totals_of_servers(lines: Sequence[_Line]) -> list[list[_Line]]:
+    """A client's last line adds up those before it, which do not tell which server they are from."""
+    ends = [index for index, line in enumerate(lines) if line.job.name == ALL_CLIENTS]
+    return [
+        [replace(lines[end], job=replace(lines[end].job, numjobs=max(end - before - 1, 1)))]
+        for before, end in pairwise([-1, *ends])
+    ]
+
+
 def _executions(lines: Sequence[_Line]) -> list[list[_Line]]:
     """Parallel jobs and appended runs look alike, but each line tells how much bandwidth its whole group had."""
     executions: list[list[_Line]] = [[]]
@@ -80,7 +98,8 @@ def _executions(lines: Sequence[_Line]) -> list[list[_Line]]:
     for previous, line in pairwise([lines[0], *lines]):
         if line.job.group != previous.job.group:
             missing = {}
-        if line.job.group < previous.job.group or any(missing.get(each, 1) < _ROUNDING for each in line.job.flows):
+        whole = any(missing.get(each, 1) < _ROUNDING for each in line.job.flows)
+        if whole or line.job.group < previous.job.group or line.disks[:5] != previous.disks[:5]:
             executions.append([])
             missing = {}
         executions[-1].append(line)

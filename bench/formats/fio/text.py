@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from bench.formats.base import NUMBER, Result, Unusable, as_words
-from bench.formats.fio.jobs import FioJob, Flow, add_up, complaints, percentile_metrics, usual_depth
+from bench.formats.fio.jobs import ALL_CLIENTS, FioJob, Flow, add_up, complaints, percentile_metrics, usual_depth
 from bench.formats.fio.options import PATTERNS, block_size, effective_depth
 
 _HEADER = re.compile(
@@ -47,7 +47,7 @@ def read_text(text: str) -> list[list[Result]]:
 
 def _executions(words: str) -> Iterator[_Execution]:
     current = _Execution()
-    several_servers = "All clients: (" in words  # each has a `Run status`, and this total ends them all
+    several_servers = f"{ALL_CLIENTS}: (" in words  # each has a `Run status`, and this total ends them all
     cuts = [*(part.start() for part in _PART.finditer(words)), len(words)]
     for start, end in pairwise(cuts):
         before, part = words[max(start - 200, 0) : start], words[start:end]
@@ -61,10 +61,10 @@ def _executions(words: str) -> Iterator[_Execution]:
         current.text.append(part)
         if header:
             current.headers.append((name, header))
-        elif report and before.endswith("All clients") and current.jobs:
+        elif report and before.endswith(ALL_CLIENTS) and current.jobs:
             current.closed = True  # the total of the jobs above it
-        elif report and before.endswith("All clients"):
-            yield _Execution(jobs={("", "", ""): _job("All clients", report, part, current)})
+        elif report and before.endswith(ALL_CLIENTS):
+            yield _Execution(jobs={("", "", ""): _job(ALL_CLIENTS, report, part, current)})
             current.closed = True
         elif report and key:
             current.jobs[key], current.closed = _job(name, report, part, current), False
@@ -128,7 +128,7 @@ def _flow(text: str) -> Flow:
         raise Unusable(f"fio's output is damaged at {text[:60]!r}")
     base = 1024 if bandwidth[3] or not text.startswith("IOPS") else 1000
     latency = _LATENCY.search(text)
-    percentiles = {}
+    percentiles: dict[str, float] = {}
     for kind, unit, table in _PERCENTILES.findall(text):
         pairs = re.findall(rf"({NUMBER})th=\[ ?([0-9]+)", table)
         scaled = ((float(percent), int(value) * _MICROSECONDS[unit]) for percent, value in pairs)

@@ -62,7 +62,8 @@ class Window:
         return replace(transfer, totals=totals, intervals=intervals)
 
     def _marked(self, series: Sequence[Interval]) -> list[Interval]:
-        marked, start = [], 0.0
+        marked: list[Interval] = []
+        start = 0.0
         for interval in series:
             middle = start + interval.figures.seconds / 2
             if start < self.warmup + self.measure - self.step / 2 or all(each.omitted for each in marked):
