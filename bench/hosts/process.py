@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import math
 import os
 import select
@@ -15,7 +16,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import IO, Self
 
-MAX_OUTPUT_BYTES = 256 << 20  # of a longer output, the end is kept
+MAX_OUTPUT_BYTES = 256 << 20  # it is held in memory, so a command that prints more is stopped
+_LOOK_EVERY = 0.25  # seconds, at the size of the output
 _KILL_AFTER = 2  # seconds between SIGTERM and SIGKILL
 
 
@@ -70,9 +72,11 @@ class Process:
         review: Callable[[Completed], Completed] = lambda done: done,
     ) -> None:
         self._review = review
-        self._deadline = None if limit is None else time.monotonic() + limit
+        self._deadline = math.inf if limit is None else time.monotonic() + limit
         self._done: Completed | None = None
         self._stdout, self._stderr = _unnamed_file(), _unnamed_file()
+        for file in (self._stdout, self._stderr):  # so that `> /dev/stdout` in a script leaves no gap before later text
+            fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
         with _unnamed_file() as given:
             given.write(stdin or b"")
             given.seek(0)
@@ -99,7 +103,7 @@ class Process:
         """Standard output so far. Looking sends nothing to the host."""
         return self._done.stdout if self._done else _text_of(self._stdout)
 
-    def ends_within(self, seconds: float | None) -> bool:
+    def ends_within(self, seconds: float) -> bool:
         if not self.running:
             return True
         try:
@@ -111,15 +115,20 @@ class Process:
             try:
                 waiter = select.poll()
                 waiter.register(handle, select.POLLIN)
-                waiter.poll(None if seconds is None else min(seconds * 1000, 2**31 - 1))
+                waiter.poll(min(seconds * 1000, 2**31 - 1))
             finally:
                 os.close(handle)
         return not self.running
 
     def wait(self) -> Completed:
         """Wait for the end, and stop it at its limit. Raises HostLost if the connection broke."""
-        left = None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
-        return self._review(self._finish(timed_out=not self.ends_within(left)))
+        while not self.ends_within(min(max(self._deadline - time.monotonic(), 0), _LOOK_EVERY)):
+            if time.monotonic() >= self._deadline:
+                return self._review(self._finish(timed_out=True))
+            if max(os.fstat(file.fileno()).st_size for file in (self._stdout, self._stderr)) > MAX_OUTPUT_BYTES:
+                self._finish()
+                return Completed(1, "", f"it printed more than {MAX_OUTPUT_BYTES >> 20} MiB and was stopped")
+        return self._review(self._finish())
 
     def stop(self) -> Completed:
         """End it now, with SIGTERM and then SIGKILL, and return what it printed."""

@@ -20,6 +20,7 @@ _PLAIN_OPTIONS = frozenset("46AaCKkqvx")
 # ssh exits 255 when it fails, and so does `qm`. A command's own 255 is told apart by this last word.
 _OWN_255 = "\n[bench: exit 255]"
 _LOGIN_SECONDS = 120
+_OVER_THE_MASTER = ("ControlMaster=no", "BatchMode=yes", "ConnectTimeout=20")
 
 
 def ssh_words(destination: str) -> list[str]:
@@ -57,6 +58,7 @@ class SshHost(Host):
         folder = tempfile.mkdtemp(prefix="bench-ssh-", dir=None if len(tempfile.gettempdir()) < 50 else "/tmp")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._socket = Path(folder, "control")
+        self._anchor: Process | None = None
         self._may_prompt = sys.stdin is not None and sys.stdin.isatty()
 
     @cached_property
@@ -69,9 +71,10 @@ class SshHost(Host):
     def connect(self) -> None:
         if self._socket.exists():
             return
+        self.close()
         # Only the first login may ask for a password or about a host key: later, nobody may be there to answer.
         prompts, self._may_prompt = self._may_prompt, False
-        options = ["ControlMaster=yes", "ControlPersist=1200", "ConnectTimeout=20", "ServerAliveInterval=30"]
+        options = ["ControlMaster=yes", "ControlPersist=30", "ConnectTimeout=20", "ServerAliveInterval=30"]
         argv = self._argv(*options, *([] if prompts else ["BatchMode=yes"]), command="true")
         # A file, not a pipe: the master stays behind and would hold a pipe open.
         with tempfile.TemporaryFile() as errors:
@@ -89,17 +92,22 @@ class SshHost(Host):
             errors.seek(0)
             if code != 0:
                 raise self._lost(Completed(code, "", errors.read().decode(errors="replace")).reason)
+        # An idle session keeps the connection through long windows, and lets it go soon after bench, however that ends.
+        self._anchor = Process(self._argv(*_OVER_THE_MASTER, command="cat"), stdin=None, limit=None)
 
     def close(self) -> None:
         if self._socket.exists():
             Process(["ssh", "-S", str(self._socket), "-O", "exit", *self._words], stdin=b"", limit=5).wait()
             self._socket.unlink(missing_ok=True)
+        if self._anchor:
+            self._anchor.stop()
+            self._anchor = None
 
     def _launch(self, script: str, *, stdin: bytes | None, limit: float | None) -> Process:
         self.connect()
         marked = f'trap : TERM; sh -c "$1"; c=$?; [ $c != 255 ] || printf %s {shlex.quote(_OWN_255)} >&2; exit $c'
         command = shlex.join(["exec", *(["sudo", "-n"] if self.spec.sudo else []), "sh", "-c", marked, "sh", script])
-        argv = self._argv("ControlMaster=no", "BatchMode=yes", "ConnectTimeout=20", command=command)
+        argv = self._argv(*_OVER_THE_MASTER, command=command)
         return Process(argv, stdin=stdin, limit=limit, review=self._review)
 
     def _argv(self, *options: str, command: str) -> list[str]:
@@ -110,7 +118,7 @@ class SshHost(Host):
         if done.stderr.endswith(_OWN_255):
             return Completed(done.code, done.stdout, done.stderr.removesuffix(_OWN_255), done.timed_out)
         if done.timed_out:
-            probe = self._argv("ControlMaster=no", "BatchMode=yes", "ConnectTimeout=10", command="true")
+            probe = self._argv(*_OVER_THE_MASTER, command="true")
             if Process(probe, stdin=b"", limit=10).wait().ok:
                 return done
         elif done.code != 255 and done.code >= 0:

@@ -70,6 +70,11 @@ def test_a_hung_tool_is_stopped_at_its_limit(host):
     assert not done.ok
 
 
+def test_a_tool_that_floods_its_output_is_stopped(host, monkeypatch):
+    monkeypatch.setattr("bench.hosts.process.MAX_OUTPUT_BYTES", 1 << 20)
+    assert "more than 1 MiB" in host.start("head -c 2000000 /dev/zero; sleep 600", limit=600).wait().reason
+
+
 def test_a_cut_connection_ends_the_tool_and_the_next_command_reconnects(sshd):
     host = open_host(HostSpec("box", sshd.destination))
     process = host.start("echo $$; exec sleep 600", limit=600)
