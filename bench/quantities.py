@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
+
+from bench.errors import BenchError
 
 _SECONDS_PER = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _NUMBER = r"(?:[0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})"
@@ -18,6 +21,13 @@ def parse_duration(text: str) -> float:
     if not re.fullmatch(f"(?:{_PART}){{1,4}}", typed):
         raise ValueError(f"'{text}' is not a duration. Write it like 500ms, 30s, 5m or 1h30m.")
     return float(sum(float(number) * _SECONDS_PER[unit] for number, unit in re.findall(_PART, typed)))
+
+
+def duration_setting(variable: str, default: str) -> float:
+    try:
+        return parse_duration(os.environ.get(variable) or default)
+    except ValueError as error:
+        raise BenchError(f"{variable}: {error}") from None
 
 
 def format_duration(seconds: float) -> str:

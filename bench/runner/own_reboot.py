@@ -14,7 +14,7 @@ _UNIT_PATH = f"/etc/systemd/system/{_UNIT}"
 _LINK_PATH = f"/etc/systemd/system/multi-user.target.wants/{_UNIT}"
 _KEPT_VARIABLES = (
     *("PATH", "HOME", "PYTHONPATH", "XDG_STATE_HOME", "PGPASSFILE"),
-    *("BENCH_STATE_DIR", "BENCH_HOST_TIMEOUT", "BENCH_UNDO_TIMEOUT"),
+    *("BENCH_STATE_DIR", "BENCH_HOST_TIMEOUT", "BENCH_UNDO_TIMEOUT", "BENCH_HANG_MARGIN"),
 )
 
 

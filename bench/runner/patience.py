@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from bench.errors import BenchError
 from bench.hosts import Host, HostLost
-from bench.quantities import format_duration, parse_duration
+from bench.quantities import duration_setting, format_duration
 from bench.runner.events import Listener
 from bench.runner.signals import Signals
 
 T = TypeVar("T")
-
-
-def duration_setting(variable: str, default: str) -> float:
-    try:
-        return parse_duration(os.environ.get(variable) or default)
-    except ValueError as error:
-        raise BenchError(f"{variable}: {error}") from None
 
 
 class Patience:

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from bench.findings import Consent, Finding
 from bench.hosts import Host, Process
+from bench.quantities import duration_setting
 from bench.records import Measurement
 
 
@@ -25,7 +26,7 @@ class Job:
     @property
     def limit(self) -> float:
         """When a tool counts as hung: its windows and a margin."""
-        return (self.warmup + self.measure) * 1.05 + 20
+        return (self.warmup + self.measure) * 1.05 + duration_setting("BENCH_HANG_MARGIN", "20s")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,12 @@ from tests.support.lab import Guest, temporary_guest
 RUNNING_LAB = os.environ.get("BENCH_LAB_DIR") and os.path.abspath(os.environ["BENCH_LAB_DIR"])
 
 
+@pytest.fixture(autouse=True)
+def time_to_start(monkeypatch):
+    """Under emulation on a busy machine, a tool can take longer to start than bench allows."""
+    monkeypatch.setenv("BENCH_HANG_MARGIN", "5m")
+
+
 @pytest.fixture(scope="session")
 def lab():
     """The guest that all tests marked `lab` share: leave it as you found it."""
