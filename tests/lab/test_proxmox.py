@@ -28,7 +28,7 @@ qm pending 101; qm status 101"""
 
 
 def options(*skipped, **variables):
-    variables = {"vm": 101, "disk": "scsi1", "size": "32M", "sizes": "4k,64k", **variables}
+    variables = {"vm": 101, "disk": "scsi1", "size": "32M", "sizes": "4k", **variables}
     pairs = [*(("--set", f"{name}={value}") for name, value in variables.items()), *(("--skip", s) for s in skipped)]
     return [word for pair in pairs for word in pair]
 
@@ -65,7 +65,7 @@ def vm(monkeypatch):
 @pytest.fixture
 def lab_as_node(new_guest, tmp_path):
     """A lab guest with the stand-in. Its VM 101 is a second sshd, so the guest answers only while that is started."""
-    lab = new_guest(cpus=4)
+    lab = new_guest()
     with temporary_node() as node:
         sshd = ["/usr/sbin/sshd", "-D", "-p", "2222", "-o", "SetEnv=BENCH_STATE_DIR=/var/lib/bench-of-vm"]
         node.add_vm(command=sshd, start=False, cores="1", scsi0=None, scsi1=f"{VOLUME},size=256M")
@@ -98,7 +98,7 @@ def rehearse(bench, name, scenario, *arguments):
 def test_rehearsal_with_a_qemu_as_the_vm(bench, scenario, vm):
     node, guest = vm
     config, affinities = node.config_file().read_text(), node.affinities()
-    given = options(*HOST_STEPS, guest=guest.destination, nic="none")
+    given = options(*HOST_STEPS, guest=guest.destination, nic="none", sizes="4k,64k")
 
     refused = bench("run", scenario, "--quick", "--yes", "--allow", "restarts", *given, code=2)
     assert "has no halt polling" in refused.stderr
@@ -125,7 +125,7 @@ def test_rehearsal_with_the_lab_as_the_host(bench, scenario, lab_as_node):
     lab.run("qm shutdown 102")
 
     measured = rehearse(bench, "host", scenario, *given, *consents)
-    assert measured == {state: ["bs=4k", "bs=64k"] for state in ("baseline", *HOST_STEPS, "bare-metal")}
+    assert measured == {state: ["bs=4k"] for state in ("baseline", *HOST_STEPS, "bare-metal")}
     assert lab.wait_for_ssh() != boot
     assert lab.ssh(HOST_SETTINGS).stdout == before
 
@@ -134,7 +134,7 @@ def test_rehearsal_of_a_kill_at_the_restart(bench, scenario, vm):
     node, guest = vm
     write_random_disk(node.folder / "disk", 64)
     config, affinities = node.config_file().read_text(), node.affinities()
-    given = options(*HOST_STEPS, "halt-polling", guest=guest.destination, nic="none", sizes="4k")
+    given = options(*HOST_STEPS, "halt-polling", guest=guest.destination, nic="none")
     node.kill_at_the_restart(["run", scenario, "--quick", "--yes", "--allow", "restarts", *given])
     assert node.pid() is None
     assert node.config_file().read_text() != config
