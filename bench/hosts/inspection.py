@@ -10,6 +10,7 @@ from bench.cpusets import format_cpu_list, name_cpus
 from bench.errors import BenchError
 from bench.hosts.base import Files
 from bench.hosts.nics import physical_ports
+from bench.hosts.nvme.chain import read_nvme_section
 from bench.hosts.ports import Port, read_ports
 from bench.hosts.topology import Group, Topology, read_topology
 
@@ -27,7 +28,7 @@ def inspect_host(files: Files) -> list[Section]:
         raise BenchError(
             "No CPUs are shown in /sys/devices/system/cpu. inspect reads Linux hosts and their saved trees."
         )
-    return [CpuSection(topology), NicSection(read_ports(files, physical_ports(files)))]
+    return [CpuSection(topology), NicSection(read_ports(files, physical_ports(files))), read_nvme_section(files)]
 
 
 def as_json(sections: Sequence[Section]) -> dict[str, object]:

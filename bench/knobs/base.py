@@ -89,6 +89,10 @@ class Knob(ABC, Generic[ArgumentsT]):
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return wanted.split() == found.split()
 
+    def brings_about(self, old: str | None) -> bool:
+        """Whether a change from `old` makes the very thing that is measured, so that there is no `as-found` state."""
+        return False
+
     def excuse(self, setting: Setting, failure: Completed) -> str | None:
         """Why this failed write need not end the run (a managed IRQ). The setting is then reported as refused."""
         return None

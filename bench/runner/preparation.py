@@ -10,6 +10,7 @@ from bench.discovery.cpus import choose_cpus
 from bench.errors import BenchError, ExitCode, NotRestored
 from bench.findings import Consent, Finding
 from bench.hosts import Host, HostLost, hypervisor, open_host
+from bench.knobs import knob_named
 from bench.runner.budget import fit_to_budget
 from bench.runner.lock import HostLock
 from bench.runner.plan import (
@@ -147,9 +148,8 @@ class Preparation:
         needs = list(_setting_needs(plan))
         findings += looked.findings + self._reboot_findings(plan)
         seconds = total_seconds(plan.trials)
-        checked = [
-            (item.step, None, each) for item in looked.changes for each in knob_findings([item], self.hosts, seconds)
-        ]
+        items = [*looked.changes, *looked.later]
+        checked = [(item.step, None, each) for item in items for each in knob_findings([item], self.hosts, seconds)]
         checked += [(None, name, each) for name in self.tools for each in self.workload_findings(name, plan.measured)]
         for step, workload, finding in checked:
             if finding.needs and not finding.blocks:
@@ -190,7 +190,8 @@ class Preparation:
 
     def _plan(self, scenario: Scenario, looked: Survey) -> Plan:
         states = [looked.annotate(state) for state in self._states(scenario)]
-        if any(setting.status == "changed" for setting in states[0].record.settings):
+        changed = [setting for setting in states[0].record.settings if setting.status == "changed"]
+        if changed and not any(knob_named(setting.knob).brings_about(setting.old) for setting in changed):
             states[0] = replace(states[0], record=replace(states[0].record, parent="as-found"))
             states.insert(0, as_found_state(scenario))
         return Plan(scenario, with_boot_sides(states), self.seed)

@@ -8,14 +8,17 @@ from collections.abc import Iterator, Sequence
 from bench.findings import Consent, Finding
 from bench.formats.fio.options import SYNC_ENGINES
 from bench.hosts import Host
+from bench.hosts.holders import holders
 from bench.workloads.fio.command import option_arguments
 from bench.workloads.fio.filling import Folder
-from bench.workloads.fio.holders import holders
 from bench.workloads.fio.options import Request
 from bench.workloads.fio.target import MEMORY_FILE_SYSTEMS, Target, data_found, empty_share
 
 _JOBS_PER_PARSE = 40
 _QUICK_TO_READ = 4 << 30  # a longer range is read whole only just before it is filled
+_UNSEEN = (
+    "{}: {} is not connected yet, so bench cannot see if it holds data. Unwritten blocks read unrealistically fast."
+)
 
 
 def check_build(host: Host, requests: Sequence[Request]) -> Iterator[Finding]:
@@ -75,9 +78,11 @@ def unfit(host: Host, target: Target, span: range, *, writes: bool) -> str:
     name = f"{host.name}: {target.path}"
     if target.kind == "missing":
         return f"{name} does not exist. Correct `filename`, or leave it out to have a scratch file made."
+    if target.kind == "unconnected":
+        return f"{name} is not connected. Connect it, or let the knob `nvme_connection` do so."
     if target.kind == "other":
         return f"{name} is neither a regular file nor a block device. Correct `filename`."
-    if writes and (held := holders(host, target)):
+    if writes and (held := holders(host, target.real_path)):
         return f"{name} is in use, and bench never writes to such a target: {held}. Release it, or choose another."
     if not target.readable or (writes and not target.writable):
         what = "written" if target.readable else "read"
@@ -93,6 +98,10 @@ def unfit(host: Host, target: Target, span: range, *, writes: bool) -> str:
 def check_target(host: Host, target: Target, span: range, requests: Sequence[Request]) -> Iterator[Finding]:
     """For the requests that share one range of an existing file or device."""
     writes = any(request.writes for request in requests)
+    if target.kind == "unconnected":  # a knob may connect it, and it is checked before every trial
+        text = f"{host.name}: {target.path} will be written to, which destroys the data in it."
+        yield Finding(text, needs=Consent.WRITES) if writes else Finding(_UNSEEN.format(host.name, target.path))
+        return
     if reason := unfit(host, target, span, writes=writes):
         yield Finding(reason, blocks=True)
         return

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import base64
+import re
 import shlex
 from dataclasses import dataclass
 
 from bench.hosts import Host
+from bench.hosts.nvme.connections import read_connections
 
 MEMORY_FILE_SYSTEMS = ("tmpfs", "ramfs")
 _SAMPLES = 32
@@ -31,7 +33,7 @@ printf '%s\\0' "$path" "$real" "$kind" "${size:-0}" "$system" "$access"
 class Target:
     path: str  # as given, made absolute: a by-id name outlives a restart
     real_path: str
-    kind: str  # file, device, other or missing
+    kind: str  # file, device, other, missing, or unconnected (an NVMe subsystem)
     size: int
     file_system: str
     readable: bool
@@ -40,6 +42,12 @@ class Target:
 
 def look_at(host: Host, path: str, *, patience: int = 0) -> Target:
     """`patience` is how many seconds to wait for the path to appear."""
+    if nvme := re.fullmatch(r"nvme:(nqn\.[^/]+)(?:/([0-9]{1,10}))?", path):
+        paths = [each for each in read_connections(host) if each.subsystem == nvme[1]]
+        disks = [it.disk for each in paths for it in each.namespaces if it.number == int(nvme[2] or 1)]
+        if not disks:
+            return Target(path, path, "missing" if paths else "unconnected", 0, "", False, False)
+        path = f"/dev/{disks[0]}"  # looked up anew each time, since a reconnect may rename it
     fields = host.run(f"path={shlex.quote(path)} patience={patience}\n{_LOOK}", timeout=patience + 120).stdout
     whole, real, kind, size, system, access = fields.split("\0")[:6]
     return Target(whole, real, kind, int(size), system, "r" in access, "w" in access)

@@ -52,6 +52,7 @@ class Fio(Workload):
         if request.filename:
             target = look_at(host, request.filename)
             disk = ("a file on " if target.kind == "file" else "") + describe_disk(host, target.path)
+            disk = disk or request.filename
         else:
             folder = self._folder(host, request.directory)
             disk = f"a scratch file on {describe_disk(host, folder.path)}" if folder else ""

@@ -5,13 +5,12 @@ from __future__ import annotations
 import shlex
 import time
 
-from bench.hosts import Host
-from bench.workloads.fio.target import Target
+from bench.hosts.base import Host
 
 _SETTLE_SECONDS = 3
 
 # `names` becomes the target and all that overlaps it: a disk's partitions, or a partition's whole disk.
-_HOLDERS = r"""names=$real numbers=
+HOLDERS_SCRIPT = r"""names=$real numbers= claimed=
 if [ -b "$real" ]; then
   own=$(readlink -f "/sys/dev/block/$(printf %d:%d $(stat -Lc '0x%t 0x%T' "$real"))")
   [ -r "$own/dev" ] || echo "bench cannot tell what uses it, since /sys does not list it"
@@ -49,11 +48,11 @@ QUOTING_STYLE=literal ls -l /proc/self/fd/ /proc/[0-9]*/fd/ 2>/dev/null | awk -v
 """
 
 
-def holders(host: Host, target: Target) -> str:
+def holders(host: Host, real_path: str) -> str:
     """What uses the target, in words; empty if nothing does."""
     deadline = time.monotonic() + _SETTLE_SECONDS
     while True:
-        found = host.run(f"real={shlex.quote(target.real_path)} claimed=\n{_HOLDERS}").stdout.splitlines()
+        found = host.run(f"real={shlex.quote(real_path)}\n{HOLDERS_SCRIPT}").stdout.splitlines()
         # After each write, udev opens a device for a moment to probe it.
         if not found or not all("udev" in line for line in found) or time.monotonic() > deadline:
             return "; ".join(found[:3])

@@ -1,0 +1,181 @@
+"""Finders for the multi-queue scenarios on Linux: an NVMe/TCP connection's path, and the queue counts to try."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from pydantic import Field
+
+from bench.arguments import Arguments
+from bench.cpusets import format_cpu_list
+from bench.discovery.base import Choices, Finder, Found, Offer, VarValue
+from bench.errors import BenchError
+from bench.findings import Finding
+from bench.formats.flows import plain_address
+from bench.hosts import Host
+from bench.hosts.nic_queues import carrying_ports, count_queues, read_channels, usable_queues
+from bench.hosts.nics import read_links
+from bench.hosts.nvme.connections import connection_to, read_connections
+from bench.hosts.routing import way_to
+from bench.hosts.topology import Topology, read_topology
+from bench.knobs.nvme_connection import Nqn
+
+
+def doubling(highest: int) -> list[int]:
+    return [1 << power for power in range((highest - 1).bit_length())] + [highest]
+
+
+def job_cpus(topology: Topology, jobs: int, kernel: tuple[int, ...]) -> list[int]:
+    """A CPU of each of `jobs` I/O queues. Linux gave the first CPUs a queue each; from 6.3 it groups neighbours."""
+    if kernel < (6, 3):
+        return list(topology.allowed[:jobs])
+    cpus = sorted(topology.allowed, key=lambda cpu: (topology.node_of(cpu) or 0, topology.core_of(cpu)[0], cpu))
+    nodes = [[cpu for cpu in cpus if cpu in node] for node in topology.numa_nodes]
+    even = len(set(map(len, nodes))) == 1 and sum(map(len, nodes)) == len(cpus) and jobs % len(nodes) == 0
+    chosen = []
+    for part in nodes if even else [cpus]:
+        groups = jobs * len(part) // len(cpus)
+        size, larger = divmod(len(part), groups)
+        starts = [group * size + min(group, larger) for group in range(groups + 1)]
+        chosen += [min(part[start:end]) for start, end in zip(starts, starts[1:], strict=False)]
+    return sorted(chosen)
+
+
+def _given(known: Mapping[str, VarValue], var: str) -> str:
+    return "" if (value := str(known.get(var, "auto"))).lower() == "auto" else value
+
+
+class NvmePathArguments(Arguments):
+    subsystem: Nqn
+    address: str = Field(description="This and `interface` name vars.")
+    interface: str
+
+
+class NvmePath(Finder[NvmePathArguments]):
+    """A subsystem's address, if it is connected, and the NIC towards it."""
+
+    name = "nvme_path"
+    arguments = NvmePathArguments
+
+    def find(
+        self, host: Host, arguments: NvmePathArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
+    ) -> Found:
+        connection, var = connection_to(host, arguments.subsystem), arguments.interface
+        if not (address := _given(known, arguments.address) or (connection.address if connection else "")):
+            raise BenchError(
+                f"{host.name} is not connected to {arguments.subsystem}. To have bench connect it for the run, give "
+                f"the target's IP address: --set {arguments.address}=ADDRESS."
+            )
+        try:
+            way = way_to(host, plain_address(address))
+        except ValueError:
+            raise BenchError(
+                f"{arguments.address}: {address[:80]!r} is not an IP address. Give the target's."
+            ) from None
+        used = (connection and connection.endpoint.get("host_iface")) or (way.interface if way else "")
+        nic = _given(known, var) or used
+        if nic in ("", "lo"):
+            why = f"{address} is {host.name}'s own address" if nic else f"{host.name} has no route to {address}"
+            raise BenchError(f"{why}, so no NIC leads to the target. Correct it, or name a NIC: --set {var}=NAME.")
+        links, findings = read_links(host), []
+        links.below(nic)
+        if used == "lo":
+            findings = [Finding(f"The target is {host.name} itself: its traffic does not cross {nic}, which is tuned.")]
+        elif used and nic not in links.below(used):
+            findings = [Finding(f"{host.name} reaches the target over {used}, not {nic}. Name {used}.", blocks=True)]
+        why_each = {arguments.address: "of the existing connection", var: f"{host.name}'s route to {address}"}
+        return Found({arguments.address: address, var: nic}, why_each, findings=findings)
+
+
+class NvmeCountsArguments(Arguments):
+    """All but `interface` name vars."""
+
+    interface: str
+    nic_queues: str
+    combined: str  # these two are what `nic_channels` must be given for `nic_queues`, if anything
+    separate: str
+    jobs: str
+    job_cpus: str
+    counts: str
+
+
+class NvmeCounts(Finder[NvmeCountsArguments]):
+    """The NIC's queues, a job for each with its CPU, and the numbers of I/O queues to try."""
+
+    name = "nvme_counts"
+    arguments = NvmeCountsArguments
+
+    def find(
+        self, host: Host, arguments: NvmeCountsArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
+    ) -> Found:
+        nic, topology = arguments.interface, read_topology(host)
+        present = count_queues(host, nic)
+        queues = _number(known, arguments.nic_queues) or present
+        matched = min(queues, len(topology.cpus))
+        jobs = _number(known, arguments.jobs) or min(matched, len(topology.allowed))
+        kernel = tuple(map(int, re.findall("[0-9]+", host.run("uname -r").stdout)[:2]))
+        values: dict[str, VarValue] = {
+            arguments.nic_queues: str(queues),
+            arguments.jobs: str(jobs),
+            arguments.job_cpus: format_cpu_list(job_cpus(topology, min(jobs, len(topology.allowed)), kernel)),
+            arguments.counts: list(map(str, doubling(matched))),
+        }
+        why = {
+            arguments.nic_queues: f"as {nic} has now",
+            arguments.jobs: "one per NIC queue, and at most one per CPU",
+            arguments.job_cpus: "one of each matched I/O queue",
+            arguments.counts: "doubling up to the matched count",
+        }
+        unavailable = dict.fromkeys((arguments.combined, arguments.separate), f"{nic} needs no such change")
+        if queues != present:
+            combined = read_channels(host, carrying_ports(host, nic)[0]).current.get("combined", "0") != "0"
+            var = arguments.combined if combined else arguments.separate
+            values[var], why[var] = str(queues), f"{nic} has {present} now"
+            del unavailable[var]
+        return Found(values, why, unavailable)
+
+
+class ChannelCountsArguments(Arguments):
+    interfaces: dict[str, str]  # by host
+    counts: str  # the var
+
+
+class ChannelCounts(Finder[ChannelCountsArguments]):
+    """Numbers of combined channels, from 2, that the NICs of all these hosts can have."""
+
+    name = "channel_counts"
+    arguments = ChannelCountsArguments
+
+    def find(
+        self, host: Host, arguments: ChannelCountsArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
+    ) -> Found:
+        limits = {}
+        for name, interface in arguments.interfaces.items():
+            for port in carrying_ports(hosts[name], interface) if name in hosts else ():
+                most = read_channels(hosts[name], port).maximum
+                if usable_queues({kind: str(count) for kind, count in most.items()}) < 2:
+                    raise BenchError(f"{name}: `ethtool -l {port}` offers no more than one queue. Name another NIC.")
+                limits[f"the most that {port} on {name} can have"] = most.get("combined") or min(most["rx"], most["tx"])
+        if not limits:
+            return Found()
+        why = min(limits, key=limits.__getitem__)
+        counts = list(map(str, doubling(limits[why])[1:]))
+        return Found({arguments.counts: counts}, {arguments.counts: f"doubling up to {why}"})
+
+
+def _number(known: Mapping[str, VarValue], var: str) -> int | None:
+    if (text := _given(known, var)) and not re.fullmatch("[1-9][0-9]{0,3}", text):
+        raise BenchError(f"{var} must be a number from 1, not {text[:40]!r}. Correct it, or leave it `auto`.")
+    return int(text) if text else None
+
+
+class NvmeSubsystems(Offer):
+    name = "nvme_subsystems"
+
+    def choices(self, host: Host, known: Mapping[str, VarValue]) -> Choices:
+        connected = [each for each in read_connections(host) if each.is_tcp and each.namespaces]
+        return Choices(
+            {each.subsystem: f"/dev/{each.namespaces[0].disk} at {each.address}" for each in connected},
+            "For a spare subsystem that is not connected, also give --set address=ADDRESS.",
+        )

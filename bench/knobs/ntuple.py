@@ -1,0 +1,114 @@
+"""ntuple rules. A rule is known by its flow: the NIC numbers it, and the rules of other flows are never touched."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from shlex import join, quote
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from bench.arguments import Arguments
+from bench.errors import BenchError
+from bench.formats.flows import Flow, plain_address
+from bench.hosts import Host
+from bench.hosts.nic_queues import carrying_ports, has_ntuple, read_masks, read_rules
+from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs.nic_offload import NicOffload, OffloadArguments
+from bench.knobs.shell import require_program
+from bench.knobs.spelling import Interfaces, respell
+
+_NO_RULE = "no rule"
+# The numbers of the rules for exactly one flow. In a mask, a set bit is ignored.
+_RULES_FOR = """function end() { if (same == 5 && !more) print id; same = more = 0 }
+$1 == "Filter:" { end(); id = $2 }
+/Rule Type: TCP over/ { same++ }
+/ mask: / {
+  value = $(NF - 2) ""; exact = $NF ~ /^(0x0|0[.]0[.]0[.]0|::)$/
+  if (/Src IP/) same += exact && value == flow[1]; else if (/Src port/) same += exact && value == flow[2]
+  else if (/Dest IP/) same += exact && value == flow[3]; else if (/Dest port/) same += exact && value == flow[4]
+  else if ($NF !~ /^(0xf+|FF(:FF)*)$/) more = 1
+}
+BEGIN { split(words, flow, " ") }
+END { end() }"""
+
+Address = Annotated[str, BeforeValidator(lambda text: plain_address(str(text)))]
+
+
+class NtupleArguments(Arguments):
+    interface: Interfaces
+    src_ip: Address = Field(description="The peer's address.")
+    src_port: int = Field(ge=1, le=65535, description="The peer's port.")
+    dst_ip: Address = Field(description="This host's address.")
+    dst_port: int = Field(ge=1, le=65535, description="This host's port.")
+    queue: int = Field(ge=0, description="The receive queue, counted from 0.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spellings(cls, given: object) -> object:
+        return respell(given, interfaces="interface", action="queue")
+
+    @model_validator(mode="after")
+    def _one_family(self) -> Self:
+        if (":" in self.src_ip) != (":" in self.dst_ip):
+            raise ValueError("One address is IPv4 and the other IPv6. Give two of a kind.")
+        return self
+
+
+def rule_changes(host: Host, port: str, queues: Mapping[Flow, int]) -> list[Change]:
+    """Turn the feature on, and send each incoming flow to its queue."""
+    changes = NicOffload().find(host, OffloadArguments.model_validate({"interface": port, "ntuple": "on"}))
+    for flow, queue in queues.items():
+        where = {"port": port, "flow": " ".join(map(str, flow))}
+        changes.append(Change(Setting(Ntuple.name, f"{port} ntuple {flow}", where, transient=True), f"queue {queue}"))
+    return changes
+
+
+class Ntuple(Knob[NtupleArguments]):
+    """Steer one incoming TCP flow to a receive queue, with a rule of `ethtool -N`.
+
+    It turns the `ntuple` feature on where it is off. The rule takes a free place, and is the only one removed
+    afterwards. If exactly this flow has a rule already, that rule is pointed at the queue and then pointed back.
+    """
+
+    name = "ntuple"
+    arguments = NtupleArguments
+    example = "{interface: $nic, src-ip: $peer, src-port: 4420, dst-ip: $own, dst-port: 40000, queue: 3}"
+
+    def find(self, host: Host, arguments: NtupleArguments) -> list[Change]:
+        require_program(host, "ethtool", "ethtool")
+        flow = Flow(arguments.src_ip, arguments.src_port, arguments.dst_ip, arguments.dst_port)
+        changes = []
+        for port in dict.fromkeys(port for name in arguments.interface for port in carrying_ports(host, name)):
+            if not has_ntuple(host, port):
+                raise BenchError(f"{port} has no ntuple steering. Skip this step.")
+            if 0 < (count := len(read_masks(host, port).rps)) <= arguments.queue:
+                raise BenchError(f"{port} has no receive queue {arguments.queue}. Choose one below {count}.")
+            if any(rule.is_exactly(flow) and rule.queue is None for rule in read_rules(host, port)):
+                raise BenchError(f"{port} has a rule that drops or diverts {flow}. Remove it, or skip this step.")
+            changes += rule_changes(host, port, {flow: arguments.queue})
+        return changes
+
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+        rules = {port: read_rules(host, port) for port in {setting.where["port"] for setting in settings}}
+        readings = {}
+        for setting in settings:
+            own = [rule for rule in rules[setting.where["port"]] if rule.is_exactly(_flow(setting))]
+            readings[setting] = Reading(f"queue {own[0].queue}" if own else _NO_RULE)
+        return readings
+
+    def write_command(self, setting: Setting, value: str) -> str:
+        port, flow = quote(setting.where["port"]), _flow(setting)
+        found = f"set -- $(ethtool -n {port} | awk -v words={quote(setting.where['flow'])} {quote(_RULES_FOR)})"
+        if value == _NO_RULE:
+            return f'{found}\n[ $# = 0 ] || ethtool -N {port} delete "$1"'
+        names = ("src-ip", "src-port", "dst-ip", "dst-port")
+        words = [word for name, part in zip(names, flow, strict=True) for word in (name, str(part))]
+        # A place that is named is overwritten, so only the flow's own is.
+        rule = join(["flow-type", f"tcp{flow.version}", *words, "action", value.removeprefix("queue ")])
+        return f'{found}\nethtool -N {port} {rule} $([ $# = 0 ] || echo loc "$1")'
+
+
+def _flow(setting: Setting) -> Flow:
+    source, source_port, destination, destination_port = setting.where["flow"].split()
+    return Flow(source, int(source_port), destination, int(destination_port))

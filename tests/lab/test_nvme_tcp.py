@@ -1,0 +1,106 @@
+"""A real NVMe/TCP target and initiator, over the guest's loopback."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from bench.errors import BenchError
+from bench.hosts import HostSpec, open_host
+from bench.store import open_store
+from tests.support import knobs
+
+SCENARIO = Path(__file__).parents[2] / "scenarios/nvme-tcp-queues.yaml"
+NQN = "nqn.2026-01.org.example:bench"
+NVMET = "/sys/kernel/config/nvmet"
+_SETTINGS = """cd /sys/class/net/multi0/queues; grep -s '' */rps_cpus */xps_cpus /sys/class/nvme/*/subsysnqn
+for irq in /proc/irq/*/virtio*put.*; do echo ${irq##*/} $(cat $irq/../smp_affinity_list); done
+ethtool -l multi0; systemctl is-active irqbalance; ls /run/bench-* /var/lib/bench/* 2>/dev/null; true"""
+# Runs in fio's place, to see from inside a trial what is in force.
+_WITNESS = """#!/bin/sh
+case "$*" in *bench-measure*)
+  cd /sys/class/net/multi0/queues; device=$(basename $(readlink ../device))
+  echo $(cat /sys/class/nvme/nvme[1-9]/queue_count) rps $(cat */rps_cpus) xps $(cat */xps_cpus) \
+    irq $(cat /proc/irq/*/$device-input.*/../smp_affinity_list) >> /tmp/witnessed; cd "$OLDPWD"
+esac
+exec /usr/bin/fio "$@"
+"""
+
+
+def export_disk(guest):
+    guest.run(f"""set -e; modprobe nvmet-tcp; cd {NVMET}; mkdir -p subsystems/{NQN}/namespaces/1 ports/1
+        cd subsystems/{NQN}; echo 1 > attr_allow_any_host
+        echo /dev/nvme0n1 > namespaces/1/device_path; echo 1 > namespaces/1/enable
+        cd ../../ports/1; echo tcp > addr_trtype; echo ipv4 > addr_adrfam; echo 127.0.0.1 > addr_traddr
+        echo 4420 > addr_trsvcid; ln -s {NVMET}/subsystems/{NQN} subsystems/""")
+
+
+@pytest.fixture
+def target(lab):
+    export_disk(lab)
+    yield lab
+    lab.run(f"""nvme disconnect -n {NQN}; cd {NVMET}; rm ports/1/subsystems/{NQN}
+        rmdir ports/1 subsystems/{NQN}/namespaces/1 subsystems/{NQN}""")
+
+
+@pytest.mark.lab
+def test_a_reconnect_keeps_every_other_parameter_and_spares_a_disk_in_use(target, bench_here):
+    extras = "--hdr-digest --data-digest --disable-sqflow --tos 32 --queue-size 48 --keep-alive-tmo 30 -l -1 -c 7"
+    target.run(f"nvme connect -t tcp -a 127.0.0.1 -s 4420 -n {NQN} --hostnqn {NQN}-host {extras}")
+    target.run("until [ -b /dev/nvme1n1 ]; do sleep 0.2; done; udevadm settle")
+    host = open_host(HostSpec("lab", target.destination))
+    given = {"subsystem": NQN, "io_queues": "1"}
+    (before,) = knobs.find(host, "nvme_connection", given)
+    expected = {"hdr_digest", "data_digest", "disable_sqflow", "tos=32", "queue_size=48", "keep_alive_tmo=30"}
+    expected |= {"ctrl_loss_tmo=-1", "reconnect_delay=7", f"hostnqn={NQN}-host"}
+    assert expected <= set(before.setting.where["options"].split(","))
+
+    (shown,) = json.loads(bench_here("inspect", "--ssh", target.destination, "--json").stdout)["nvme_tcp"]
+    assert [(each["queue"], each["worker_cpu"], each["status"]) for each in shown["queues"]] == [
+        (1, 0, "unknown"),
+        (2, 1, "unknown"),
+    ]
+    assert len({each["flow"] for each in shown["queues"]} - {None}) == 2
+
+    holder = target.run("sleep 600 </dev/nvme1n1 >/dev/null 2>&1 & echo $!")
+    try:
+        (refusal,) = knobs.findings(host, "nvme_connection", given)
+        assert refusal.blocks and f"sleep (pid {holder}) has it open" in refusal.text
+        with pytest.raises(BenchError, match="is in use, so it stays connected"):
+            knobs.write(host, before.setting, "1")
+    finally:
+        target.run(f"kill {holder}")
+
+    knobs.write(host, before.setting, "1")
+    assert target.run("cat /sys/class/nvme/nvme[1-9]/queue_count; ls /run | grep bench; true") == "2"
+    assert knobs.find(host, "nvme_connection", given)[0].setting.where == before.setting.where
+    host.close()
+
+
+@pytest.mark.lab_long
+def test_the_scenario_makes_its_own_connection_and_leaves_nothing(new_guest, bench):
+    guest = new_guest()
+    export_disk(guest)
+    guest.run(f"cat > /usr/local/bin/fio <<'END'\n{_WITNESS}END\nchmod +x /usr/local/bin/fio")
+    guest.run("ethtool -L multi0 combined 4; echo 3 > /sys/class/net/multi0/queues/rx-1/rps_cpus")
+    found, digest = guest.run(_SETTINGS), guest.run("head -c 16M /dev/nvme0n1 | cksum")
+    given = {"host": guest.destination, "subsystem": NQN, "address": "127.0.0.1", "nic": "multi0", "nic_queues": 2}
+    words = [SCENARIO, "--quick", *(f"--set={name}={value}" for name, value in given.items())]
+
+    refused = bench("run", *words, "--yes", code=2)
+    assert "--allow restarts" in refused.stderr
+    done = bench("run", *words, "--yes", "--allow", "restarts", timeout=1500)
+
+    said = " ".join((done.stdout + done.stderr).split())
+    assert re.search("multi0 has no ntuple steering.* What remains of the alignment: IRQs per queue, RPS, XPS", said)
+    assert "Workload randwrite is left out" in said
+    trials = open_store("results/bench.db").trials(1).query("metric == 'iops'")
+    assert list(trials.state) == ["baseline", "matched", "aligned", "queues-1", "queues-2"]
+    assert set(trials.status) == {"ok"} and set(trials.workload) == {"randread"}
+    baseline, _, aligned, one, two = guest.run("cat /tmp/witnessed").splitlines()
+    assert baseline.startswith("3 rps 0 3 ")  # sysfs counts the admin queue too
+    assert aligned == two == "3 rps 1 2 xps 1 2 irq 0 1 0-1 0-1"
+    assert one == "2 rps 1 3 xps 1 0 irq 0 0-1 0-1 0-1"
+    assert guest.run(_SETTINGS) == found
+    assert guest.run("head -c 16M /dev/nvme0n1 | cksum") == digest
