@@ -70,7 +70,7 @@ class Command(Knob[CommandArguments]):
 
     def write_command(self, setting: Setting, value: str) -> str:
         text = with_values(setting.where["set"], {"value": value})
-        return f"({_enter(setting)}; value={quote(value)}; eval {quote(text)})"
+        return f"({_enter(setting)}; value={quote(value)}\n{text}\n)"
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return wanted.strip() == found.strip()

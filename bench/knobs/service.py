@@ -64,16 +64,18 @@ class Service(Knob[ServiceArguments]):
         return changes + (disturbed_irqs(host) if arguments.root.get("irqbalance") == RUNNING else [])
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
-        commands = {setting: _is_running(setting.where["name"]) for setting in settings}
+        commands = {setting: _either(*_asks_if_running(setting.where["name"])) for setting in settings}
         done = run_each(host, commands.values())
         return {setting: Reading(RUNNING if done[command].ok else STOPPED) for setting, command in commands.items()}
 
     def write_command(self, setting: Setting, value: str) -> str:
-        name, verb = quote(setting.where["name"]), "start" if value == RUNNING else "stop"
-        # A run starts a service more often than systemd's limit on restarts allows.
-        forget = f"systemctl reset-failed {name} 2>/dev/null; " if value == RUNNING else ""
-        action = _either(f"{forget}systemctl {verb} {name}", f"/etc/init.d/{name} {verb}")
-        return action if value == RUNNING else f"if {_is_running(name)}; then {action}; fi"
+        name = quote(setting.where["name"])
+        if value == RUNNING:
+            # A run starts a service more often than systemd's limit on restarts allows.
+            start = f"systemctl reset-failed {name} 2>/dev/null; systemctl start {name}"
+            return _either(start, f"/etc/init.d/{name} start")
+        unit, script = _asks_if_running(name)
+        return _either(f"! {unit} || systemctl stop {name}", f"! {script} || /etc/init.d/{name} stop")
 
     def check(self, host: Host, arguments: ServiceArguments, run_seconds: float) -> list[Finding]:
         """A misspelt service would pass as stopped."""
@@ -90,10 +92,10 @@ def _is_installed(host: Host, name: str) -> bool:
     return host.run(_either(f"systemctl cat {name}", f"[ -x /etc/init.d/{name} ]"), check=False).ok
 
 
-def _is_running(name: str) -> str:
-    active = f"systemctl is-active {name} | grep -qE '^(activ|reload)'"
-    return _either(active, f"/etc/init.d/{name} status >/dev/null 2>&1")
+def _asks_if_running(name: str) -> tuple[str, str]:
+    """With systemd, and without."""
+    return f"systemctl is-active {name} | grep -qE '^(activ|reload)'", f"/etc/init.d/{name} status >/dev/null 2>&1"
 
 
 def _either(with_systemd: str, without: str) -> str:
-    return f"if {_SYSTEMD}; then {with_systemd}; else {without}; fi"
+    return f"if {_SYSTEMD}; then\n  {with_systemd}\nelse\n  {without}\nfi"

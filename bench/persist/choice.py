@@ -47,6 +47,9 @@ def choose(review: Review, run: RunName, named: str | None, keep: Collection[str
         raise BenchError(f"Run {record.number} has no counted trial of '{name}'. Choose a state that was measured.")
     state = measured.state(name)
     steps = _steps(state)
+    # A step of the run that this state lacks is left out already.
+    elsewhere = {step for other in record.states for step in other.steps} - set(steps)
+    drop = [step for step in drop if step not in elsewhere]
     _check_requests(state, keep, drop)
     if not named and name == measured.baseline:  # its own settings are the untuned start
         return Choice(record, state, frozenset(steps), [reason])
