@@ -83,7 +83,7 @@ def _opening(results: Results, folder: Path, numbers: Sequence[int], redactor: R
     if redactor:
         opened += f".redacted({', '.join(map(str, numbers))})"
     hint = "" if place else "# Set BENCH_DB to the results database, or name it in the call.\n"
-    return f"import bench\n\n{hint}results = {opened}"
+    return f"{hint}results = {opened}"
 
 
 def _tells_nothing(path: str, redactor: Redactor) -> bool:

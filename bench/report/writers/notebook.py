@@ -14,6 +14,7 @@ from bench.report.document import Document, Picture
 from bench.report.style import NOTEBOOK_WIDTH
 from bench.report.writers import MARK, markdown
 
+_IMPORTS = 'import pandas as pd\n\nimport bench\n\npd.set_option("display.max_columns", None)\n'
 _make: Any = nbformat.v4  # untyped
 
 
@@ -28,7 +29,7 @@ class Query:
 def write_notebook(document: Document, opening: str, query: Query) -> str:
     """`opening` is the code that makes `results`."""
     cells = [_make.new_markdown_cell(f"# {_escape(document.title)}\n\n{_escape(document.byline)}")]
-    cells.append(_make.new_code_cell(opening))
+    cells.append(_make.new_code_cell(_IMPORTS + opening))
     for are_pictures, blocks in groupby(document.unfolded(), lambda block: isinstance(block, Picture)):
         if are_pictures:
             cells += [_picture_cell(block) for block in blocks if isinstance(block, Picture)]
@@ -61,5 +62,6 @@ def _picture_cell(picture: Picture) -> Any:
 
 
 def _query_cell(query: Query) -> Any:
-    data = {"text/html": query.frame._repr_html_(), "text/plain": repr(query.frame)}  # type: ignore[operator]
+    with pd.option_context("display.max_columns", None):
+        data = {"text/html": query.frame._repr_html_(), "text/plain": repr(query.frame)}  # type: ignore[operator]
     return _make.new_code_cell(query.call, outputs=[_make.new_output("execute_result", data)])
