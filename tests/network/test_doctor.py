@@ -115,9 +115,9 @@ def test_governor_and_idle_states_are_fine_only_when_every_cpu_shows_them(tree):
     ("cpu", "numa", "placement"),
     [
         (1, "fine", "fine"),
-        (0, "fine", "problem: The workload on CPU 0 shares a CPU with fast0's interrupts (CPU 0)"),
-        (4, "fine", "problem: The workload on CPU 4 is on the SMT sibling of fast0's interrupts (CPU 0)"),
-        (2, "problem", "problem: The workload on CPU 2 is in another L3 group than fast0's interrupts (CPU 0)"),
+        (0, "fine", "problem: The workload on CPU 0 shares a CPU with fast0's interrupts (now on CPU 0)"),
+        (4, "fine", "problem: The workload on CPU 4 is on the SMT sibling of fast0's interrupts (now on CPU 0)"),
+        (2, "problem", "problem: The workload on CPU 2 is in another L3 group than fast0's interrupts (now on CPU 0)"),
     ],
 )
 def test_a_workload_against_its_nic(tree, cpu, numa, placement):

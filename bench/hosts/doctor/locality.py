@@ -53,7 +53,7 @@ def _interrupts(topology: Topology, port: Port, who: str, cpus: set[int]) -> lis
         (taking - group if group else set(), "is in another L3 group than"),
     )
     problems: list[_Verdict] = [
-        ("problem", f"{who} {fault} {port.name}'s interrupts ({name_cpus(where)}).", _STEER)
+        ("problem", f"{who} {fault} {port.name}'s interrupts (now on {name_cpus(where)}).", _STEER)
         for where, fault in faults
         if where
     ]
