@@ -19,6 +19,10 @@ class Unusable(BenchError):
     """A tool's output holds no result that can be trusted. The message gives the cause."""
 
 
+class Unrecognised(Unusable):
+    """It is no output of a tool that bench knows."""
+
+
 @dataclass(frozen=True)
 class Result:
     """What one execution of a tool measured under one load."""
@@ -38,9 +42,13 @@ class Result:
 
 def as_words(text: str) -> str:
     """Text with one space between words: a web page or a mail may have lost its line breaks, or added some."""
-    if len(text) > MAX_TEXT:
-        raise Unusable(f"it has over {MAX_TEXT >> 20} MiB of a tool's text. Split it between runs")
+    require_short(text)
     return " ".join(text.split())
+
+
+def require_short(text: str) -> None:
+    if len(text) > MAX_TEXT:
+        raise Unusable(f"it has over {MAX_TEXT >> 20} MiB of text. Split it between runs")
 
 
 def figure(value: object) -> float:

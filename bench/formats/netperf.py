@@ -43,7 +43,6 @@ def is_netperf(text: str) -> bool:
 
 
 def read_netperf(text: str) -> list[Result]:
-    as_words(text)
     if failure := next((said for said in _FAILURE.findall(text) if not re.search("(?i)warning", said)), None):
         raise Unusable(f"netperf failed: {failure.strip()}")
     cuts = [banner.start() for banner in _BANNER.finditer(text)]

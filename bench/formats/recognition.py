@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from bench.formats.base import Result, Unusable, damage_refused
+from bench.formats.base import MAX_TEXT, Result, Unrecognised, Unusable, damage_refused, require_short
 from bench.formats.documents import find_documents
 from bench.formats.fio import json_output as fio_json
 from bench.formats.fio.terse import is_terse, read_terse
@@ -23,16 +23,12 @@ _QUOTING = re.compile(r"(?m)^(?:> ?){1,20}")
 _DEBRIS = {"\r\n": "\n", "\r": "\n", "\xa0": " ", "\ufeff": "", "\u200b": "", "\0": "", "\x1a": ""}
 
 
-class Unrecognised(Unusable):
-    """It is no output of a tool that bench knows."""
-
-
 def plain(text: str) -> str:
     """Without what terminals, editors, mail and web pages add."""
     for debris, replacement in _DEBRIS.items():
         text = text.replace(debris, replacement)
-    text = _QUOTING.sub("", text) if "\n>" in text else text
-    return _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
+    head = text[:MAX_TEXT]  # beyond it lie only the rows of a log or a document
+    return _TERMINAL_CODE.sub("", _QUOTING.sub("", head) if "\n>" in head else head) + text[MAX_TEXT:]
 
 
 def read_output(text: str) -> list[Execution]:
@@ -40,6 +36,9 @@ def read_output(text: str) -> list[Execution]:
     with damage_refused("output"):
         found = find_documents(plain(text), limited=True)
         notes = found.notes
+        if len(notes) > MAX_TEXT and is_sockperf(notes[:65536]):  # a full log
+            return [[result] for result in read_sockperf(notes)]
+        require_short(notes)
         executions = []
         # fio may print several forms of one run: the richest counts.
         if documents := list(filter(fio_json.is_fio, found.documents)):

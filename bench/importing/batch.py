@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from bench.errors import BenchError
-from bench.formats.base import Unusable, damage_refused
+from bench.formats.base import Unrecognised, Unusable, damage_refused
 from bench.formats.fio.log_sets import LogName, is_log, log_name, read_logs
-from bench.formats.recognition import Execution, Unrecognised, plain, read_output
+from bench.formats.recognition import Execution, plain, read_output
 from bench.formats.tidy import is_tidy, read_tidy
 from bench.importing.files import File, decode, printable
 from bench.records import RunRecord, TrialRecord

@@ -14,11 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from bench.formats.base import Unusable
+from bench.formats.base import Unrecognised, Unusable
 from bench.store.packing import LARGEST_FILE, is_pack
 
 MAX_BYTES = 64 << 20  # of one file, unpacked
 STDIN = "-"
+_GZIP = b"\x1f\x8b"
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -85,17 +86,24 @@ def decode(data: bytes) -> str:
         return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
 
 
+def _is_binary(head: bytes) -> bool:
+    text = decode(head)
+    return len(re.findall(r"[\x01-\x06\x0e-\x1a]", text)) > len(text) / 25 or (len(text) > 99 and not text.strip("\0"))
+
+
 def _natural(name: str) -> list[str]:
     return [part.zfill(20) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", name))]
 
 
 def _unpacked(stream: io.BufferedIOBase | BinaryIO) -> bytes:
     data = _read(stream)
-    return _read(gzip.GzipFile(fileobj=io.BytesIO(data)), packed=True) if data.startswith(b"\x1f\x8b") else data
+    return _read(gzip.GzipFile(fileobj=io.BytesIO(data)), packed=True) if data.startswith(_GZIP) else data
 
 
 def _read(stream: io.BufferedIOBase | BinaryIO, *, packed: bool = False) -> bytes:
     chunks = [stream.read(1 << 20)]
+    if not chunks[0].startswith(_GZIP) and not is_pack(chunks[0]) and _is_binary(chunks[0][:4096]):
+        raise Unrecognised("it is binary data, not a tool's output")  # such as the file that fio tested
     limit = LARGEST_FILE if is_pack(chunks[0]) and not packed else MAX_BYTES
     size = len(chunks[0])
     while chunk := stream.read(1 << 20):

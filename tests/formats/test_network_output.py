@@ -127,7 +127,8 @@ DATAGRAMS = (
 )
 REQUESTS = (
     "Local /Remote\nSocket Size   Request  Resp.   Elapsed  Trans.\nSend   Recv   Size     Size    Time     Rate\n"
-    "bytes  Bytes  bytes    bytes   secs.    per sec\n\n16384  131072 1        1       10.00    20000.00\n16384  131072\n"
+    "bytes  Bytes  bytes    bytes   secs.    per sec\n\n"
+    "16384  131072 1        1       10.00    20000.00\n16384  131072\n"
 )
 CHOSEN = {("", "transactions"): 20000, ("", "latency_mean"): 50, ("", "latency_p99"): 90}
 

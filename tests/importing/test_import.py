@@ -33,6 +33,8 @@ def test_two_folders_give_a_verdict_with_points_matched_on_their_load(bench_here
             fio_file(f"before/{size}-{run}.json", iops=1000 + run, run=run, bs=size)
             fio_file(f"after/{run}/{spelled}.json", iops=2000 + run, run=run, bs=spelled, ioengine="io_uring")
     Path("before/README").write_text("My notes\n")
+    with open("before/job.0.0", "wb") as tested:
+        tested.truncate(1 << 30)
     done = bench_here("import", "before", "--label", "baseline")
     assert "run 1 (baseline): 1 state, 2 points, 4 rounds, 8 trials" in done.stdout
     assert "README" in done.stderr
@@ -116,7 +118,7 @@ def test_an_export_and_a_pack_come_back_as_runs(bench_here):
 
 
 def test_a_gzip_bomb_and_a_cut_gzip_are_refused(bench_here):
-    Path("bomb.gz").write_bytes(gzip.compress(bytes(10 << 20)) * 1000)
+    Path("bomb.gz").write_bytes(gzip.compress(b"0" * (10 << 20)) * 1000)
     assert "limit of 64 MiB unpacked" in bench_here("import", "bomb.gz", code=2).stderr
     Path("cut.gz").write_bytes(gzip.compress(recorded("fio-logged.json").encode())[:300])
     assert "truncated" in bench_here("import", "cut.gz", code=2).stderr

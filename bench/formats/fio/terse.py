@@ -11,7 +11,7 @@ from itertools import pairwise
 from bench.formats.base import Result, Unusable, damage_refused, figure
 from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
 
-_LINE = re.compile(r"(?:^|(?<=\s))(?:[345];fio-[^;\n]{1,60}|2);[^;\n]{0,256};[0-9]{1,6};[0-9]{1,6};[0-9][^\n]*")
+_LINE = re.compile(r"(?:^|(?<=\s))(?:[345];fio-|2;[^;\n]{0,256};[0-9]{1,6};[0-9]{1,6};[0-9])[^\n]*")
 _LAYOUTS = {"2": (41, 3), "3": (41, 2), "4": (41, 3), "5": (47, 3)}  # fields in a direction's block, and blocks
 _CPU_FIELDS = 5
 _DEPTHS = (1, 2, 4, 8, 16, 32, 64)
@@ -99,7 +99,7 @@ def _executions(lines: Sequence[_Line]) -> list[list[_Line]]:
         if line.job.group != previous.job.group:
             missing = {}
         whole = any(missing.get(each, 1) < _ROUNDING for each in line.job.flows)
-        if whole or line.job.group < previous.job.group or line.disks[:5] != previous.disks[:5]:
+        if whole or line.job.group < previous.job.group or line.disks[1:5] != previous.disks[1:5]:
             executions.append([])
             missing = {}
         executions[-1].append(line)

@@ -32,8 +32,10 @@ def read_document(document: Document) -> Transfer:
             raise Unusable("the iperf3 test did not finish: its output has no totals")
         start, end = document["start"], document["end"]
         test = start["test_start"]
-        both = any(key.endswith(_SECOND_DIRECTION) for key in end) or bool(test.get("bidir"))
-        suffixes = {"reverse" if test.get("reverse") else "forward": ""}
+        if (protocol := test["protocol"].strip().lower()) not in ("tcp", "udp", "sctp"):
+            raise ValueError(f"{protocol[:20]!r} is no protocol")
+        both = any(key.endswith(_SECOND_DIRECTION) for key in end) or bool(figure(test.get("bidir", 0)))
+        suffixes = {"reverse" if figure(test.get("reverse", 0)) else "forward": ""}
         suffixes |= {"reverse": _SECOND_DIRECTION} if both else {}
         intervals = _intervals(document, suffixes)
         other_side = document.get("server_output_json") or {}
@@ -41,10 +43,10 @@ def read_document(document: Document) -> Transfer:
         for direction, suffix in suffixes.items():
             blind = "accepted_connection" in start and direction == "reverse"
             own = [interval for interval in intervals if interval.direction == direction]
-            totals[direction], said = _total(end, suffix, own, udp=test["protocol"] == "UDP", blind=blind)
+            totals[direction], said = _total(end, suffix, own, udp=protocol == "udp", blind=blind)
             warnings += said
         return Transfer(
-            protocol=str(test["protocol"])[:10],
+            protocol=protocol,
             streams=int(figure(test["num_streams"])),
             totals=totals,
             intervals=intervals + (_intervals(other_side, suffixes, server=True) if other_side else []),
