@@ -6,6 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from bench.analysis.wording import count_of, format_percent, format_value, listi
 
 _NOTABLE = 0.05
 _OUTLIER_DEVIATIONS = 6
+_WHOLE_SCATTER = 1.5  # times the scatter that is left when each point's furthest trial is taken out
 _FEWEST_SAMPLES = 5
 _BLOCKS = 9  # neighbouring samples are not independent, so a window is judged by the means of its parts
 _UNFINISHED = {
@@ -196,6 +198,23 @@ def _drift(run: Measured, states: Sequence[str]) -> Iterator[str]:
             )
 
 
+class _Extreme(NamedTuple):
+    """The trial of a point that is furthest from the median. Distances are in logs."""
+
+    round: int
+    value: float
+    usual: float
+    distance: float
+    scatter: float  # of the other trials
+
+    @classmethod
+    def of(cls, values: ByRound) -> _Extreme:
+        usual = median(values.values())
+        distance, number = max((abs(math.log(value) - math.log(usual)), at) for at, value in values.items())
+        rest = np.log([value for at, value in values.items() if at != number])
+        return cls(number, values[number], usual, distance, float(rest.std(ddof=1)))
+
+
 def _outliers(run: Measured, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
     clustered = {
         (each.state, each.series, each.point, number)
@@ -203,23 +222,24 @@ def _outliers(run: Measured, states: Sequence[str], clusterings: Sequence[Cluste
         for cluster in each.clusters
         for number in cluster.rounds
     }
+    extremes = {
+        (state, series, point): _Extreme.of(values)
+        for state in states
+        for series in run.headline_series(state)
+        for point, values in run.by_point(state, series).items()
+        if len(values) >= MIN_ROUNDS and min(values.values()) > 0
+    }
     found = []
-    for state in states:
-        for series in run.headline_series(state):
-            for point, values in run.by_point(state, series).items():
-                if len(values) < MIN_ROUNDS or min(values.values()) <= 0:
-                    continue
-                usual = median(values.values())
-                number, value = max(values.items(), key=lambda item: abs(math.log(item[1]) - math.log(usual)))
-                rest = np.log([each for other, each in values.items() if other != number])
-                # Few trials can agree by luck, so they need a larger distance.
-                deviations = max(_OUTLIER_DEVIATIONS, float(critical_t(len(rest) - 1, 0.01 / len(values))))
-                distance = abs(math.log(value) - math.log(usual))
-                limit = max(3 * _NOTABLE, min(deviations, 20) * float(rest.std(ddof=1)))
-                if distance > limit and (state, series, point, number) not in clustered:
-                    place = place_label(series.workload, point)
-                    shown = f"{format_value(value, series.unit)}, against a usual {format_value(usual, series.unit)}"
-                    found.append((distance, f"round {number} of {state} ({place}) gave {shown}"))
+    for (state, series, point), each in extremes.items():
+        # A few trials can agree by luck, so the scatter of the other points and states counts too.
+        typical = median(other.scatter for (_, own, _), other in extremes.items() if own == series)
+        limit = max(3 * _NOTABLE, _OUTLIER_DEVIATIONS * max(each.scatter, _WHOLE_SCATTER * typical))
+        if each.distance > limit and (state, series, point, each.round) not in clustered:
+            value, usual = (format_value(figure, series.unit) for figure in (each.value, each.usual))
+            place = place_label(series.workload, point)
+            found.append(
+                (each.distance, f"round {each.round} of {state} ({place}) gave {value}, against a usual {usual}")
+            )
     if found:
         more = f" There are {len(found)} such trials." if len(found) > 1 else ""
         yield (

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # A few rounds can agree by luck, and stopping just then would leave intervals that are too narrow. So the
 # intervals must also have been narrow enough this many rounds ago, and ever since.
-CONFIRMING_ROUNDS = 1
+CONFIRMING_ROUNDS = 2
 
 
 def precise_enough(trials_frame: pd.DataFrame, run_record: RunRecord, target: float) -> bool:

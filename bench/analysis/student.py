@@ -32,4 +32,4 @@ def two_sided_t(freedom: ArrayLike, tails: float) -> NDArray[Any]:
     near = (((((0.4 * x**2 + 6.3) * x**2 + 36) * x**2 + 94.5) / c - x**2 - 3) / b + 1) * x
 
     squared = np.where(y > 0.05 + a, np.expm1(np.minimum(a * near**2, 700)), far)
-    return np.where(np.asarray(freedom) < 1.5, 1 / np.tan(tails * np.pi / 2), np.sqrt(n * squared))
+    return np.asarray(np.where(np.asarray(freedom) < 1.5, 1 / np.tan(tails * np.pi / 2), np.sqrt(n * squared)))

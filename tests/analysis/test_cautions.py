@@ -106,8 +106,8 @@ def test_too_little_is_never_steady(values):
 @pytest.mark.parametrize(
     ("values", "enough"),
     [
-        ({"baseline": around(100), "tuned": around(100, phase=1)}, True),
-        ({"baseline": around(100, 3), "tuned": around(100, 3)}, False),
+        ({"baseline": around(100, 5), "tuned": around(100, 5, phase=1)}, True),
+        ({"baseline": around(100), "tuned": around(100)}, False),
         ({"baseline": [100] * 6, "tuned": [10, 14, 9, 12, 15, 10]}, False),  # significant, but not narrow
         ({"baseline": around(100, 5)}, True),
         ({"baseline": [100, 120, 90, 100, 80]}, False),
