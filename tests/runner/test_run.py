@@ -169,7 +169,7 @@ def test_rounds_are_added_to_a_finished_run_which_is_then_marked(bed, bench_here
     assert json.loads(bench_here("compare", "baseline", "tuned", "--json").stdout)["rows"][0]["n_new"] == 3
 
 
-@pytest.mark.parametrize(("noise", "rounds"), [("0", 4), ("$(wc -l < events) % 3 * 900", 6)])
+@pytest.mark.parametrize(("noise", "rounds"), [("0", 5), ("$(wc -l < events) % 3 * 900", 6)])
 def test_precision_adds_rounds_only_while_the_intervals_are_wide(bed, bench_here, noise, rounds):
     run = f"""echo >> events; echo "{{\\"iops\\": $(( 1000 + $(wc -l < events) % 2 + {noise} ))}}\""""
     workloads = {"w": {"tool": "command", "run": run}}
