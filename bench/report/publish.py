@@ -74,11 +74,9 @@ def _pair(results: Results, words: Sequence[str]) -> list[StateRef]:
 
 
 def _opening(results: Results, folder: Path, numbers: Sequence[int], redactor: Redactor | None) -> str:
-    """The notebook's first cell. It finds the database from the report's own folder."""
+    """The code with which the notebook opens its results."""
     path = results.store.database.location.path
-    place = os.path.relpath(path.resolve(), folder.resolve()) if path else None
-    if place and redactor and not _tells_nothing(place, redactor):
-        place = None
+    place = path and _path_from(folder, path, redactor)
     opened = f"bench.open_results({place!r})" if place else "bench.open_results()"
     if redactor:
         opened += f".redacted({', '.join(map(str, numbers))})"
@@ -86,9 +84,13 @@ def _opening(results: Results, folder: Path, numbers: Sequence[int], redactor: R
     return f"{hint}results = {opened}"
 
 
-def _tells_nothing(path: str, redactor: Redactor) -> bool:
-    """A longer path may name a user, a customer or a mount."""
-    return redactor.text(path) == path and sum(part != ".." for part in Path(path).parts) <= 2
+def _path_from(folder: Path, database: Path, redactor: Redactor | None) -> str | None:
+    """Relative where it is near, so that the two can move together. A long path may name a user or a customer."""
+    relative = os.path.relpath(database.resolve(), folder.resolve())
+    near = sum(part != ".." for part in Path(relative).parts) <= 2
+    if redactor:
+        return relative if near and redactor.text(relative) == relative else None
+    return relative if near else str(database)
 
 
 def _files(document: Document, notebook: str) -> dict[str, bytes]:
