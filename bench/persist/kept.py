@@ -66,6 +66,11 @@ def left_to_the_user(choice: Choice) -> Iterator[str]:
         yield f"Not included, since the host refused them: {', '.join(record.key for record in refused)}."
     if any("thread" in record.where and "vm" not in record.where for record in records):
         yield "A QEMU outside Proxmox has no hook script: run apply.sh again each time that it has started."
+    if steps := dict.fromkeys(record.step for record in records if record.knob == "ntuple"):
+        yield (
+            f"The flow rules of {', '.join(steps)} hold the TCP ports that were measured. A connection that is made "
+            "anew, as NVMe/TCP's are at each boot, gets other ports: those rules then steer nothing."
+        )
     states = {state.name: state for state in choice.run.states}
     start = next((state for state in states.values() if state.kind == "baseline"), choice.state)
     # The options of the state would include those of a dropped step.
