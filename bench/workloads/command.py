@@ -15,7 +15,7 @@ from bench.records import Measurement
 from bench.workloads.base import Job, OptionProblem, Session, Workload
 
 _OPTIONS = ("host", "run", "timeout")
-_VARIABLE = re.compile(r"env_([A-Za-z_][A-Za-z0-9_]*)")
+_VARIABLE = re.compile(r"env_[A-Za-z_][A-Za-z0-9_]*")
 _IS_PROGRAM = "command -v -- {0} && case {0} in */*) [ -x {0} ];; esac"
 
 
@@ -47,7 +47,8 @@ class Command(Workload):
                 yield Finding(f"{name}: there is no program '{program[1]}' that can be run. {advice}", blocks=True)
 
     def run(self, job: Job, session: Session) -> Measurement:
-        variables = {match[1]: value for option, value in job.options.items() if (match := _VARIABLE.fullmatch(option))}
+        # A scenario's keys arrive in lower case.
+        variables = {option[4:].upper(): value for option, value in job.options.items() if _VARIABLE.fullmatch(option)}
         windows = {"BENCH_WARMUP": job.warmup, "BENCH_MEASURE": job.measure, "BENCH_INTERVAL": job.interval}
         variables |= {name: f"{seconds:.12g}" for name, seconds in windows.items()}
         exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
