@@ -121,7 +121,8 @@ def test_rehearsal_with_the_lab_as_the_host(bench, scenario, lab_as_node):
     consents = ("--allow", "restarts", "--allow", "reboots", "--allow", "insecure")
 
     lab.run("qm start 102")
-    assert "other guests run on it: VM 102 (mail)" in bench("run", scenario, "--yes", *given, *consents, code=2).stderr
+    refused = bench("run", scenario, "--quick", "--yes", *given, *consents, code=2)
+    assert "other guests run on it: VM 102 (mail)" in refused.stderr
     lab.run("qm shutdown 102")
 
     measured = rehearse(bench, "host", scenario, *given, *consents)
