@@ -18,8 +18,7 @@ vars:
   io_queues: match       # a number, if the target grants fewer
   jobs: auto
   job_cpus: auto
-  combined_channels: auto
-  separate_channels: auto
+  channels: auto
 
 hosts:
   initiator: {ssh: $host, sudo: $sudo}
@@ -30,8 +29,7 @@ discover:
     nvme_counts:
       interface: $nic
       nic_queues: nic_queues
-      combined: combined_channels
-      separate: separate_channels
+      channels: channels
       jobs: jobs
       job_cpus: job_cpus
       counts: counts
@@ -65,8 +63,7 @@ baseline:
   description: The default connection, with an I/O queue for each CPU
   host: initiator
   apply:
-    - nic_channels: {interface: $nic, combined: $combined_channels}
-    - nic_channels: {interface: $nic, rx: $separate_channels, tx: $separate_channels}
+    - nic_channels: {interface: $nic, queues: $channels}
     - nvme_connection: &connection
         subsystem: $subsystem
         address: $address

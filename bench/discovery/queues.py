@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 
 from pydantic import Field
 
@@ -38,7 +39,7 @@ def job_cpus(topology: Topology, jobs: int, kernel: tuple[int, ...]) -> list[int
         groups = jobs * len(part) // len(cpus)
         size, larger = divmod(len(part), groups)
         starts = [group * size + min(group, larger) for group in range(groups + 1)]
-        chosen += [min(part[start:end]) for start, end in zip(starts, starts[1:], strict=False)]
+        chosen += [min(part[start:end]) for start, end in pairwise(starts)]
     return sorted(chosen)
 
 
@@ -93,8 +94,7 @@ class NvmeCountsArguments(Arguments):
 
     interface: str
     nic_queues: str
-    combined: str  # these two are what `nic_channels` must be given for `nic_queues`, if anything
-    separate: str
+    channels: str  # as `nic_queues`, but only where the NIC has another number now
     jobs: str
     job_cpus: str
     counts: str
@@ -127,13 +127,9 @@ class NvmeCounts(Finder[NvmeCountsArguments]):
             arguments.job_cpus: "one of each matched I/O queue",
             arguments.counts: "doubling up to the matched count",
         }
-        unavailable = dict.fromkeys((arguments.combined, arguments.separate), f"{nic} needs no such change")
-        if queues != present:
-            combined = read_channels(host, carrying_ports(host, nic)[0]).current.get("combined", "0") != "0"
-            var = arguments.combined if combined else arguments.separate
-            values[var], why[var] = str(queues), f"{nic} has {present} now"
-            del unavailable[var]
-        return Found(values, why, unavailable)
+        if queues == present:
+            return Found(values, why, {arguments.channels: f"{nic} needs no change"})
+        return Found(values | {arguments.channels: str(queues)}, why | {arguments.channels: f"{nic} has {present} now"})
 
 
 class ChannelCountsArguments(Arguments):
@@ -142,7 +138,7 @@ class ChannelCountsArguments(Arguments):
 
 
 class ChannelCounts(Finder[ChannelCountsArguments]):
-    """Numbers of combined channels, from 2, that the NICs of all these hosts can have."""
+    """Numbers of queues, from 2, that the NICs of all these hosts can have."""
 
     name = "channel_counts"
     arguments = ChannelCountsArguments

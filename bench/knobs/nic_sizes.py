@@ -38,7 +38,7 @@ class RingArguments(_SizeArguments):
 
 
 class ChannelArguments(_SizeArguments):
-    counts = ("combined", "rx", "tx", "other")
+    counts = ("combined", "rx", "tx", "other", "queues")
 
 
 class _SizeKnob(EthtoolKnob):
@@ -88,6 +88,7 @@ class NicRings(_SizeKnob):
 class NicChannels(_SizeKnob):
     """Set the number of queues, with the options of `ethtool -L`.
 
+    `queues` stands for `combined`, or for both `rx` and `tx` on a NIC that has only those.
     A count is a number or `max`. The link may drop for a moment. The RPS and XPS masks and the IRQ affinities that the
     driver resets are put back too. The kernel refuses a count below a queue that an RSS table or a flow rule of yours
     uses.
@@ -100,6 +101,10 @@ class NicChannels(_SizeKnob):
     label = "channels"
 
     def changes(self, host: Host, port: str, shown: Completed, options: Mapping[str, str]) -> list[Change]:
+        if "queues" in options:
+            sides = ("combined",) if "combined" in parse_sizes(shown.stdout).maximum else ("rx", "tx")
+            named = {name: value for name, value in options.items() if name != "queues"}
+            options = dict.fromkeys(sides, options["queues"]) | named
         changes = super().changes(host, port, shown, options)
         counts = parse_sizes(shown.stdout).current | dict(options)
         if any(counts.get("combined", "0") == counts.get(side, "0") == "0" for side in ("rx", "tx")):

@@ -77,7 +77,8 @@ class NvmeAlign(Knob[AlignArguments]):
 
 
 def alignment(host: Host, port: str, queues: Sequence[Queue], *, steers: bool) -> list[Change]:
-    count = count_queues(host, port)
+    masks = read_masks(host, port)
+    count = min(len(masks.rps), len(masks.xps)) or count_queues(host, port)
     sharing = {at: [it.worker for it in queues[at::count] if it.worker is not None] for at in range(count)}
     first = {at: cpus[:1] for at, cpus in sharing.items() if cpus}
     flows = {queue.incoming: at % count for at, queue in enumerate(queues) if queue.incoming}
@@ -85,7 +86,6 @@ def alignment(host: Host, port: str, queues: Sequence[Queue], *, steers: bool) -
     if irqs := irqs_by_queue(port_irqs(host, port))[: len(first)]:
         given = {"cpus": [cpus[0] for cpus in first.values()], "queues": [own[0].queue for own in irqs]}
         changes += IrqAffinity().find(host, IrqArguments.model_validate({"interface": port, "spread": True, **given}))
-    masks = read_masks(host, port)
     changes += mask_changes(host, "rps", port, {at: sharing[at] for at in first if at in masks.rps})
     return changes + mask_changes(host, "xps", port, {at: sharing.get(at, []) for at in sorted(masks.xps)})
 

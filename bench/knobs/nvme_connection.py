@@ -19,8 +19,9 @@ from bench.hosts import Host
 from bench.hosts.holders import HOLDERS_SCRIPT, holders
 from bench.hosts.nic_queues import count_queues
 from bench.hosts.nvme.connections import Connection, connection_to, read_connections, valid_nqn
-from bench.hosts.nvme.queues import trace_queues
+from bench.hosts.nvme.queues import Trace, trace_queues
 from bench.hosts.routing import way_to
+from bench.hosts.topology import CPU, cpus_in
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.cpu import online_cpus
 from bench.knobs.spelling import Words, respell
@@ -99,8 +100,9 @@ class NvmeConnection(Knob[ConnectionArguments]):
         nqn, connection = arguments.subsystem, connection_to(host, arguments.subsystem)
         where = {"subsystem": nqn, **{name: getattr(arguments, name) for name in _KEY_FILES}}
         if connection:
-            options = _options_to_keep(host, connection, arguments)
-            where |= {"keys": "in sysfs"} if _uses_keys(host, connection) else {}
+            trace = trace_queues(host, connection)
+            options = _options_to_keep(host, connection, trace, arguments)
+            where |= {"keys": "in sysfs"} if trace.uses_keys else {}
         elif arguments.address:
             options = {"transport": "tcp", "nqn": nqn, "traddr": arguments.address, "trsvcid": str(arguments.port)}
         else:
@@ -169,22 +171,20 @@ def _described(host: Host, connection: Connection) -> str:
     if connection.state != "live":
         return connection.state
     count = str(connection.io_queues)
-    defaults = (str(len(online_cpus(host))), (host.read(f"{_kept(connection.subsystem)}.default") or "").strip())
+    note = f"{_kept(connection.subsystem)}.default"
+    texts = host.read_all(f"{CPU}/online", note)
+    defaults = (str(len(cpus_in(texts.get(f"{CPU}/online")))), texts.get(note))
     return f"{count} ({_DEFAULT})" if count in defaults else count
 
 
-def _uses_keys(host: Host, connection: Connection) -> bool:
-    key = f"/sys/class/nvme/{connection.controller}/dhchap_secret"
-    return host.run(["grep", "-qs", "^DHHC", key], check=False).ok
-
-
-def _options_to_keep(host: Host, connection: Connection, arguments: ConnectionArguments) -> dict[str, str]:
+def _options_to_keep(
+    host: Host, connection: Connection, trace: Trace, arguments: ConnectionArguments
+) -> dict[str, str]:
     nqn = connection.subsystem
     if arguments.address and arguments.address != plain_address(connection.address):
         raise BenchError(f"{nqn} is connected at {connection.address}, not {arguments.address}. Give that address.")
     if connection.shown.get("tls_key", "").strip("0"):
         raise BenchError(f"{nqn} is connected with TLS, which bench could not set up again. Use a spare subsystem.")
-    trace = trace_queues(host, connection)
     if trace.hidden_options is None:
         users = filter(None, (holders(host, f"/dev/{each.disk}") for each in connection.namespaces))
         why = next((f"it is in use: {text}" for text in users), f"its digests are not known: {trace.why_no_flow}")
@@ -193,14 +193,16 @@ def _options_to_keep(host: Host, connection: Connection, arguments: ConnectionAr
 
 
 def _wanted(host: Host, arguments: ConnectionArguments, address: str) -> str:
+    if arguments.io_queues == _DEFAULT:
+        return _DEFAULT
     cpus = len(online_cpus(host))
     if arguments.io_queues != _MATCH:
-        if arguments.io_queues != _DEFAULT and int(arguments.io_queues) > cpus:
+        if int(arguments.io_queues) > cpus:
             raise BenchError(f"The kernel makes at most one I/O queue per online CPU. Give {cpus} or fewer.")
         return arguments.io_queues
-    way = way_to(host, address)
+    option = re.search(r"match[-_]hw[-_]queues", host.read("/dev/nvme-fabrics") or "")
+    way = way_to(host, address) if option or not arguments.nic_queues else None
     on_the_way = count_queues(host, way.interface) if way and way.interface != "lo" else None
     if not (nic_queues := arguments.nic_queues or on_the_way):
         raise BenchError(f"No NIC carries the traffic to {address}. Give `nic_queues`, or a number in `io_queues`.")
-    option = re.search(r"match[-_]hw[-_]queues", host.read("/dev/nvme-fabrics") or "")
     return str(min(cpus, nic_queues)) + (f" ({option[0]})" if option and nic_queues == on_the_way else "")

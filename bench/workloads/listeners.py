@@ -19,9 +19,15 @@ _READY = "bench: listening"
 _TAKEN = "bench: port taken"
 
 # Connecting would use up a server that takes one client, so the socket table is read. AIX has it in netstat only.
+# It prints how many of the ports from $1 to $2 have a listener, in one pass: there may be hundreds.
 _SOCKET_TABLE = """listening() {
-  if [ -r /proc/net/tcp ]; then grep -qs ":$(printf %04X $1) [0-9A-F]*:0000 0A" /proc/net/tcp /proc/net/tcp6
-  else netstat -an | grep "^tcp.*[.:]$1 .*LISTEN" >/dev/null; fi
+  if [ -r /proc/net/tcp ]; then cat /proc/net/tcp /proc/net/tcp6 2>/dev/null; else netstat -an; fi |
+  awk -v first=$1 -v last=$2 '
+    function count(end, form) { sub(/.*[.:]/, "", end); if ((form end) in ours) found += !seen[end]++ }
+    BEGIN { for (port = first; port <= last; port++) ours["hex" sprintf("%04X", port)] = ours["plain" port] = 1 }
+    $4 == "0A" { count($2, "hex") }
+    /^tcp.*LISTEN/ { count($4, "plain") }
+    END { print found + 0 }'
 }
 """
 
@@ -87,16 +93,14 @@ def serving(
 
 
 def _script(ports: range, servers: list[str]) -> str:
-    each_port = " ".join(map(str, ports))
+    listening = f"$(listening {ports[0]} {ports[-1]})"
     started = "\n".join(f'{server} & servers="$servers $!"' for server in servers)
-    return f"""{_SOCKET_TABLE}for port in {each_port}; do listening $port && echo "{_TAKEN}" && exit 1; done
-servers=
+    return f"""{_SOCKET_TABLE}[ "{listening}" = 0 ] || {{ echo "{_TAKEN}"; exit 1; }}
+ulimit -n $(ulimit -Hn) 2>/dev/null; servers=
 {started}
-for port in {each_port}; do
-  until listening $port; do
-    for server in $servers; do kill -0 $server 2>/dev/null || exit 1; done
-    sleep 0.01 2>/dev/null || sleep 1
-  done
+until [ "{listening}" = {len(ports)} ]; do
+  for server in $servers; do kill -0 $server 2>/dev/null || exit 1; done
+  sleep 0.01 2>/dev/null || sleep 1
 done
 echo "{_READY}"; wait"""
 

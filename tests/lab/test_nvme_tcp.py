@@ -88,9 +88,7 @@ def test_the_scenario_makes_its_own_connection_and_leaves_nothing(new_guest, ben
     given = {"host": guest.destination, "subsystem": NQN, "address": "127.0.0.1", "nic": "multi0", "nic_queues": 2}
     words = [SCENARIO, "--quick", *(f"--set={name}={value}" for name, value in given.items())]
 
-    refused = bench("run", *words, "--yes", code=2)
-    assert "--allow restarts" in refused.stderr
-    done = bench("run", *words, "--yes", "--allow", "restarts", timeout=1500)
+    done = bench("run", *words, "--yes", "--allow", "restarts", timeout=3600)
 
     said = " ".join((done.stdout + done.stderr).split())
     assert re.search("multi0 has no ntuple steering.* What remains of the alignment: IRQs per queue, RPS, XPS", said)

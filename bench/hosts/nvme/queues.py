@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 from bench.formats.flows import Flow, Socket, parse_sockets, plain_address
@@ -37,6 +38,7 @@ class Trace:
     hidden_options: Mapping[str, str] | None  # connect options that sysfs leaves out; None if they could not be seen
     why_no_flow: str = ""
     why_no_worker: str = ""
+    uses_keys: bool = False
 
 
 # A trace holds until the sockets change.
@@ -116,7 +118,7 @@ def _probe(host: Host, connection: Connection) -> dict[int, Socket]:
 for cpus in {lists}; do taskset -c $cpus {read}; echo @; {_listing(connection)}; done"""
     listings = [_own(connection, parse_sockets(it)) for it in host.run(script, check=False).stdout.split("@\n")]
     growth = {}
-    for number, (before, after) in enumerate(zip(listings, listings[1:], strict=False), 1):
+    for number, (before, after) in enumerate(pairwise(listings), 1):
         grown = [
             Socket(flow, now.sent - before[flow].sent, now.received - before[flow].received, now.tos)
             for flow, now in after.items()
@@ -147,7 +149,9 @@ def _trace(
         if number in queues and port in by_port:
             queues[number] = Queue(number, queues[number].submitting, cpu if cpu in online else None, by_port[port])
     why_no_worker = "nvme_tcp runs with wq_unbound" if unbound else "this kernel's choice cannot be worked out"
-    return Trace(tuple(queues.values()), hidden, why_no_flow, why_no_worker)
+    key = ["grep", "-qs", "^DHHC", f"/sys/class/nvme/{connection.controller}/dhchap_secret"]
+    uses_keys = isinstance(files, Host) and files.run(key, check=False).ok
+    return Trace(tuple(queues.values()), hidden, why_no_flow, why_no_worker, uses_keys)
 
 
 def _workers(files: Files, online: Sequence[int], submitting: Sequence[Sequence[int]]) -> list[int | None]:

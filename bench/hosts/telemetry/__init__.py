@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.resources import files
 
 from bench.hosts.base import Host
 from bench.hosts.ports import watched_ports
 from bench.hosts.process import Process
+from bench.hosts.telemetry import aix
 from bench.hosts.telemetry.counters import Telemetry, summarise
 from bench.hosts.telemetry.readings import parse_readings
 
@@ -19,9 +20,12 @@ __all__ = ["Recorder", "Recording", "Telemetry"]
 class Recording:
     """A recorder's script under way. Without a process it gives nothing."""
 
-    def __init__(self, process: Process | None = None, interpret: Callable[[str], Telemetry] | None = None) -> None:
+    def __init__(
+        self, process: Process | None = None, interpret: Callable[[str], Telemetry] | None = None, patience: float = 0
+    ) -> None:
         self._process = process
         self._interpret = interpret
+        self._patience = patience  # seconds to wait for a script that ends by itself
 
     def output(self) -> str:
         """What the script has printed so far."""
@@ -31,6 +35,7 @@ class Recording:
         """Call it as soon as the tool has ended: the busy cores, or None if they are unknown, and the counters."""
         if self._process is None or self._interpret is None:
             return None, []
+        self._process.ends_within(self._patience)
         return self._interpret(self._process.stop().stdout)
 
     def abandon(self) -> None:
@@ -53,6 +58,9 @@ class Recorder:
 
     def start(self, tag: str, opens_in: float, measure: float) -> Recording:
         """Call it just before the tool starts, whose processes carry `tag` as $BENCH_TRIAL."""
+        if self._host.system == "AIX" and (script := aix.script(self._interfaces, opens_in, measure)):
+            process = self._host.start(script, limit=(opens_in + measure) * 1.1 + 60)
+            return Recording(process, partial(aix.summarise, self._host.name), aix.PATIENCE)
         if self._host.system != "Linux":
             return Recording()
 

@@ -40,13 +40,13 @@ def trial_command(job: Job, request: Request, path: str) -> str:
     link, filename = aimed_at(path)
     # Without --readonly, even a read job replaces a file that is too short.
     words = ["fio", "--output-format=json", "--eta=never", *([] if request.writes else ["--readonly"])]
-    for name, seconds in _phases(job).items():
+    for name, seconds in phases(job).items():
         # Dropping the page cache again would undo the warm-up.
         options = {**request.passed, **({"invalidate": "0"} if job.warmup and name == MEASURING_JOB else {})}
         words += [f"--name={name}", "--stonewall", filename, *option_arguments(options)]
         words += ["--allow_file_create=0"] if request.writes and request.engine != "null" else []
-        words += ["--thread", "--group_reporting", "--time_based", f"--runtime={_milliseconds(seconds)}ms"]
-        words += ["--lat_percentiles=1", f"--log_avg_msec={_milliseconds(job.interval)}"]
+        words += ["--thread", "--group_reporting", "--time_based", f"--runtime={milliseconds(seconds)}ms"]
+        words += ["--lat_percentiles=1", f"--log_avg_msec={milliseconds(job.interval)}"]
         words += [f"--write_{kind}_log={name}" for kind in _LOGS]
     return link + shlex.join(words)
 
@@ -85,11 +85,11 @@ def read_trial(job: Job, command: str, done: Completed) -> Measurement:
     return Measurement(result.metrics, samples, command, raw, result.version, warnings=warnings)
 
 
-def _phases(job: Job) -> dict[str, float]:
+def phases(job: Job) -> dict[str, float]:
     return {**({WARMUP_JOB: job.warmup} if job.warmup else {}), MEASURING_JOB: job.measure}
 
 
-def _milliseconds(seconds: float) -> int:
+def milliseconds(seconds: float) -> int:
     return max(round(seconds * 1000), 1)  # to fio, 0 is for ever
 
 
@@ -99,7 +99,7 @@ def _samples(job: Job, printed: list[str], totals: Mapping[str, FioJob]) -> list
         phase, kind, number = re.split("[_.]", name)[:3]
         logs[phase][number].append(Log(kind, text))
     samples: list[Sample] = []
-    for phase, seconds in _phases(job).items():
+    for phase, seconds in phases(job).items():
         warmup = phase == WARMUP_JOB
         offset = 0 if warmup else job.warmup
         if seconds >= 1.5 * job.interval:
