@@ -81,6 +81,7 @@ def test_a_reconnect_keeps_every_other_parameter_and_spares_a_disk_in_use(target
 @pytest.mark.lab_long
 def test_the_scenario_makes_its_own_connection_and_leaves_nothing(new_guest, bench):
     guest = new_guest()
+    guest.run("usermod --shell /bin/dash root")  # under emulation, starting bash is much of a command's time
     export_disk(guest)
     guest.run(f"cat > /usr/local/bin/fio <<'END'\n{_WITNESS}END\nchmod +x /usr/local/bin/fio")
     guest.run("ethtool -L multi0 combined 4; echo 3 > /sys/class/net/multi0/queues/rx-1/rps_cpus")

@@ -34,7 +34,8 @@ def test_alignment_mends_every_chain_and_leaves_other_rules(tmp_path):
 
     with knobs.applied(host, "nvme_align", ALIGN):
         assert list(read_nvme_section(host).lines())[4].strip() == (
-            "192.0.2.9:4420 > 192.0.2.1:49997 -> NIC queue 2 -> IRQ 102 -> CPU 2 -> NVMe queue 3 (worker on CPU 2): aligned"
+            "192.0.2.9:4420 > 192.0.2.1:49997 -> NIC queue 2 -> IRQ 102 -> CPU 2 "
+            "-> NVMe queue 3 (worker on CPU 2): aligned"
         )
         assert {chain["status"] for chain in chains(host)} == {"aligned"}
         assert host.text("/ntuple") == "on"
