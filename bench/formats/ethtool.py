@@ -41,7 +41,7 @@ class Feature:
 
 def parse_coalescing(text: str) -> dict[str, str]:
     """`ethtool -c`, without the fields that are `n/a`. Old versions print those as 0."""
-    values = {}
+    values: dict[str, str] = {}
     for kind, receive, transmit in _PAIRS.findall(text):
         values |= {f"{_option(kind)}-rx": receive, f"{_option(kind)}-tx": transmit}
     for label, value in _fields(text):
