@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 
 HIDDEN = "[hidden]"
 
@@ -18,7 +19,8 @@ _HARMLESS_VALUE = re.compile(r"on|off|[01YN]|yes|no|true|false|auto")
 
 
 def without_secrets(command_line: str) -> str:
-    return " ".join(map(_without_secret, _WORD.findall(command_line)))
+    """The kernel's own options. What follows `--` is for init, and may be anything."""
+    return " ".join(map(_without_secret, takewhile(lambda word: word != "--", _WORD.findall(command_line))))
 
 
 def _without_secret(word: str) -> str:

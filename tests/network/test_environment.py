@@ -89,4 +89,4 @@ def test_tuning_options_stay():
         "BOOT_IMAGE=/boot/vmlinuz root=ZFS=rpool/ROOT/pve-1 mitigations=off iommu.passthrough=1 isolcpus=domain,1-3 "
         "spec_store_bypass_disable=prctl intel_pstate=passive vconsole.keymap=us cpuidle_haltpoll.force=1"
     )
-    assert without_secrets(line) == line
+    assert without_secrets(line) == without_secrets(f"{line} -- --for init") == line
