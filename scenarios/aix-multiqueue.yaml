@@ -9,7 +9,7 @@ vars:
   server_adapter: {about: "The receiver's virtual Ethernet adapter", offer: aix_adapters, host: server}
   sudo: false
   pairs: [tx12-rx4, tx18-rx6, tx20-rx12]   # the study's
-  streams: 28
+  streams: 28            # a process each, so that no single thread is the limit
   sockets: 150
   server_address: auto
   client_adapter: auto
@@ -29,7 +29,7 @@ discover:
       allowed: allowed_pairs
 
 workloads:
-  stream: {tool: iperf3, client: client, server: server, server_address: $server_address, parallel: $streams}
+  stream: {tool: iperf3, client: client, server: server, server_address: $server_address, processes: $streams}
   rr: {tool: tcp_rr, client: client, server: server, server_address: $server_address, sockets: $sockets}
 
 warmup: 10s

@@ -7,7 +7,7 @@ vars:
   server: {about: "The receiver: USER@HOST, or local"}
   server_nic: {about: "The receiver's interface under test", offer: nics, host: server}
   sudo: false
-  streams: 28
+  streams: 28            # a process each, so that no single thread is the limit
   sockets: 150
   counts: auto           # the numbers of queues to try
   server_address: auto
@@ -23,7 +23,7 @@ discover:
   - {host: client, channel_counts: {interfaces: {client: $client_nic, server: $server_nic}, counts: counts}}
 
 workloads:
-  stream: {tool: iperf3, client: client, server: server, server_address: $server_address, parallel: $streams}
+  stream: {tool: iperf3, client: client, server: server, server_address: $server_address, processes: $streams}
   rr: {tool: tcp_rr, client: client, server: server, server_address: $server_address, sockets: $sockets}
 
 warmup: 10s

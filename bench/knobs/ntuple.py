@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from bench.arguments import Arguments
 from bench.errors import BenchError
-from bench.formats.flows import Flow, plain_address
+from bench.formats.flows import Flow, parse_sockets, plain_address
 from bench.hosts import Host
 from bench.hosts.nic_queues import carrying_ports, has_ntuple, read_masks, read_rules
 from bench.knobs.base import Change, Knob, Reading, Setting
@@ -55,11 +55,11 @@ class NtupleArguments(Arguments):
         return self
 
 
-def rule_changes(host: Host, port: str, queues: Mapping[Flow, int]) -> list[Change]:
-    """Turn the feature on, and send each incoming flow to its queue."""
+def rule_changes(host: Host, port: str, queues: Mapping[Flow, int], *, open_now: bool = False) -> list[Change]:
+    """Turn the feature on, and send each incoming flow to its queue. A flow that is `open_now` has to stay so."""
     changes = NicOffload().find(host, OffloadArguments.model_validate({"interface": port, "ntuple": "on"}))
     for flow, queue in queues.items():
-        where = {"port": port, "flow": " ".join(map(str, flow))}
+        where = {"port": port, "flow": " ".join(map(str, flow))} | ({"open": "yes"} if open_now else {})
         changes.append(Change(Setting(Ntuple.name, f"{port} ntuple {flow}", where, transient=True), f"queue {queue}"))
     return changes
 
@@ -91,10 +91,14 @@ class Ntuple(Knob[NtupleArguments]):
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
         rules = {port: read_rules(host, port) for port in {setting.where["port"] for setting in settings}}
+        # A controller that resets comes back on other ports, and the rules then steer nothing.
+        watched = any("open" in setting.where for setting in settings)
+        flows = {each.incoming for each in parse_sockets(host.run("ss -tnH").stdout)} if watched else set()
         readings = {}
         for setting in settings:
             own = [rule for rule in rules[setting.where["port"]] if rule.is_exactly(_flow(setting))]
-            readings[setting] = Reading(f"queue {own[0].queue}" if own else _NO_RULE)
+            ended = ", for a flow that has ended" if "open" in setting.where and _flow(setting) not in flows else ""
+            readings[setting] = Reading(f"queue {own[0].queue}{ended}" if own else _NO_RULE)
         return readings
 
     def write_command(self, setting: Setting, value: str) -> str:

@@ -82,7 +82,7 @@ def alignment(host: Host, port: str, queues: Sequence[Queue], *, steers: bool) -
     sharing = {at: [it.worker for it in queues[at::count] if it.worker is not None] for at in range(count)}
     first = {at: cpus[:1] for at, cpus in sharing.items() if cpus}
     flows = {queue.incoming: at % count for at, queue in enumerate(queues) if queue.incoming}
-    changes = rule_changes(host, port, flows) if steers else []
+    changes = rule_changes(host, port, flows, open_now=True) if steers else []
     if irqs := irqs_by_queue(port_irqs(host, port))[: len(first)]:
         given = {"cpus": [cpus[0] for cpus in first.values()], "queues": [own[0].queue for own in irqs]}
         changes += IrqAffinity().find(host, IrqArguments.model_validate({"interface": port, "spread": True, **given}))

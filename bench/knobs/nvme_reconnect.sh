@@ -17,10 +17,10 @@ if [ $# = 1 ]; then
     [ -z "$users" ] || fail "/dev/$disk is in use, so it stays connected: $users"
   done
   before=$(identities)
-  [ "$count" = none ] || {
+  [ "$count" = none ] || (
     printf %s "$options" &&
       for name in dhchap_secret dhchap_ctrl_secret; do [ ! -e "$1/$name" ] || key $name "$1/$name" || exit; done
-  } > "$kept" || fail "the connection's options could not be noted in $kept"
+  ) > "$kept" || { rm -f "$kept"; fail "the connection's options could not be noted in $kept"; }
   echo 1 > "$1/delete_controller" && within 60 '[ -z "$(controllers)" ]' || fail "${1##*/} could not be disconnected"
 fi
 rm -f "$kept.default"

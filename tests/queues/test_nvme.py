@@ -50,6 +50,14 @@ def test_alignment_mends_every_chain_and_leaves_other_rules(tmp_path):
     assert host.text("/ntuple") == "off"
 
 
+def test_a_rule_whose_flow_has_ended_no_longer_counts_as_in_place(tmp_path):
+    host = Initiator(tmp_path, io_queues=1, nic_queues=2)
+    (rule,) = [change for change in knobs.find(host, "nvme_align", ALIGN) if change.setting.knob == "ntuple"]
+    knobs.write(host, rule.setting, rule.value)
+    host.program("ss", "true")
+    assert knobs.reading(host, rule.setting).configured == "queue 0, for a flow that has ended"
+
+
 def test_masks_beyond_32_cpus(tmp_path):
     host = Initiator(tmp_path, io_queues=72, nic_queues=72)
     wanted = knobs.wanted(host, "nvme_align", ALIGN)

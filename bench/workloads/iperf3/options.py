@@ -16,7 +16,17 @@ from bench.workloads.listeners import is_address
 DEFAULT_PORT = 5201
 UDP_BITRATE = "1M"  # iperf3's default, made visible
 _MAX_PROCESSES = 256
-_OWN = ("client", "server", "client_cpu", "server_cpu", "server_address", "existing_server", "port", "path_mtu")
+_OWN = (
+    "client",
+    "server",
+    "client_cpu",
+    "server_cpu",
+    "server_address",
+    "existing_server",
+    "port",
+    "path_mtu",
+    "processes",
+)
 _SWITCHES = """reverse bidir udp zerocopy no-delay dont-fragment repeating-payload udp-counters-64bit skip-rx-copy"""
 _ALIASES = {"bandwidth": "bitrate", "bidirectional": "bidir"}
 _REFUSED = {
@@ -58,6 +68,7 @@ _READERS: dict[str, Callable[[str], str]] = {
     **dict.fromkeys(("length", "window", "fq-rate", "pacing-timer"), _matching(_AMOUNT, "1400, 128K or 10M")),
     **dict.fromkeys(("tos", "dscp", "flowlabel", "congestion"), _matching(r"\w{1,32}", "16, 0x10, ef or bbr")),
     "bitrate": _matching(f"{_AMOUNT}(/[0-9]{{1,4}})?", "100M or 10G, in bit/s"),
+    "processes": whole_number(1, _MAX_PROCESSES),
     "parallel": whole_number(1, 128),
     "set-mss": whole_number(88, 9216),
     "port": whole_number(1, 65535 - _MAX_PROCESSES),
@@ -119,6 +130,7 @@ class Request:
     existing_server: str
     port: int | None
     path_mtu: int | None
+    fewest_processes: int
     passed: Mapping[str, str]  # for the client
 
     @staticmethod
@@ -133,13 +145,14 @@ class Request:
             given.get("existing_server", ""),
             int(given["port"]) if "port" in given else None,
             int(given["path_mtu"]) if given.get("path_mtu") else None,
+            int(given.get("processes", 1)),
             {name: value for name, value in given.items() if value and name not in _OWN},
         )
 
     @property
     def processes(self) -> int:
         """One on each CPU of a set: before 3.16, iperf3's parallel streams share a thread."""
-        return max(len(self.client_cpus), len(self.server_cpus), 1)
+        return max(len(self.client_cpus), len(self.server_cpus), self.fewest_processes)
 
     @property
     def protocol(self) -> str:
