@@ -145,11 +145,12 @@ def _unit(settings: list[Kept]) -> Iterator[str]:
     units = [name if name.endswith((".socket", ".timer")) else f"{name}.service" for name in stopped]
     yield "[Unit]\nDescription=Tuning measured with bench\nWants=network-online.target"
     yield "After=network-online.target systemd-sysctl.service systemd-modules-load.service tuned.service"
-    yield "Before=pve-guests.service"
+    yield "After=systemd-udev-trigger.service\nBefore=pve-guests.service"
     if units:
         yield f"Conflicts={' '.join(units)}"
     yield "StartLimitIntervalSec=1h\nStartLimitBurst=6\n"
-    yield f"[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sh {HOME}/apply.sh\nTimeoutStartSec=5min"
+    yield "[Service]\nType=oneshot\nRemainAfterExit=yes\nTimeoutStartSec=5min"
+    yield f"ExecStartPre=-/bin/sh -c 'udevadm settle --timeout=120'\nExecStart=/bin/sh {HOME}/apply.sh"
     yield "# A device may appear late.\nRestart=on-failure\nRestartSec=10\n\n[Install]\nWantedBy=multi-user.target"
 
 

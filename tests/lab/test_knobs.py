@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from bench import open_results
+from tests.support.waiting import wait_until
 
 # By name in /proc/interrupts, where the knob goes by the folders in /proc/irq.
 AFFINITY = r"""affinity() { for n in $(awk -v name="$1" '$NF ~ name {print $1 + 0}' /proc/interrupts); do
@@ -137,7 +138,8 @@ def test_modules_and_services(bench, lab):
     }
     seen, _ = witnessed(bench, lab, steps, readings)
     assert seen["loaded"]["modules"] == "null_blk nvme_core nvme_fabrics nvme_tcp"
-    assert [(seen[step]["queues"], seen[step]["irqbalance"]) for step in steps] == [("0", "0"), ("0 1", "1")]
+    # null_blk adds one poll queue.
+    assert [(seen[step]["queues"], seen[step]["irqbalance"]) for step in steps] == [("0 1", "0"), ("0 1 2", "1")]
 
 
 @pytest.mark.lab_long
@@ -226,7 +228,7 @@ def test_what_persist_wrote_outlasts_a_reboot_and_its_undo_takes_it_away(bench, 
         guest.run(f"mkdir -p tuning && printf %s {shlex.quote(path.read_text())} > tuning/{path.name}")
     guest.run("sh tuning/install.sh")
     guest.reboot()
-    assert guest.run("systemctl is-system-running --wait; systemctl is-active bench-tuning").endswith("\nactive")
+    wait_until(lambda: guest.ssh("sleep 1; systemctl is-active bench-tuning").returncode == 0, "the unit", 900)
     assert parse(guest.run(witness(readings))) == seen["off"]
     assert guest.run(f"{AFFINITY}; affinity ^spare0-") == "2 2"
     assert "->" not in bench("plan", "knobs.yaml").stdout
