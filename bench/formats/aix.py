@@ -35,13 +35,13 @@ class Route:
 
     @property
     def is_configured(self) -> bool:
-        """Not one that the kernel made from a redirect, by cloning or for broadcasts."""
-        return not set(self.flags) & set("DMWLb")
+        """Not one that the kernel made from a redirect, by cloning, for broadcasts or for an IPv6 link."""
+        return not set(self.flags) & set("DMWLb") and not self.gateway.startswith("link#")
 
     def arguments(self) -> list[str]:
         """For `route add`."""
         network, slash, length = self.destination.partition("/")
-        if ":" in self.gateway:
+        if ":" in self.destination + self.gateway:
             words = ["-inet6", "-host" if "H" in self.flags else "-net", self.destination]
         elif slash or (network != "default" and "H" not in self.flags):
             octets = network.split(".")

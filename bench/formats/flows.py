@@ -83,9 +83,7 @@ def parse_rules(text: str) -> list[Rule]:
         others = (mask for label, (_, mask) in shown.items() if label not in _FLOW_FIELDS)
         kind, queue = re.search(r"Rule Type: (.*\S)", block), re.search(r"Action: Direct to queue (\d+)", block)
         with suppress(ValueError):
-            fields = {
-                name: (_number(shown[name][0]), _number(shown[name][1])) for name in _FLOW_FIELDS if name in shown
-            }
+            fields = {name: _field(*shown[name]) for name in _FLOW_FIELDS if name in shown}
             narrower = any(not re.fullmatch(r"0xf+|FF(:FF)*", mask) for mask in others)
             rules.append(Rule(int(number), kind[1] if kind else "", fields, narrower, int(queue[1]) if queue else None))
     return rules
@@ -95,6 +93,12 @@ def steered_to(rules: Iterable[Rule], flow: Flow) -> int | None:
     """The receive queue that the rules give a flow. None if none does, or they disagree: NICs rank them differently."""
     queues = {rule.queue for rule in rules if rule.takes(flow)}
     return queues.pop() if len(queues) == 1 else None
+
+
+def _field(value: str, mask: str) -> tuple[int, int]:
+    """Some drivers report a mask the other way round. A value that would be ignored whole gives them away."""
+    inverted = _number(value) and mask in ("255.255.255.255", "0xffff")
+    return _number(value), 0 if inverted else _number(mask)
 
 
 def _number(text: str) -> int:

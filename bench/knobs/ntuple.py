@@ -19,12 +19,12 @@ from bench.knobs.shell import require_program
 from bench.knobs.spelling import Interfaces, respell
 
 _NO_RULE = "no rule"
-# The numbers of the rules for exactly one flow. In a mask, a set bit is ignored.
+# The numbers of the rules for exactly one flow. In a mask a set bit is ignored, though some drivers invert it.
 _RULES_FOR = """function end() { if (same == 5 && !more) print id; same = more = 0 }
 $1 == "Filter:" { end(); id = $2 }
 /Rule Type: TCP over/ { same++ }
 / mask: / {
-  value = $(NF - 2) ""; exact = $NF ~ /^(0x0|0[.]0[.]0[.]0|::)$/
+  value = $(NF - 2) ""; exact = $NF ~ /^(0x0|0[.]0[.]0[.]0|::|0xffff|255.255.255.255)$/
   if (/Src IP/) same += exact && value == flow[1]; else if (/Src port/) same += exact && value == flow[2]
   else if (/Dest IP/) same += exact && value == flow[3]; else if (/Dest port/) same += exact && value == flow[4]
   else if ($NF !~ /^(0xf+|FF(:FF)*)$/) more = 1

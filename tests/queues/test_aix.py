@@ -43,7 +43,7 @@ def test_the_scenario_outlasts_a_connection_dropped_in_mid_change(partition, ben
 
     server.put({"pause": ""})
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(bench, "run", *words, "--skip=new-pools", env={"BENCH_HANG_MARGIN": "5m"})
+        running = pool.submit(bench, "run", *words, env={"BENCH_HANG_MARGIN": "5m"})
         try:
             wait_until(lambda: (server.files / "paused").exists() or running.done(), "a chdev", seconds=500)
             detached = not (server.files / "en1.flags").exists()
@@ -63,7 +63,10 @@ def test_the_scenario_outlasts_a_connection_dropped_in_mid_change(partition, ben
     assert {"throughput", "transactions"} <= set(trials.query("state == 'tx12-rx4'").metric)
     # The stand-in's lparstat reports a core more for each receive queue.
     cpu = trials.query("metric == 'cpu'")
-    assert set(zip(cpu.state, cpu.value, strict=True)) == {("as-found", 1.25), ("baseline", 1.25), ("tx12-rx4", 5.25)}
+    assert set(zip(cpu.state, cpu.value, strict=True)) == {
+        *((state, 1.25) for state in ("as-found", "baseline", "new-pools")),
+        ("tx12-rx4", 5.25),
+    }
     assert set(cpu.host) == {"client", "server"}
     assert set(store.telemetry(1).query("name == 'drops'").value) == {3}
     assert "AIX 7300-03-00-2446" in json.dumps(store.run(1).environment)
@@ -137,3 +140,9 @@ def test_busy_cores(configuration, table, cores):
 def test_a_route_is_added_as_it_was_listed(row, arguments):
     (route,) = aix.parse_routes(f"Route Tree for Protocol Family 2 (Internet):\n{row}   0   12 en1   -   -\n")
     assert " ".join(route.arguments()) == arguments
+
+
+def test_routes_that_the_kernel_makes_are_left_to_it():
+    rows = ("10.0.0.255 10.0.0.9 UHSb", "10.5.5.5 10.0.0.1 UGHW", "fe80::/64 link#2 UC", "default 10.0.0.1 UG")
+    routes = aix.parse_routes("".join(f"{row}   0   12 en1   -   -\n" for row in rows))
+    assert [route.is_configured for route in routes] == [False, False, False, True]

@@ -175,6 +175,8 @@ def test_flows_and_wildcard_rules():
     )
     assert steered_to(rules, Flow("192.0.2.9", 4420, "192.0.2.1", 1)) == 6
     assert steered_to(rules, Flow("192.0.3.9", 4420, "192.0.2.1", 1)) is None
+    inverted = "Filter: 1\n\tRule Type: TCP over IPv4\n\tSrc IP addr: 192.0.2.5 mask: 255.255.255.255\n"
+    assert not parse_rules(inverted)[0].takes(Flow("192.0.2.9", 4420, "192.0.2.1", 1))
     assert not rules[0].is_exactly(Flow("192.0.2.0", 4420, "0.0.0.0", 0))
 
 

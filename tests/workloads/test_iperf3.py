@@ -116,7 +116,7 @@ def test_it_starts_under_ksh_without_proc_or_gnu_tools(tmp_path, monkeypatch):
     folder = tmp_path / "bin"
     folder.mkdir()
     (folder / "sh").symlink_to(shutil.which("ksh"))
-    for program in ("iperf3", "grep", "sleep"):
+    for program in ("iperf3", "awk", "sleep"):
         (folder / program).symlink_to(shutil.which(program))
     (folder / "netstat").write_text(
         "#!/bin/sh\nwhile read -r _ near _ state _; do\n"
