@@ -93,11 +93,16 @@ def parse_tree(text: str, source: str) -> Node:
         line = error.problem_mark.line if error.problem_mark else 0
         if "nesting" in str(error.problem):  # the parser looks ahead, and has a limit of its own
             raise BenchError(f"{source}:{line + 1}: {_TOO_DEEP}") from None
-        tabs = "\t" in "".join(text.split("\n")[line : line + 1])
-        remedy = "Indent with spaces, not tabs." if tabs else "Check the indentation; quote text with ': ' or braces."
+        remedy = _remedy_for("".join(text.split("\n")[line : line + 1]))
         raise BenchError(f"{source}:{line + 1}: this is not valid YAML: {error.problem}. {remedy}") from None
     except (yaml.YAMLError, UnicodeError):
         raise BenchError(f"{source} holds characters that YAML forbids. Save it as plain UTF-8 text.") from None
+
+
+def _remedy_for(line: str) -> str:
+    if line.startswith("```"):
+        return "Take out the ``` lines: they belong to the page that it was copied from."
+    return "Indent with spaces, not tabs." if "\t" in line else "Check the indentation; quote text with ': ' or braces."
 
 
 class _Builder:

@@ -84,6 +84,7 @@ def test_a_file_reads_the_same_however_it_was_saved(save):
         ("name: deep", "name: deep\n    host: far", r":14: there is no host 'far'"),
         ("iodepth: 4", "bs: 1m", r":15: .*sweep"),
         ("    tool", "\ttool", r"tabs"),
+        ("name: café", "```yaml\nname: café", r":1: .*Take out the ```"),
         ("warmup: 1m30s", "warmup: 1\nwarmup: 2", r":12: 'warmup' is given twice"),
         ("[4k, 8k]", "[4k, 4k]", r"only once"),
         ("warmup: 1m30s", "rounds: 0", r":11: rounds"),
