@@ -6,6 +6,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -15,18 +16,16 @@ from bench.cli.plan_text import plan_lines, time_lines
 from bench.cli.progress import Progress
 from bench.errors import BenchError, ExitCode
 from bench.findings import Consent
-from bench.liveness import this_process
-from bench.records import RunRecord
 from bench.runner.consent import lacking, settle_consents
 from bench.runner.custody import Custody, Outcome
-from bench.runner.execution import Execution, attempt_counts
+from bench.runner.execution import Execution
 from bench.runner.missing_vars import complete_vars
 from bench.runner.patience import Patience
 from bench.runner.preparation import Preparation, Prepared
 from bench.runner.request import Request
-from bench.runner.resuming import custody_of, is_running, prepare_again, take_over
+from bench.runner.resuming import Resumption, Taken, run_to_resume
 from bench.runner.signals import Signals
-from bench.runner.starting import claim, environment_of, start_run
+from bench.runner.starting import environment_of, start_run
 from bench.scenario.document import read_document
 from bench.scenario.given import gather_vars
 from bench.store import Store, open_store
@@ -85,58 +84,29 @@ def resume_run(
     patience = Patience(Signals(), progress)
     detached = terminal.Detached() if detach else None
     with open_store(db) as store:
-        run = store.run(name) if name or more_rounds else _newest_unfinished(store)
-        if is_running(run) or not run.control:
-            state = "is still running. See `bench status`" if run.control else "was imported, so it cannot be run again"
-            raise BenchError(f"Run {run.number} {state}.")
+        run = run_to_resume(store, name, more_rounds)
         if run.status == "done" and not more_rounds:
             progress.say(f"Run {run.number} is complete. `bench resume {run.number} --rounds N` adds rounds to it.")
             return
-        good, used_up = attempt_counts(store.attempts(run.number))
-        custody = custody_of(store, run, patience)
+        resumption = Resumption(store, run, more_rounds, patience)
         unattended = run.status == "paused" and not terminal.is_interactive()
-        try:
-            take_over(custody, run)
-            preparation, prepared = prepare_again(custody, run, allowed, more_rounds)
-            due = [trial for trial in prepared.plan.trials_of(run.rounds + more_rounds) if trial.slot not in good]
-            click.echo(
-                "\n".join([f"Run {run.number}, {run.name}, goes on.", *time_lines(prepared.plan, due)]), err=True
-            )
-            _ask_consents(preparation, prepared)
-            _refuse_if_blocked(preparation, prepared, yes or unattended)
-            _confirm(prepared, yes or unattended)
-            patience.signals.install()
-            claim(dict(custody.journals), prepared)
-        except BenchError as error:
-            if not unattended:
-                raise
-            # Nobody is there to put it right, so the hosts must not stay changed.
-            problem = str(error)
-            _watch(custody, progress, detached, lambda: custody.end("failed", [problem]))
-            return
-        custody.notes.allowed, custody.notes.ending = sorted(preparation.request.allowed), ""
-        if run.status != "paused":
-            custody.notes.deadline = None
-        custody.note(
-            status="running",
-            owner=this_process(),
-            finished_at=None,
-            restored=run.restored and not custody.journals,
-            rounds=run.rounds + more_rounds,
-            planned_trials=len(prepared.plan.trials_of(run.rounds + more_rounds)),
-            extended=run.extended or bool(more_rounds),
-        )
-        # After a pause, going back to a failed trial could cost a reboot, and then another, without end.
-        given_up = used_up if run.status == "paused" else set()
-        with contextlib.closing(preparation):
-            execution = Execution(preparation, prepared, custody, run.warnings)
-            _watch(custody, progress, detached, lambda: execution.run(good, given_up))
-
-
-def _newest_unfinished(store: Store) -> RunRecord:
-    runs = [run for run in store.run_records() if run.control]
-    unfinished = [run for run in runs if run.status != "done"]
-    return max(unfinished or runs, key=lambda run: run.number, default=None) or store.run(None)
+        with contextlib.ExitStack() as stack:
+            try:
+                preparation, prepared = resumption.prepare(allowed)
+                stack.callback(preparation.close)
+                times = time_lines(prepared.plan, resumption.due(prepared.plan))
+                click.echo("\n".join([f"Run {run.number}, {run.name}, goes on.", *times]), err=True)
+                _ask_consents(preparation, prepared)
+                _refuse_if_blocked(preparation, prepared, yes or unattended)
+                _confirm(prepared, yes or unattended)
+                work = resumption.begin(preparation, prepared)
+            except BenchError as error:
+                if not unattended or isinstance(error, Taken):
+                    raise
+                # Nobody is there to put it right, so the hosts must not stay changed.
+                patience.signals.install()
+                work = partial(resumption.custody.end, "failed", [str(error)])
+            _watch(resumption.custody, progress, detached, work)
 
 
 def _ask_consents(preparation: Preparation, prepared: Prepared) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TextIO
@@ -83,6 +84,8 @@ class Detached:
         waiting, self._started = os.pipe()
         if child := os.fork():
             os.close(self._started)
+            # The child has left this terminal's session, and may still be asking a question on it.
+            signal.signal(signal.SIGINT, lambda number, _: os.kill(child, number))
             # No clean-up here: the connections now belong to the child.
             os._exit(0 if os.read(waiting, 1) else os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
         os.close(waiting)

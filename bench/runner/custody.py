@@ -6,7 +6,7 @@ import contextlib
 import os
 import shlex
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -91,14 +91,15 @@ class Custody:
 
         self.patience.signals.forget()
         self._clean_up()
+        restore = Restore(list(self.journals.values()), self.power, self.patience, may_reboot)
         try:
-            left = Restore(list(self.journals.values()), self.power, self.patience, may_reboot).run()
+            left = restore.run()
         except OwnRebootDue as due:
             self.notes.ending = status
             return self.pause(due.journal, problems)
         left += self._clean_up()
-        if self.journals and not left:
-            self.listener.say(f"Restored and read back: {', '.join(self.journals)}.")
+        if not left:
+            self._say_restored(restore.read_back)
         self.notes.ending, self.notes.progress = "", {}
         problems = [*problems, *self._close(status=status, finished_at=datetime.now(UTC), restored=not left, owner={})]
         code = ExitCode.NOT_RESTORED if left else _EXIT_CODES.get(status, ExitCode.FAILED)
@@ -127,6 +128,16 @@ class Custody:
                 problems.append(str(error))
         self.listener.say(f"Run {self.number} is paused. Reboot this machine, then type: {command}")
         return Outcome(ExitCode.PAUSED, problems)
+
+    def _say_restored(self, read_back: Collection[str]) -> None:
+        if read_back:
+            self.listener.say(f"Restored and read back: {', '.join(sorted(read_back))}.")
+        for name, journal in self.journals.items():
+            if name not in read_back:
+                self.listener.say(
+                    f"{name} has no journal of this run in {journal.lock.folder}, so nothing was written or read back. "
+                    "It was put back earlier, unless that folder was emptied."
+                )
 
     def _close(self, **changes: Any) -> list[str]:
         try:

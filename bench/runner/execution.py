@@ -10,6 +10,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import partial
 
+from bench import records
 from bench.errors import BenchError
 from bench.hosts import HostLost
 from bench.hosts.telemetry import Recorder
@@ -72,32 +73,39 @@ class Execution:
         return self._custody.end("done")
 
     def _run_rounds(self, given_up: Collection[Slot]) -> int:
+        """Returns how many trials have no valid result."""
+        rounds, took = 0, 0.0
+        while self._wants_round(rounds + 1, took):
+            rounds, began = rounds + 1, time.time()
+            self._run_round(rounds, given_up)
+            took = time.time() - began
+        return sum(trial.slot not in self._good for trial in self._note_rounds(rounds))
+
+    def _wants_round(self, number: int, last_round: float) -> bool:
         scenario = self._plan.scenario
-        rounds, began = scenario.rounds, time.time()
-        for number in range(1, scenario.most_rounds + 1):
-            if number > rounds:
-                if self._is_precise():
-                    break
-                rounds = number
-            if number > 1 and not self._round_fits(time.time() - began):
-                rounds = number - 1
-                break
-            planned = self._plan.trials_of(rounds)
-            if rounds != scenario.rounds:
-                self._custody.note(rounds=rounds, planned_trials=len(planned))
-            due = [trial for trial in planned if trial.slot not in self._good and trial.slot not in given_up]
-            due, began = [trial for trial in due if trial.round >= number], time.time()
-            for index, trial in enumerate(due):
-                if trial.round == number:
-                    self._announce(trial, len(planned) - len(due) + index, len(planned), due[index:])
-                    self._run_trial(trial)
-        else:
-            if scenario.precision and not self._is_precise():
-                target = f"±{scenario.precision * 100:g}%"
-                self._warn(f"After {rounds} rounds the intervals are still wider than {target}. Raise max_rounds.")
+        if number > scenario.rounds and (not scenario.precision or self._is_precise()):
+            return False
+        if number > scenario.most_rounds:
+            target = f"±{(scenario.precision or 0) * 100:g}%"
+            self._warn(f"After {number - 1} rounds the intervals are still wider than {target}. Raise max_rounds.")
+            return False
+        begun = number == 1 or any(slot[1] >= number for slot in self._good)  # before a reboot of this machine
+        return begun or self._round_fits(last_round)
+
+    def _run_round(self, number: int, given_up: Collection[Slot]) -> None:
+        rounds = self._plan.scenario.rounds
+        planned = self._note_rounds(number) if number > rounds else self._plan.trials_of(rounds)
+        ahead = (trial for trial in planned if trial.round >= number)
+        due = [trial for trial in ahead if trial.slot not in self._good and trial.slot not in given_up]
+        for index, trial in enumerate(due):
+            if trial.round == number:
+                self._announce(trial, len(planned) - len(due) + index, len(planned), due[index:])
+                self._run_trial(trial)
+
+    def _note_rounds(self, rounds: int) -> list[Trial]:
         planned = self._plan.trials_of(rounds)
         self._custody.note(rounds=rounds, planned_trials=len(planned))
-        return sum(trial.slot not in self._good for trial in planned)
+        return planned
 
     def _is_precise(self) -> bool:
         from bench.analysis.stopping import precise_enough
@@ -157,7 +165,8 @@ class Execution:
     def _attempt(self, trial: Trial, tag: str) -> tuple[TrialRecord, bool]:
         """The record, and whether a connection was lost."""
         tool, job, started = self._tools[trial.point.workload], trial.point.job, datetime.now(UTC)
-        measurement, counters, warmup, lost = Measurement(), [], job.warmup, False
+        measurement, warmup, lost = Measurement(), job.warmup, False
+        counters: list[records.Counter] = []
         status: TrialStatus = "failed"
         try:
             with self._patience.signals.interruptible():

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import math
 import re
 import shlex
 from dataclasses import replace
@@ -35,6 +36,7 @@ class Journal:
         self.opened = False  # whether the fields below are known
         self.held = False
         self.entries: dict[Setting, Entry] = {}
+        self.as_found: dict[str, str] = {}  # by key: the run's settings on this host, before the first of the entries
         self.vms: list[str] = []  # the run's own guests on this host
         self.vms_stopped = False  # for a reboot
         self.reboot: dict[str, str] = {}  # the last one asked for: from which `boot`, and `for` which values
@@ -57,11 +59,21 @@ class Journal:
         if self.opened:
             return
         holder = self.lock.holder()
-        if (holder.token if holder else "") == self.holder.token:
-            self.lock.hand_to(self.holder)
+        token = holder.token if holder else ""
+        # Someone may have deleted the lock. The journal still says what is changed.
+        ours = token == self.holder.token or (not token and self.name in self.lock.journal_names())
+        if ours:
             self._load()
-            self.held = True
-        self.opened = True
+        self.opened, self.held = True, ours
+        if ours:
+            self.lock.hand_to(self.holder)
+
+    def forget_side_effects(self) -> None:
+        """An old value may be the work of an earlier write (a tuned profile). Once those are undone, it is void."""
+        oldest = min((entry.group for entry in self.entries.values() if entry.written), default=math.inf)
+        for setting, entry in self.entries.items():
+            if entry.group <= oldest:
+                entry.old = self.as_found.get(setting.key, entry.old)
 
     def _load(self) -> None:
         if (text := self.lock.read(self.name)) is None:
@@ -72,7 +84,7 @@ class Journal:
                 raise ValueError
             entries = [Entry(**{**entry, "setting": Setting(**entry["setting"])}) for entry in data["entries"]]
             self.vms, self.vms_stopped, self.reboot = data["vms"], data["vms_stopped"], data["reboot"]
-            self.last_commands = data["last_commands"]
+            self.last_commands, self.as_found = data["last_commands"], data.get("as_found", {})
         except (ValueError, KeyError, TypeError):
             raise NotRestored(
                 f"{self.host.name}: {self.path} is damaged, or from a newer bench. Read it, then run it there with sh."
@@ -87,7 +99,7 @@ class Journal:
         data = {
             "format": _FORMAT,
             "entries": [{**vars(entry), "setting": _setting_data(entry.setting)} for entry in entries],
-            **{name: getattr(self, name) for name in ("vms", "vms_stopped", "reboot", "last_commands")},
+            **{name: getattr(self, name) for name in ("as_found", "vms", "vms_stopped", "reboot", "last_commands")},
         }
         starts = [shlex.join(["qm", "start", vm]) for vm in self.vms if self.vms_stopped]
         script = undo_script(entries, [*starts, *self.last_commands], self.lock.release_command(self.name))

@@ -59,7 +59,8 @@ def _choices(document: Document, variables: Variables, var: Declared) -> Choices
 
 
 def _how_to_give(document: Document, variables: Variables, missing: Sequence[str], typed: Sequence[str]) -> str:
-    lines, notes = [f"{document.source} needs a value for:"], {}
+    lines = [f"{document.source} needs a value for:"]
+    notes: dict[str, None] = {}
     for name in missing:
         var = document.declared[name]
         choices = _choices(document, variables, var)

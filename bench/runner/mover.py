@@ -89,14 +89,7 @@ class Mover:
         """What was written, and a failure that a downtime may yet cure (an IOThread that is still to come)."""
         self._changes = {item: [] for item in items}
         failures = {item: self._find(item) for item in items}
-        wanted, disturbed = self._wanted(), self._disturbed()
-        written: list[Setting] = []
-        for journal, group in in_undo_order(self._journals.values()):
-            places = (((journal.host.name, entry.setting), entry) for entry in group)
-            if unwanted := [
-                each for place, each in places if place not in wanted and (each.written or place not in disturbed)
-            ]:
-                written += undoing.put_back(journal, unwanted)
+        written = self._put_back_unwanted(undoing)
         for item in items:
             self._patience.signals.check()
             failure = self._find(item) if written else failures[item]
@@ -107,6 +100,18 @@ class Mover:
             elif not waiting:
                 return written, BenchError(f"{item.step} ({item.knob}): {failure}")
         return written, None
+
+    def _put_back_unwanted(self, undoing: Undoing) -> list[Setting]:
+        wanted, disturbed = self._wanted(), self._disturbed()
+
+        def is_unwanted(place: Place, entry: Entry) -> bool:
+            return place not in wanted and (entry.written or place not in disturbed)
+
+        written: list[Setting] = []
+        for journal, group in in_undo_order(self._journals.values()):
+            if unwanted := [entry for entry in group if is_unwanted((journal.host.name, entry.setting), entry)]:
+                written += undoing.put_back(journal, unwanted)
+        return written
 
     def _find(self, item: Item) -> BenchError | None:
         try:
@@ -174,6 +179,9 @@ class Mover:
     def _journal(self, journal: Journal, readings: Mapping[Setting, Reading], writing: Collection[Setting]) -> None:
         groups = (entry.group for each in self._journals.values() for entry in each.entries.values())
         group = max(groups, default=0) + 1
+        if not journal.entries:
+            found = {**self._read_unsaved(journal), **readings}
+            journal.as_found = {each.key: reading.configured for each, reading in found.items() if not is_slow(each)}
         for setting, reading in readings.items():
             entry = journal.entries.setdefault(setting, Entry(setting, reading.configured, group, written=False))
             entry.written = entry.written or setting in writing
@@ -215,14 +223,16 @@ class Mover:
 
     def _save_what_a_downtime_drops(self) -> None:
         """A value that the owner had set by hand is lost in a reboot too, and other states count on it."""
-        for name, journal in self._journals.items():
-            unsaved = [each for host, each in self._known if host == name and each not in journal.entries]
-            try:
-                readings = read_settings(journal.host, (each for each in unsaved if not is_slow(each)))
-            except BenchError:  # it may be the very guest that is down
-                continue
-            if readings:
+        for journal in self._journals.values():
+            if readings := self._read_unsaved(journal):
                 self._journal(journal, readings, ())
+
+    def _read_unsaved(self, journal: Journal) -> dict[Setting, Reading]:
+        unsaved = [each for host, each in self._known if host == journal.host.name and each not in journal.entries]
+        try:
+            return read_settings(journal.host, (each for each in unsaved if not is_slow(each)))
+        except BenchError:  # it may be the very guest that is down
+            return {}
 
     def _arrive(self, undoing: Undoing) -> None:
         for (name, setting), why in undoing.left.items():
@@ -233,6 +243,7 @@ class Mover:
             kept = {setting: entry for setting, entry in journal.entries.items() if (name, setting) in needed}
             if len(kept) < len(journal.entries) or journal.reboot:
                 journal.entries, journal.reboot = kept, {}
+                journal.forget_side_effects()
                 journal.save()
 
 

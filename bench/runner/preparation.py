@@ -26,7 +26,7 @@ from bench.runner.plan import (
     with_boot_sides,
 )
 from bench.runner.request import Request
-from bench.runner.settings import Place
+from bench.runner.settings import Place, shown
 from bench.runner.survey import Survey, knob_findings, survey
 from bench.scenario.build import build_scenario
 from bench.scenario.context import AutoCpus
@@ -136,35 +136,23 @@ class Preparation:
         plan = self._plan(scenario, looked)
         if self.request.budget and plan.trials:
             plan = self._plan(fit_to_budget(scenario, self.request.budget, lambda s: self._plan(s, looked)), looked)
-        findings = [Finding(text, blocks=True) for text in self._lost.values()] + self.discovery.findings
-        still_changed = False
-        for name in self.hosts_in_use(states):
-            try:
-                if name in self._reached:
-                    HostLock(self._reached[name]).refuse_if_held(self.token)
-            except BenchError as error:
-                findings.append(Finding(str(error), blocks=True))
-                still_changed |= isinstance(error, NotRestored)
-        needs = list(_setting_needs(plan))
-        findings += looked.findings + self._reboot_findings(plan)
-        seconds = total_seconds(plan.trials)
-        items = [*looked.changes, *looked.later]
-        checked = [(item.step, None, each) for item in items for each in knob_findings([item], self.hosts, seconds)]
-        checked += [(None, name, each) for name in self.tools for each in self.workload_findings(name, plan.measured)]
-        for step, workload, finding in checked:
-            if finding.needs and not finding.blocks:
-                needs.append(Need(finding.needs, finding.text, step, workload))
-            else:
-                findings.append(finding)
-        findings += [Finding(f"Workload {name} is left out. {why}") for name, why in self.dropped.items()]
-        for state in plan.measured:
-            if all(item in looked.changes for item in state.items) and (
-                text := changes_nothing(state.record, plan.states)
-            ):
-                findings.append(Finding(text))
+        refusals = list(self._lock_refusals(states))
+        needs, of_knobs_and_tools = self._ask_knobs_and_tools(plan, looked)
+        findings = [
+            *(Finding(text, blocks=True) for text in self._lost.values()),
+            *self.discovery.findings,
+            *(Finding(str(error), blocks=True) for error in refusals),
+            *looked.findings,
+            *self._reboot_findings(plan),
+            *of_knobs_and_tools,
+            *(Finding(f"Workload {name} is left out. {why}") for name, why in self.dropped.items()),
+            *_idle_states(plan, looked),
+        ]
         if not scenario.workloads and not any(finding.blocks for finding in findings):
             findings.append(Finding(" ".join(["No workload is left to run.", *self.dropped.values()]), blocks=True))
-        return Prepared(plan, looked, list(dict.fromkeys(findings)), list(dict.fromkeys(needs)), still_changed)
+        needs = list(dict.fromkeys([*_setting_needs(plan), *needs]))
+        still_changed = any(isinstance(error, NotRestored) for error in refusals)
+        return Prepared(plan, looked, list(dict.fromkeys(findings)), needs, still_changed)
 
     def workload_findings(self, name: str, states: Iterable[State]) -> list[Finding]:
         tool = self.tools[name]
@@ -181,6 +169,30 @@ class Preparation:
             for point in state.points:
                 names |= dict.fromkeys(self.tools[point.workload].hosts(point.job))
         return list(names)
+
+    def _lock_refusals(self, states: Iterable[State]) -> Iterator[BenchError]:
+        for name in self.hosts_in_use(states):
+            try:
+                if name in self._reached:
+                    HostLock(self._reached[name]).refuse_if_held(self.token)
+            except BenchError as error:
+                yield error
+
+    def _ask_knobs_and_tools(self, plan: Plan, looked: Survey) -> tuple[list[Need], list[Finding]]:
+        """What they need a consent for, and what else they have to say."""
+        seconds = total_seconds(plan.trials)
+        items = [*looked.changes, *looked.later]
+        checked: list[tuple[str | None, str | None, Finding]] = [
+            *((item.step, None, each) for item in items for each in knob_findings([item], self.hosts, seconds)),
+            *((None, name, each) for name in self.tools for each in self.workload_findings(name, plan.measured)),
+        ]
+        needs, findings = [], []
+        for step, workload, finding in checked:
+            if finding.needs and not finding.blocks:
+                needs.append(Need(finding.needs, finding.text, step, workload))
+            else:
+                findings.append(finding)
+        return needs, findings
 
     def _states(self, scenario: Scenario) -> list[State]:
         known = {step.name for step in scenario.all_steps}
@@ -207,6 +219,11 @@ class Preparation:
                 if not (done := host.run("true", check=False)).ok:
                     remedy = "Let that login use sudo without a password" if host.spec.sudo else "Check its login shell"
                     raise HostLost(f"{name}: commands do not run: {done.reason}. {remedy}.")
+                if done.stdout:  # it would be taken for part of every value, the old ones too
+                    raise BenchError(
+                        f"{name}: its login prints '{shown(done.stdout)[:80]}' before each command. "
+                        "Make its shell's start-up files (~/.bashrc) print only on a terminal."
+                    )
                 self._reached[name] = host
             except BenchError as error:
                 self._lost[name] = str(error)
@@ -249,6 +266,12 @@ def interfaces_on(scenario: Scenario, host: str) -> list[str]:
     for named in (getattr(item.arguments, "interface", None) or () for item in items if item.host == host):
         names += [named] if isinstance(named, str) else named
     return list(dict.fromkeys(names))
+
+
+def _idle_states(plan: Plan, looked: Survey) -> Iterator[Finding]:
+    for state in plan.measured:
+        if all(item in looked.changes for item in state.items) and (text := changes_nothing(state.record, plan.states)):
+            yield Finding(text)
 
 
 def _setting_needs(plan: Plan) -> Iterator[Need]:

@@ -19,6 +19,7 @@ from bench.store import Store, open_store
 from bench.store.location import parse_location
 
 _ENDINGS: dict[str, RunStatus] = {"done": "done", "failed": "failed", "died": "died", "running": "died"}
+_OTHER_HOSTS = "Hosts other than this machine are put back with `bench restore --ssh DEST`."
 _WORST_FIRST = (ExitCode.NOT_RESTORED, ExitCode.PAUSED, ExitCode.REFUSED)
 
 
@@ -46,12 +47,25 @@ class Recovery:
             with open_store(db) as store:
                 for run in sorted(store.run_records(), key=lambda run: -run.number):
                     if run.control and (not run.restored or (run.status == "died" and run.control.get("clean_ups"))):
-                        self._outcomes.append(self._restore_run(store, run))
+                        self._try_run(store, run)
         except BenchError as error:
-            others = "Hosts other than this machine are put back with `bench restore --ssh DEST`."
-            self._outcomes.append(Outcome(error.exit_code, [f"{error} {others}"]))
+            self._outcomes.append(Outcome(error.exit_code, [f"{error} {_OTHER_HOSTS}"]))
 
     def restore_host(self, spec: HostSpec) -> None:
+        try:
+            self._restore_host(spec)
+        except BenchError as error:  # said along with what the runs left
+            self._outcomes.append(Outcome(error.exit_code, [str(error)]))
+
+    def _try_run(self, store: Store, run: RunRecord) -> None:
+        """A run that cannot be taken up holds back neither the other runs nor this machine's own journal."""
+        try:
+            self._outcomes.append(self._restore_run(store, run))
+            self._seen.add(run.control["token"])
+        except BenchError as error:
+            self._outcomes.append(Outcome(ExitCode.NOT_RESTORED, [f"run {run.number}: {error} {_OTHER_HOSTS}"]))
+
+    def _restore_host(self, spec: HostSpec) -> None:
         with contextlib.closing(open_host(spec)) as host:
             lock = HostLock(host)
             holder, names = lock.holder(), lock.journal_names()
@@ -77,7 +91,6 @@ class Recovery:
         self._outcomes.append(Outcome(ExitCode.NOT_RESTORED, ["\n".join(left)]) if left else Outcome(ExitCode.DONE))
 
     def _restore_run(self, store: Store, run: RunRecord) -> Outcome:
-        self._seen.add(run.control["token"])
         if run.status == "running" and (
             refusal := self._still_at_work(Holder("", run.number, store.location, run.owner))
         ):

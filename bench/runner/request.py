@@ -55,6 +55,7 @@ class Notes:
     leave_one_out: bool = False
     allowed: list[str] = field(default_factory=list)
     unavailable: dict[str, str] = field(default_factory=dict)
+    declined: list[str] = field(default_factory=list)  # optional vars given as `none`
     auto_cpus: dict[str, dict[str, str]] = field(default_factory=dict)
     windows: dict[str, list[Any]] = field(default_factory=dict)  # by workload: warm-up, its cap, measure
     most_rounds: int = 0

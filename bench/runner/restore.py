@@ -33,10 +33,10 @@ class Restore:
         self._stuck: dict[Journal, str] = {}  # a downtime failed or was declined
         self._restarted: set[tuple[Journal, str]] = set()
         self._ready: set[Journal] = set()
+        self.read_back: set[str] = set()  # the hosts that the run still held
 
     def run(self) -> list[str]:
         """Returns what is left, host by host, with the commands. Raises OwnRebootDue."""
-        self._patience.signals.forget()
         for attempt in range(_MOST_RECONNECTS + 1):
             # Hosts that answer go first: one of them may have to start the guest that does not.
             self._settle()
@@ -67,8 +67,14 @@ class Restore:
                 return
 
     def _take_over(self, journal: Journal) -> None:
-        journal.adopt()
+        try:
+            journal.adopt()
+        except BenchError as error:
+            # Where only the lock could not be rewritten, go on: a full disk must not stop a restore.
+            if isinstance(error, HostLost) or not journal.held:
+                raise
         if journal.held:
+            self.read_back.add(journal.host.name)
             journal.host.run("true")
             wait_until_idle(journal, self._patience)
             disarm(journal)
@@ -115,6 +121,7 @@ class Restore:
 
     @contextlib.contextmanager
     def _noting(self, journal: Journal) -> Iterator[None]:
+        self._patience.signals.forget()  # a signal ends the wait that it comes in, not one that begins later
         try:
             yield
         except HostLost as error:

@@ -77,6 +77,7 @@ def start_run(
         leave_one_out=request.leave_one_out,
         allowed=sorted(request.allowed),
         unavailable=dict(preparation.variables.unavailable),
+        declined=list(filter(preparation.variables.is_declined, preparation.variables.declared)),
         auto_cpus=preparation.auto_cpus.chosen,
         windows={spec.name: [spec.warmup, spec.max_warmup, spec.measure] for spec in scenario.workloads},
         most_rounds=scenario.most_rounds,

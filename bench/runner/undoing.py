@@ -64,6 +64,7 @@ class Undoing:
             else:
                 self.left.setdefault(place, "it cannot be read")
         if settled:
+            journal.forget_side_effects()
             # Noted at once: what is back may cease to exist when the next group is undone (a queue's IRQ).
             journal.try_to_save()
         return [entry.setting for entry in due]
@@ -83,6 +84,9 @@ class Undoing:
         reading = readings.get(entry.setting)
         if reading is None or (journal.host.name, entry.setting) in self.not_ours:
             return entry.setting.transient or not entry.written
+        found = journal.as_found.get(entry.setting.key)
+        if not entry.written and found is not None and same(entry.setting, found, reading.configured):
+            return True  # it was back, and undoing an earlier write then took it the rest of the way
         tried = not entry.written or self.writes[journal.host.name, entry.setting] > 0
         return same(entry.setting, entry.old, reading.configured) or bool(reading.owner and tried)
 

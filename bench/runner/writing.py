@@ -60,6 +60,10 @@ def wait_until_idle(journal: Journal, patience: Patience) -> None:
             journal.host.run(f"kill -s KILL -- -{group}", check=False)
         return None if kind else True
 
+    # Only a real wait may be interrupted, or a second Ctrl-C would call off the restore that the first began.
+    with contextlib.suppress(HostLost):
+        if is_idle():
+            return
     patience.until(journal.host, is_idle, f"{journal.host.name} to finish its last change")
 
 

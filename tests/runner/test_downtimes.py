@@ -9,6 +9,7 @@ from bench.hosts import LocalHost
 from bench.knobs import all_knobs
 from bench.plugin import Arguments, Change, Knob, Reading, Setting
 from bench.runner import own_reboot
+from bench.store import open_store
 from tests.support.bed import stored_run, stored_trials
 
 COME_UP = "cp conf live; printf 0 > a; echo downtime >> events"
@@ -89,6 +90,17 @@ def test_a_reboot_of_this_machine_pauses_and_says_what_to_type(scenario, bed, be
     assert {trial.measurement.metrics[0].value for trial in trials if trial.state == "baseline"} == {101}
     assert (stored_run().status, bed.values, Path("live").read_text()) == ("done", ("1", "1"), "old")
     assert bed.is_released
+
+
+def test_a_round_that_began_before_a_reboot_is_finished_though_the_budget_is_spent(scenario, bench_here):
+    bench_here("run", scenario("reboot", rounds=3), "--yes", "--allow", "reboots", "--budget", "9h", code=4)
+    reboot()
+    bench_here("resume", code=4)
+    with open_store() as store:
+        store.update_run(1, control={**store.run(1).control, "deadline": 1})
+    reboot()
+    assert "overrun --budget" in bench_here("resume").stderr
+    assert (stored_run().rounds, len(stored_trials())) == (2, 6)
 
 
 def test_a_reboot_without_effect_ends_the_run_rather_than_looping(scenario, bed, bench_here):

@@ -7,6 +7,11 @@ import subprocess
 
 import pytest
 
+from bench.cli import terminal
+from bench.errors import BenchError
+from bench.runner.journal import Journal
+from bench.runner.lock import HostLock
+from bench.store import Store
 from tests.support.bed import has_ended, status, stored_run, stored_trials
 from tests.support.waiting import wait_until
 
@@ -68,7 +73,7 @@ def test_a_host_is_restored_from_its_own_journal_without_the_database(bed, bench
     assert bed.values == ("1", "1")
     assert bed.is_released
     (bed.folder / "a").write_text("7")
-    bench_here("restore")
+    assert "Restored and read back" not in bench_here("restore").stderr
     assert bed.values == ("7", "1"), "a later change is not undone"
     assert stored_run().restored
 
@@ -116,6 +121,66 @@ def test_a_signal_does_not_break_into_the_restore(bed):
     bed.let_go()
     assert run.wait() == 0
     assert bed.values == ("1", "1")
+
+
+def test_a_second_signal_does_not_call_off_the_restore(bed, bench_here, monkeypatch):
+    adopt = Journal.adopt
+
+    def adopt_under_fire(journal):
+        signal.raise_signal(signal.SIGINT)
+        adopt(journal)
+
+    monkeypatch.setattr(Journal, "adopt", adopt_under_fire)
+    bench_here("run", bed.scenario(), "--yes")
+    assert bed.values == ("1", "1")
+
+
+def refuse(*_):
+    raise BenchError("No space left on device.")
+
+
+def test_a_lock_that_cannot_be_rewritten_does_not_stop_a_restore(bed, bench_here, monkeypatch):
+    bed.kill_at("trial 3 2")
+    monkeypatch.setattr(HostLock, "write", refuse)
+    bench_here("restore")
+    assert bed.values == ("1", "1")
+    assert bed.is_released
+
+
+def test_this_machine_is_restored_even_if_its_run_cannot_be_taken_up(bed, bench_here, monkeypatch):
+    bed.kill_at("trial 3 2")
+    monkeypatch.setattr(Store, "uid", refuse)
+    bench_here("restore", code=3)
+    assert bed.values == ("1", "1")
+
+
+@over_ssh
+def test_a_deleted_lock_does_not_pass_for_a_restored_host(bed, bench_here):
+    bed.kill_at("trial 3 2")
+    (bed.state_dir / "lock").unlink()
+    bench_here("restore")
+    assert bed.values == ("1", "1")
+    assert bed.is_released
+
+
+def test_a_run_that_is_being_restored_cannot_be_resumed(bed, bench_here):
+    bed.kill_at("trial 3 2")
+    (bed.folder / "held").unlink()
+    bed.hold_at("before b=1")
+    restore = bed.start("restore")
+    bed.wait_until_held()
+    assert f"Process {restore.pid} is restoring" in bench_here("resume", "--yes", code=2).stderr
+    bed.let_go()
+    assert restore.wait() == 0
+    assert bed.values == ("1", "1")
+
+
+def test_a_resume_that_was_overtaken_at_its_question_repeats_no_trial(bed, bench, bench_here, monkeypatch):
+    bench_here("run", bed.scenario(steps=[bed.step("up", a=2)]), "--yes")
+    monkeypatch.setattr(terminal, "is_interactive", lambda: True)
+    monkeypatch.setattr(terminal, "confirm", lambda _: bool(bench("resume", "--rounds", 1, "--yes")))
+    assert "meanwhile" in bench_here("resume", "--rounds", 1, code=2).stderr
+    assert len(stored_trials()) == 4
 
 
 def test_a_closed_terminal_does_not_end_a_run(bed):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -113,10 +114,54 @@ def test_a_restore_that_cannot_finish_does_the_rest_and_lists_what_is_left(bed, 
     assert stored_run().restored
 
 
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], {"baseline": 101, "profile": 205, "finer": 209}),
+        (["--leave-one-out"], {"baseline": 101, "tuned": 209, "without-profile": 109}),
+    ],
+)
+def test_a_value_that_an_earlier_step_moved_in_passing_is_not_taken_for_the_original(bed, bench_here, flags, expected):
+    bed.on("after a=2", "printf 5 > b", times=99)
+    bed.on("after a=1", "printf 1 > b", times=99)
+    bench_here("run", bed.scenario(steps=[bed.step("profile", a=2), bed.step("finer", b=9)], rounds=2), "--yes", *flags)
+    assert bed.values == ("1", "1")
+    seen = {(trial.state, trial.measurement.metrics[0].value) for trial in stored_trials() if trial.state in expected}
+    assert seen == set(expected.items())
+
+
+def test_one_value_reached_through_two_knobs_is_restored(bed, bench_here):
+    again = {"name": "again", "apply": [{"file": {"path": str(bed.folder / "a"), "value": 3}}]}
+    bench_here("run", bed.scenario(steps=[bed.step("first", a=2), again]), "--yes", code=1)
+    assert bed.values == ("1", "1")
+    assert bed.is_released
+
+
+def test_a_var_given_as_none_stays_so_when_the_run_goes_on(bed, bench_here):
+    variables = {"extra": {"default": "7", "optional": True}}
+    path = bed.scenario(vars=variables, baseline={"apply": [bed.setting("b", "$extra")]}, steps=[bed.step("up", a=2)])
+    bench_here("run", path, "--yes", "--set", "extra=none")
+    bench_here("resume", "--rounds", 1, "--yes")
+    assert sorted(trial.measurement.metrics[0].value for trial in stored_trials()) == [101, 101, 201, 201]
+
+
+@pytest.mark.parametrize("bed", ["ssh"], indirect=True)
+def test_a_login_that_prints_something_is_refused(bed, bench_here, monkeypatch):
+    wrapper = bed.folder / "bin" / "ssh"
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\necho Welcome\nexec {shutil.which("ssh")} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(wrapper.parent), prepend=":")
+    assert "prints 'Welcome'" in bench_here("run", bed.scenario(), "--yes", code=2).stderr
+    assert bed.events == []
+
+
 def test_all_that_blocks_a_run_is_said_at_once_and_nothing_changes(bed, bench_here):
     missing = {"name": "missing", "apply": [{"file": {"path": str(bed.folder / "none"), "value": 1}}]}
     away = {**bed.step("away", a=5), "host": "gone"}
-    path = bed.scenario(hosts={"gone": {"ssh": "-F /dev/null -p 1 127.0.0.1"}}, steps=[bed.step("ok", a=2), missing, away])
+    path = bed.scenario(
+        hosts={"gone": {"ssh": "-F /dev/null -p 1 127.0.0.1"}}, steps=[bed.step("ok", a=2), missing, away]
+    )
     said = bench_here("run", path, code=2).stderr
     assert all(part in said for part in ("gone: cannot be reached", "/none", "--yes"))
     assert bed.events == []
