@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from bench.runner.signals import STOP
+
 if TYPE_CHECKING:
     from bench.discovery import Choices
     from bench.findings import Consent
@@ -43,6 +45,9 @@ def ask_var(var: Declared, choices: Choices) -> str:
 
 
 def leave_with(outcome: Outcome) -> None:
+    # Python drops its handlers as it exits, and a late Ctrl-C would then hide the exit code.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, STOP):
+        signal.signal(number, signal.SIG_IGN)
     for problem in outcome.problems:
         click.echo(f"error: {problem}", err=True)
     raise click.exceptions.Exit(int(outcome.code))

@@ -81,7 +81,8 @@ def _read_step(context: Context, name: str, fields: Mapping[str, Node], workload
             items += _read_items(context, name, entry, fields.get("host"))
         except Unsettled as error:
             unsettled.append(error)
-    options, option_lines = {}, {}
+    options = {}
+    option_lines: dict[tuple[str, str], int] = {}
     for workload, node in reader.mapping(fields.get("with"), "with").items():
         if workload not in workloads:
             reader.problem(workload, f"there is no workload '{workload}'. {did_you_mean(workload, workloads)}")

@@ -123,5 +123,5 @@ def test_a_restore_reboots_only_with_consent(scenario, bed, bench_here):
 
 
 def test_the_units_words_stay_words():
-    text = own_reboot.unit_text(["bench", '--db', 'a "b" $HOME %h\n'], "/some where", {"PATH": "/bin"})
+    text = own_reboot.unit_text(["bench", "--db", 'a "b" $HOME %h\n'], "/some where", {"PATH": "/bin"})
     assert '"-C" "/some where" "PATH=/bin" "bench" "--db" "a \\"b\\" $$HOME %%h\\n"\n' in text

@@ -4,6 +4,7 @@ import os
 import signal
 import sqlite3
 import subprocess
+import time
 
 import pytest
 
@@ -133,6 +134,16 @@ def test_a_second_signal_does_not_call_off_the_restore(bed, bench_here, monkeypa
     monkeypatch.setattr(Journal, "adopt", adopt_under_fire)
     bench_here("run", bed.scenario(), "--yes")
     assert bed.values == ("1", "1")
+
+
+def test_ctrl_c_held_down_still_ends_restored_with_its_exit_code(bed):
+    bed.hold_at("trial 3 2")
+    run = bed.start("run", bed.scenario(), "--yes")
+    bed.wait_until_held()
+    while run.poll() is None:
+        run.send_signal(signal.SIGINT)
+        time.sleep(0.01)
+    assert (run.returncode, bed.values) == (130, ("1", "1"))
 
 
 def refuse(*_):
