@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from bench.errors import BenchError
 from bench.findings import Consent
@@ -46,6 +47,7 @@ class Mover:
         self._known = dict.fromkeys(known)  # every setting that any state touches
         self._changes: dict[Item, list[Change]] = {}
         self._untouched: dict[Place, str] = {}  # values that were right already
+        self._resets: dict[Place, str] = {}  # what another write had made of a setting, before bench wrote it too
         self.refused: dict[Place, str] = {}
 
     def move_to(self, items: Sequence[Item]) -> None:
@@ -107,10 +109,17 @@ class Mover:
         def is_unwanted(place: Place, entry: Entry) -> bool:
             return place not in wanted and (entry.written or place not in disturbed)
 
+        def goal(place: Place, entry: Entry) -> Entry:
+            """While the write that reset it stays, a state has that value: the XPS masks of fewer channels."""
+            return replace(entry, old=self._resets[place]) if place in disturbed and place in self._resets else entry
+
         written: list[Setting] = []
         for journal, group in in_undo_order(self._journals.values()):
             if unwanted := [entry for entry in group if is_unwanted((journal.host.name, entry.setting), entry)]:
-                written += undoing.put_back(journal, unwanted)
+                goals = [goal((journal.host.name, entry.setting), entry) for entry in unwanted]
+                written += undoing.put_back(journal, goals)
+                for entry, reached in zip(unwanted, goals, strict=True):
+                    entry.written = reached.written
         return written
 
     def _find(self, item: Item) -> BenchError | None:
@@ -154,6 +163,8 @@ class Mover:
             if not same(setting, change.value, readings[setting].configured):
                 self._check_may_write(item, change, readings[setting], undoing.writes[place])
                 due.append((change, change.value))
+                if setting not in journal.entries or not journal.entries[setting].written:
+                    self._resets[place] = readings[setting].configured
         if not due:
             return []
         writing = [change.setting for change, _ in due]
