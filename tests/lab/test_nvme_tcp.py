@@ -22,7 +22,8 @@ _WITNESS = """#!/bin/sh
 case "$*" in *bench-measure*)
   cd /sys/class/net/multi0/queues; device=$(basename $(readlink ../device))
   echo $(cat /sys/class/nvme/nvme[1-9]/queue_count) rps $(cat */rps_cpus) xps $(cat */xps_cpus) \
-    irq $(cat /proc/irq/*/$device-input.*/../smp_affinity_list) >> /tmp/witnessed; cd "$OLDPWD"
+    irq $(cat /proc/irq/*/$device-input.0/../smp_affinity_list /proc/irq/*/$device-input.1/../smp_affinity_list) \
+    >> /tmp/witnessed; cd "$OLDPWD"
 esac
 exec /usr/bin/fio "$@"
 """
@@ -78,28 +79,53 @@ def test_a_reconnect_keeps_every_other_parameter_and_spares_a_disk_in_use(target
     host.close()
 
 
-@pytest.mark.lab_long
-def test_the_scenario_makes_its_own_connection_and_leaves_nothing(new_guest, bench):
+@pytest.fixture
+def initiator(new_guest):
+    """With two CPUs and two NIC queues, whose masks and IRQs are all set against the alignment."""
     guest = new_guest()
     guest.run("usermod --shell /bin/dash root")  # under emulation, starting bash is much of a command's time
     export_disk(guest)
     guest.run(f"cat > /usr/local/bin/fio <<'END'\n{_WITNESS}END\nchmod +x /usr/local/bin/fio")
-    guest.run("ethtool -L multi0 combined 4; echo 3 > /sys/class/net/multi0/queues/rx-1/rps_cpus")
-    found, digest = guest.run(_SETTINGS), guest.run("head -c 16M /dev/nvme0n1 | cksum")
-    given = {"host": guest.destination, "subsystem": NQN, "address": "127.0.0.1", "nic": "multi0", "nic_queues": 2}
-    words = [SCENARIO, "--quick", *(f"--set={name}={value}" for name, value in given.items())]
+    guest.run("""set -e; cd /sys/class/net/multi0/queues; device=$(basename $(readlink ../device))
+        echo 3 | tee rx-1/rps_cpus tx-0/xps_cpus tx-1/xps_cpus
+        echo 1 | tee /proc/irq/*/$device-input.0/../smp_affinity_list
+        echo 0 | tee /proc/irq/*/$device-input.1/../smp_affinity_list""")
+    return guest
 
-    done = bench("run", *words, "--yes", "--allow", "restarts", timeout=3600)
 
-    said = " ".join((done.stdout + done.stderr).split())
-    assert re.search("multi0 has no ntuple steering.* What remains of the alignment: IRQs per queue, RPS, XPS", said)
-    assert "Workload randwrite is left out" in said
-    trials = open_store("results/bench.db").trials(1).query("metric == 'iops'")
-    assert list(trials.state) == ["baseline", "matched", "aligned", "queues-1", "queues-2"]
-    assert set(trials.status) == {"ok"} and set(trials.workload) == {"randread"}
-    baseline, _, aligned, one, two = guest.run("cat /tmp/witnessed").splitlines()
-    assert baseline.startswith("3 rps 0 3 ")  # sysfs counts the admin queue too
-    assert aligned == two == "3 rps 1 2 xps 1 2 irq 0 1 0-1 0-1"
-    assert one == "2 rps 1 3 xps 1 0 irq 0 0-1 0-1 0-1"
+def run_scenario(bench, guest, *more):
+    """What bench said, the trials, and what was in force in each. The guest must end as it began."""
+    found = guest.run(_SETTINGS)
+    given = {"host": guest.destination, "subsystem": NQN, "address": "127.0.0.1", "nic": "multi0"}
+    words = [SCENARIO, "--quick", "--yes", "--allow=restarts", *(f"--set={name}={it}" for name, it in given.items())]
+    done = bench("run", *words, *more, timeout=3600)
     assert guest.run(_SETTINGS) == found
-    assert guest.run("head -c 16M /dev/nvme0n1 | cksum") == digest
+    trials = open_store("results/bench.db").trials(1).query("metric == 'iops'")
+    assert set(trials.status) == {"ok"}
+    return " ".join((done.stdout + done.stderr).split()), trials, guest.run("cat /tmp/witnessed").splitlines()
+
+
+@pytest.mark.lab_long
+def test_the_scenario_makes_its_own_connection_and_only_reads(initiator, bench):
+    digest = initiator.run("head -c 16M /dev/nvme0n1 | cksum")
+    said, trials, witnessed = run_scenario(bench, initiator)
+
+    assert re.search("multi0 has no ntuple steering.* What remains of the alignment: IRQs per queue, RPS, XPS", said)
+    assert "Workload randwrite is left out" in said and "within 2%" in said
+    assert dict(zip(trials.state, witnessed, strict=True)) == {
+        "baseline": "3 rps 0 3 xps 3 3 irq 1 0",  # sysfs counts the admin queue too
+        "matched": "3 rps 0 3 xps 3 3 irq 1 0",
+        "aligned": "3 rps 1 2 xps 1 2 irq 0 1",
+        "queues-1": "2 rps 1 3 xps 1 0 irq 0 0",
+        "queues-2": "3 rps 1 2 xps 1 2 irq 0 1",
+    }
+    assert initiator.run("head -c 16M /dev/nvme0n1 | cksum") == digest
+
+
+@pytest.mark.lab_long
+def test_fewer_nic_queues_than_cpus_with_writes(initiator, bench):
+    _, trials, witnessed = run_scenario(bench, initiator, "--set=nic_queues=1", "--allow=writes", "--skip=queues-1")
+
+    patterns = {("randread", "read"), ("randwrite", "write"), ("randrw", "read"), ("randrw", "write")}
+    assert set(zip(trials.workload, trials.direction, strict=True)) == patterns
+    assert [line.split()[0] for line in witnessed] == ["3"] * 3 + ["2"] * 6
