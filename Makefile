@@ -37,6 +37,7 @@ lint: dev
 	@echo "Installing bench and its libraries in .venv"
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(BIN)/pip install -q -e .
+	@$(BIN)/python -m compileall -q bench
 	@touch $@
 
 .venv/installed-dev: .venv/installed

@@ -1,8 +1,10 @@
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+SHIPPED = {path.name for path in ROOT.glob("scenarios/*.yaml") if ".local." not in path.name}
 
 
 def test_help_imports_nothing_heavy():
@@ -16,6 +18,10 @@ def test_init_writes_the_shipped_scenarios_and_overwrites_nothing(bench_here):
     Path("scenarios").mkdir()
     Path("scenarios/local-qd1.yaml").write_text("mine")
     bench_here("init")
-    shipped = {path.name for path in ROOT.glob("scenarios/*.yaml") if ".local." not in path.name}
-    assert {path.name for path in Path("scenarios").iterdir()} == shipped
+    assert {path.name for path in Path("scenarios").iterdir()} == SHIPPED
     assert Path("scenarios/local-qd1.yaml").read_text() == "mine"
+
+
+def test_the_wheel_is_to_hold_every_shipped_scenario():
+    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
+    assert wheel["force-include"] == {f"scenarios/{name}": f"bench/scenarios/{name}" for name in SHIPPED}
