@@ -17,8 +17,7 @@ class Hardware:
     queues: int = 4  # multi0's most channels
     nvme_mb: int = 256  # 0: no NVMe disk
     idle_states: bool = True
-    spare_backend: str = "user,restrict=on,net=10.0.3.0/24"  # spare0's -netdev; a socket one joins two guests
-    spare_host: int = 15  # spare0 is 10.0.3.THIS
+    spare_backend: str = "user,restrict=on,net=10.0.3.0/24"  # spare0's -netdev
     extra: Sequence[str] = ()  # more arguments for QEMU
 
     def __post_init__(self) -> None:
@@ -48,7 +47,7 @@ def command_line(hardware: Hardware, folder: Path, port: int, tap_queues: Sequen
     command += ["-device", "virtio-blk-pci,drive=root,bootindex=0", "-device", "virtio-rng-pci"]
     command += _nic("mgmt0", f"user,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22", "virtio-net-pci", 2)
     if hardware.spare_nics:
-        command += _nic("spare0", hardware.spare_backend, "e1000e", 3, hardware.spare_host)
+        command += _nic("spare0", hardware.spare_backend, "e1000e", 3)
         if tap_queues:
             model = f"virtio-net-pci,mq=on,vectors={2 * len(tap_queues) + 2}"
             command += _nic("multi0", "tap,fds=" + ":".join(map(str, tap_queues)), model, 4)
@@ -62,7 +61,7 @@ def command_line(hardware: Hardware, folder: Path, port: int, tap_queues: Sequen
     return [*command, *map(str, hardware.extra)]
 
 
-def _nic(name: str, backend: str, model: str, network: int, host: int = 15) -> list[str]:
-    """The guest takes the interface's name and its address, 10.0.NETWORK.HOST, from the MAC address."""
-    mac = f"52:54:00:00:{network:02x}:{host:02x}"
+def _nic(name: str, backend: str, model: str, network: int) -> list[str]:
+    """The guest takes the interface's name and its address, 10.0.NETWORK.15, from the MAC address."""
+    mac = f"52:54:00:00:{network:02x}:0f"
     return ["-netdev", f"{backend},id={name}", "-device", f"{model},netdev={name},mac={mac},romfile="]

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.lab import temporary_guest
-from tests.support.sshd import free_port
 from tests.support.waiting import wait_until
 
 CHECKOUT = Path(__file__).parents[2]
@@ -40,14 +39,6 @@ def test_a_guest_reboots_into_a_new_command_line_and_heeds_the_power_button(new_
     guest.qmp("system_powerdown")
     wait_until(lambda: not guest.pid, "the guest to power off", seconds=600)
     assert "Power down" in (guest.folder / "console.log").read_text(errors="replace")
-
-
-@pytest.mark.lab_long
-def test_two_guests_share_a_cable(new_guest):
-    address = f"127.0.0.1:{free_port()}"
-    new_guest(spare_backend=f"socket,listen={address}")
-    second = new_guest(spare_backend=f"socket,connect={address}", spare_host=16)
-    assert second.ssh("ping -c 1 -w 60 10.0.3.15").returncode == 0
 
 
 @pytest.mark.lab
