@@ -54,4 +54,10 @@ def test_what_is_no_duration(text):
 
 
 def test_durations_are_shown_in_two_units():
-    assert [format_duration(each) for each in (1.5, 59.6, 300, 3599.6, 252_000)] == ["1.5 s", "1 min", "5 min", "1 h", "2 d 22 h"]
+    assert [format_duration(each) for each in (1.5, 59.6, 300, 3599.6, 252_000)] == [
+        "1.5 s",
+        "1 min",
+        "5 min",
+        "1 h",
+        "2 d 22 h",
+    ]

@@ -41,8 +41,7 @@ def wrap_program(folder, monkeypatch, program, argument, script):
     wrapper = folder / "bin" / program
     wrapper.parent.mkdir(exist_ok=True)
     wrapper.write_text(
-        f"#!/bin/sh\nreal={shutil.which(program)}\n"
-        f'case "$*" in *{argument}*) {script}\n;; *) exec $real "$@";; esac\n'
+        f'#!/bin/sh\nreal={shutil.which(program)}\ncase "$*" in *{argument}*) {script}\n;; *) exec $real "$@";; esac\n'
     )
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", f"{wrapper.parent}:{os.environ['PATH']}")
