@@ -101,6 +101,14 @@ def test_the_window_is_where_the_tool_worked(kinds_at, works, cores):
     assert summarise(parse_readings(output_of(kinds_at, works) + cut_short), "box", [], 1, 4)[0] == cores
 
 
+@pytest.mark.parametrize("works", [(0.5, 5), (3, 8), (0.5, 3)], ids=["on time", "starts late", "ends early"])
+def test_a_shell_that_outlives_the_tool_is_not_taken_for_it(works):
+    # The shell is on CPU 1, and uses a little time at every turn.
+    readings = (output_of([(kind, at)], works) + thread_stat(8, round(at), 1) + "\n" for kind, at in OVERTIME)
+    counters = summarise(parse_readings("".join(readings)), "box", [], 1, 4)[1]
+    assert next(each.value for each in counters if (each.name, each.cpu) == ("tool", 0)) > 0.95
+
+
 def test_each_second_shows_a_shift_within_the_trial():
     output = output_of([("start", 0), ("open", 1.1), ("second", 2), ("second", 3), ("close", 3.9)], (2, 9))
     counters = summarise(parse_readings(output), "box", [], 1, 3)[1]

@@ -14,6 +14,7 @@ Telemetry = tuple[float | None, list[Counter]]
 _Figure = tuple[str, float, int | None, str]  # name, value, CPU, device
 
 _SHORTEST = 0.1  # seconds; the kernel counts CPU time in hundredths
+_IDLE_TICKS = 5  # a second, of 100: threads that used fewer only waited
 
 
 def summarise(
@@ -37,14 +38,18 @@ def _window(readings: Sequence[Reading], opens_in: float, measure: float) -> tup
     if not readings:
         return None
     ends = [reading for reading in readings if reading.kind in ("close", "late", "final")] or readings[-1:]
-    last = next((reading for reading in reversed(ends) if reading.threads), ends[0])
+    # The shells around a tool outlive it, so it is at work only while its busiest thread is there.
+    ticks = {number: thread.ticks for reading in ends for number, thread in reading.threads.items()}
+    busiest = max(ticks, key=lambda number: ticks[number], default=None)
+    last = next((reading for reading in reversed(ends) if busiest in reading.threads), ends[0])
     earlier = [reading for reading in readings if last.at - reading.at >= _SHORTEST]
     # A little of the warm-up is better than a sliver of the window, but the time before the tool began is not.
     earliest = last.at - measure - min(opens_in, measure / 3)
     inside = [reading for reading in earlier if reading.kind != "start" and reading.at >= earliest]
     if not inside:
         return (earlier[-1], last) if earlier else None
-    return next((reading for reading in inside if reading.threads), inside[-1 if last.threads else 0]), last
+    working = [each for each in inside if busiest in each.threads] or [each for each in inside if each.threads]
+    return next(iter(working), inside[-1 if last.threads else 0]), last
 
 
 def _between(first: Reading, last: Reading, ports: Sequence[str]) -> Iterator[_Figure]:
@@ -73,8 +78,14 @@ def _cpu_time(first: Reading, last: Reading) -> Iterator[_Figure]:
 def _tool_places(first: Reading, last: Reading) -> Iterator[_Figure]:
     """Each thread's CPU time, split between where it was seen at the two edges."""
     work: dict[int, float] = defaultdict(float)
-    # Of a tool that has ended, only the first reading knows.
-    before, after = (first.threads, last.threads) if last.threads else ({}, first.threads)
+    before, after = first.threads, last.threads
+    # Of a tool that has ended, and left only its shells, only the first reading knows.
+    ended = {number: thread for number, thread in before.items() if number not in after}
+    done = sum(
+        thread.ticks - before[number].ticks if number in before else thread.ticks for number, thread in after.items()
+    )
+    if not after or (any(thread.ticks for thread in ended.values()) and done < _IDLE_TICKS * (last.at - first.at)):
+        before, after = {}, ended
     for number, thread in after.items():
         earlier = before.get(number, thread._replace(ticks=0))
         if thread.ticks > earlier.ticks:
