@@ -39,7 +39,12 @@ def _window(readings: Sequence[Reading], opens_in: float, measure: float) -> tup
         return None
     ends = [reading for reading in readings if reading.kind in ("close", "late", "final")] or readings[-1:]
     # The shells around a tool outlive it, so it is at work only while its busiest thread is there.
-    ticks = {number: thread.ticks for reading in ends for number, thread in reading.threads.items()}
+    ticks = {
+        number: thread.ticks
+        for reading in ends
+        for number, thread in reading.threads.items()
+        if thread.ticks >= _IDLE_TICKS * reading.at
+    }
     busiest = max(ticks, key=lambda number: ticks[number], default=None)
     last = next((reading for reading in reversed(ends) if busiest in reading.threads), ends[0])
     earlier = [reading for reading in readings if last.at - reading.at >= _SHORTEST]
