@@ -90,4 +90,4 @@ def _postgresql(url: URL) -> Engine:
     try:
         return create_engine(url.set(query={**defaults, **url.query}), pool_pre_ping=True)
     except ImportError:
-        raise BenchError("PostgreSQL needs its driver. Run: pip install 'tunebench[postgres]'") from None
+        raise BenchError("PostgreSQL needs its driver. Run: pip install 'psycopg[binary]'") from None
