@@ -251,7 +251,11 @@ class Mover:
             raise BenchError(f"{setting.key} on {name} does not go back to {shown(old)}: {why}")
         needed = self._wanted().keys() | self._disturbed()
         for name, journal in self._journals.items():
-            kept = {setting: entry for setting, entry in journal.entries.items() if (name, setting) in needed}
+            # What a change has taken away (a queue and its masks) comes back when that is undone, but not as it was.
+            away = undoing.gone if any((name, setting) in needed for setting in journal.entries) else set()
+            kept = {
+                key: entry for key, entry in journal.entries.items() if (name, key) in needed or (name, key) in away
+            }
             if len(kept) < len(journal.entries) or journal.reboot:
                 journal.entries, journal.reboot = kept, {}
                 journal.forget_side_effects()

@@ -25,6 +25,7 @@ class Undoing:
     patience: Patience
     writes: Counter[Place] = field(default_factory=Counter)
     left: dict[Place, str] = field(default_factory=dict)  # what is not back, with why
+    gone: set[Place] = field(default_factory=set)  # did not exist when last read
     not_ours: set[Place] = field(default_factory=set)  # never written by bench, and the kernel's own to decide
 
     def put_back(self, journal: Journal, entries: Sequence[Entry]) -> list[Setting]:
@@ -55,6 +56,7 @@ class Undoing:
         settled = False
         for entry in entries:
             place = (journal.host.name, entry.setting)
+            self.gone = self.gone - {place} if entry.setting in readings else self.gone | {place}
             if self._is_back(journal, entry, readings):
                 self.left.pop(place, None)
                 if entry.written and not is_slow(entry.setting):

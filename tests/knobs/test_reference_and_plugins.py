@@ -10,6 +10,8 @@ from bench import open_results
 from bench.knobs import all_knobs
 
 DOCS = Path(__file__).parents[2] / "docs"
+VARS = {"value": "$value", "vm": "101", "disk": "scsi1", "subsystem": "nqn.2026-01.test:disk"}
+VARS |= {"peer": "127.0.0.2", "own": "127.0.0.1", "adapter": "ent1"}
 
 
 def test_the_reference_page_is_that_of_the_code(bench_here):
@@ -21,8 +23,8 @@ def test_every_knob_is_listed_with_an_example_that_it_accepts(bench_here, name):
     knob = all_knobs()[name]
     assert re.search(rf"^{name} +\w", bench_here("knobs").stdout, re.MULTILINE)
     assert knob.example in bench_here("knobs", name).stdout
-    example = knob.example.replace("$vm", "101").replace("$disk", "scsi1")
-    knob.arguments.model_validate(yaml.load(re.sub(r"\$(?!value)\w+", "1", example), yaml.BaseLoader))
+    example = re.sub(r"\$(\w+)", lambda var: VARS.get(var[1], "1"), knob.example)
+    knob.arguments.model_validate(yaml.load(example, yaml.BaseLoader))
 
 
 def test_an_unknown_knob_gets_the_nearest_name(bench_here):
