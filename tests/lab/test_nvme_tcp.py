@@ -48,6 +48,7 @@ def target(lab):
 @pytest.mark.lab
 def test_a_reconnect_keeps_every_other_parameter_and_spares_a_disk_in_use(target, bench_here):
     extras = "--hdr-digest --data-digest --disable-sqflow --tos 32 --queue-size 48 --keep-alive-tmo 30 -l -1 -c 7"
+    target.run("modprobe nvme-tcp")
     target.run(f"nvme connect -t tcp -a 127.0.0.1 -s 4420 -n {NQN} --hostnqn {NQN}-host {extras}")
     target.run("until [ -b /dev/nvme1n1 ]; do sleep 0.2; done; udevadm settle")
     host = open_host(HostSpec("lab", target.destination))
