@@ -3,6 +3,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+from bench.cli.summaries import SUMMARIES
+
 ROOT = Path(__file__).parent.parent
 SHIPPED = {path.name for path in ROOT.glob("scenarios/*.yaml") if ".local." not in path.name}
 
@@ -12,6 +14,13 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "compare" in done.stdout
     assert not imported & {"pandas", "matplotlib", "scipy", "sqlalchemy", "numpy", "pydantic", "rich"}
+
+
+def test_every_command_is_listed_and_has_help(bench_here):
+    modules = ROOT.glob("bench/cli/commands/[!_]*.py")
+    assert set(SUMMARIES) == {path.stem.rstrip("_").replace("_", "-") for path in modules}
+    for name in SUMMARIES:
+        assert f" {name} [OPTIONS]" in bench_here(name, "--help").stdout
 
 
 def test_init_writes_the_shipped_scenarios_and_overwrites_nothing(bench_here):

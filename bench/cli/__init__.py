@@ -4,32 +4,33 @@ from __future__ import annotations
 
 import importlib
 import os
-import pkgutil
 import sys
 
 import click
 
 from bench import __version__
-from bench.cli import commands
+from bench.cli.summaries import SUMMARIES
 from bench.errors import BenchError, ExitCode, did_you_mean
 
 
 class _Commands(click.Group):
-    """Loads only the command that is called. A module's name may end in `_`, as `import_` must."""
-
-    def _modules(self) -> dict[str, str]:
-        names = (module.name for module in pkgutil.iter_modules(commands.__path__))
-        return {name.rstrip("_").replace("_", "-"): name for name in names}
+    """Loads only the command that is called."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(self._modules())
+        return list(SUMMARIES)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(SUMMARIES.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._modules():
+        if cmd_name not in SUMMARIES:
             if ctx.resilient_parsing:
                 return None
-            ctx.fail(f"There is no command '{cmd_name}'. {did_you_mean(cmd_name, self._modules())}")
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{self._modules()[cmd_name]}").command
+            ctx.fail(f"There is no command '{cmd_name}'. {did_you_mean(cmd_name, SUMMARIES)}")
+        module = cmd_name.replace("-", "_") + ("_" if cmd_name == "import" else "")
+        command: click.Command = importlib.import_module(f"{__name__}.commands.{module}").command
+        command.short_help = SUMMARIES[cmd_name]
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -1,1 +1,1 @@
-"""One module per command, named after it, with a click `command`. Heavy imports go inside the function."""
+"""One module per command, named after it, with a click `command` and a line in `summaries.py`."""

@@ -10,7 +10,7 @@ from bench.cli.result_options import format_option, metric_option, tolerance_opt
 from bench.errors import ExitCode
 
 
-@click.command(short_help="Compare two states: the change, its interval and a verdict.")
+@click.command()
 @click.argument("base", shell_complete=complete_state)
 @click.argument("new", shell_complete=complete_state)
 @metric_option

@@ -7,7 +7,7 @@ import click
 from bench.scenario.shipped import shipped_scenarios
 
 
-@click.command(short_help="Copy the shipped scenarios to ./scenarios/.")
+@click.command()
 def command() -> None:
     """Copy the shipped scenarios to ./scenarios/. A file that is there already is kept."""
     folder = Path("scenarios")

@@ -8,7 +8,7 @@ from bench.cli.completion import complete_run
 from bench.cli.options import db_option
 
 
-@click.command(short_help="Write a measured state as permanent configuration.")
+@click.command()
 @click.argument("run", required=False, shell_complete=complete_run)
 @click.option("--state", metavar="NAME", help="The state to keep. Default: the best rung of the ladder.")
 @click.option("--drop", "--skip", "drop", metavar="STEP", multiple=True, help="Leave out a step of that state.")

@@ -8,7 +8,7 @@ import click
 from bench.cli.run_options import request_of, scenario_options
 
 
-@click.command(short_help="Show what a run would change and how long it would take.")
+@click.command()
 @scenario_options
 # So that `run` can be swapped for `plan` in any command line.
 @click.option("--db", hidden=True, expose_value=False)

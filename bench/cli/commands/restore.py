@@ -7,7 +7,7 @@ from bench.cli.run_options import allow_option
 from bench.findings import Consent
 
 
-@click.command(short_help="Put back what a dead run left changed.")
+@click.command()
 @ssh_option
 @sudo_option
 @allow_option

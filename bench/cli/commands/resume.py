@@ -8,7 +8,7 @@ from bench.cli.run_options import allow_option, detach_option, rounds_callback, 
 from bench.findings import Consent
 
 
-@click.command(short_help="Go on after an interruption, or add rounds.")
+@click.command()
 @click.argument("run", required=False, shell_complete=complete_run)
 @click.option("--rounds", metavar="N", callback=rounds_callback, help="Add N rounds. The run is marked as extended.")
 @allow_option

@@ -9,7 +9,7 @@ from bench.cli.options import db_option
 from bench.cli.run_options import detach_option, request_of, scenario_options, yes_option
 
 
-@click.command(short_help="Measure a scenario's states, put the hosts back, print the ladder.")
+@click.command()
 @scenario_options
 @yes_option
 @detach_option

@@ -9,7 +9,7 @@ from bench.cli.options import db_option, json_option
 from bench.cli.result_options import format_option, metric_option, tolerance_option
 
 
-@click.command(short_help="Show one run's ladder, settings and warnings.")
+@click.command()
 @click.argument("run", required=False, shell_complete=complete_run)
 @metric_option
 @tolerance_option

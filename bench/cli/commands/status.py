@@ -10,7 +10,7 @@ from bench.cli.options import db_option, json_option
 from bench.quantities import format_duration
 
 
-@click.command(short_help="Show where a running run is.")
+@click.command()
 @json_option
 @db_option
 def command(as_json: bool, db: str | None) -> None:

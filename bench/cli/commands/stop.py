@@ -7,7 +7,7 @@ from bench.cli.options import db_option
 from bench.errors import BenchError, NotRestored
 
 
-@click.command(short_help="End a running run, and wait until its hosts are back.")
+@click.command()
 @click.argument("run", required=False, shell_complete=complete_run)
 @db_option
 def command(run: str | None, db: str | None) -> None:

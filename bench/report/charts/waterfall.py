@@ -75,4 +75,4 @@ def _title(label: str, total: Row, steps: list[tuple[str, Row]]) -> str:
     if len(steps) < 2 or not gains:
         return title
     name, row = max(gains, key=lambda step: step[1].gain)
-    return f"{title}; the largest step is {name} ({format_percent(row.change or 0, signed=True)})"
+    return f"{title}; the largest established step is {name} ({format_percent(row.change or 0, signed=True)})"
