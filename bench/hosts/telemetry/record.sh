@@ -34,6 +34,10 @@ find_counters() {
         read -r name <"$sensor/name" || continue
         case $name in coretemp | k10temp | zenpower | cpu_thermal) sensors="$sensors $sensor/temp1_input" ;; esac
     done
+    # Found once, before the window: with hundreds of CPUs the search costs as much as the reading.
+    for clock in sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_cur_freq; do
+        [ -r "$clock" ] && sensors="$sensors $clock"
+    done
 }
 
 # A large host has thousands of processes. After one look at all, only the younger ones can be new, unless ids wrapped.
@@ -78,7 +82,7 @@ gauges() {
         shift
         set -- "$@" "sys/class/net/$port"/device/hwmon/*/temp*_input
     done
-    grep -Hs '' "$@" $sensors sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_cur_freq /dev/null
+    grep -Hs '' "$@" $sensors /dev/null
 }
 
 exec 2>/dev/null
