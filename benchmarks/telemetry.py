@@ -3,8 +3,10 @@
 The large machine's files are plain ones in the kernel's formats, so the kernel's own time to make them is left out.
 """
 
-import resource
+import os
+import signal
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -17,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.trees import CPU, Tree, interrupts_text, stat_text
 
 WARMUP, MEASURE, REPEATS = 0.2, 5.0, 3
-SECONDS_READ = 4  # the readings that each_second adds to such a window
+COPIES = 7
 WALL_LIMIT, CPU_LIMIT = 1.03, 0.005
 
 
@@ -45,14 +47,19 @@ def advance(tree, seconds):
         (tree.folder / "proc/new").replace(tree.folder / "proc" / name)
 
 
-def trial(tree, each_second):
-    """The seconds that telemetry adds to a trial's wall time, and the CPU seconds of its script."""
+def recorder_of(tree, each_second=False):
     recorder = Recorder(LocalHost(), [], each_second, root=str(tree.folder) if tree else "")
     if tree:
         recorder.ports = ["fast0"]
         advance(tree, 1)
+    return recorder
+
+
+def added_seconds(tree):
+    """What telemetry adds to a trial's wall time."""
+    recorder = recorder_of(tree)
     recorder.start("rehearsal", 1, 1).abandon()  # what happens once in a run is start-up
-    used, began = children_cpu(), time.perf_counter()
+    began = time.perf_counter()
     recording = recorder.start("benchmark", WARMUP, MEASURE)
     started = time.perf_counter()
     time.sleep(WARMUP + MEASURE / 2)
@@ -61,27 +68,39 @@ def trial(tree, each_second):
     time.sleep(max(started + WARMUP + MEASURE - time.perf_counter(), 0))
     ended = time.perf_counter()
     cores, _ = recording.finish()
-    added = started - began + time.perf_counter() - ended
     assert cores is not None, "nothing was recorded"
-    return added, children_cpu() - used
+    return started - began + time.perf_counter() - ended
 
 
-def children_cpu():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def script_cpu(recorder, opens_in, seconds):
+    """The median CPU time of the script's first `seconds`. The copies start apart, so that they seldom work at once."""
+    command = ["sh", "-c", recorder._script("benchmark", opens_in, MEASURE)]
+    copies, used = [], []
+    for _ in range(COPIES):
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
+        copies.append((process, time.perf_counter() + seconds))
+        time.sleep(1 / COPIES)
+    for process, end in copies:
+        time.sleep(max(end - time.perf_counter(), 0))
+        os.killpg(process.pid, signal.SIGKILL)
+        usage = os.wait4(process.pid, 0)[2]
+        used.append(usage.ru_utime + usage.ru_stime)
+    return statistics.median(used)
 
 
 def within_limits(name, tree):
-    edges, seconds = ([trial(tree, each_second) for _ in range(REPEATS)] for each_second in (False, True))
-    added = statistics.median(wall for wall, _ in edges)
-    edge_cpu, second_cpu = (statistics.median(cpu for _, cpu in trials) for trials in (edges, seconds))
-    reading = (second_cpu - edge_cpu) / SECONDS_READ
-    wall, share = 1 + added / MEASURE, 2 * reading / MEASURE
+    added = statistics.median(added_seconds(tree) for _ in range(REPEATS))
+    before_the_window = script_cpu(recorder_of(tree), 1000, 1)
+    edges, each_second = (
+        (script_cpu(recorder_of(tree, each_second), WARMUP, WARMUP + MEASURE) - before_the_window) / MEASURE
+        for each_second in (False, True)
+    )
+    wall = 1 + added / MEASURE
     print(f"{name}:")
     print(f"  wall time            {wall:.4f} times the trial's (limit {WALL_LIMIT}); {added * 1000:.1f} ms")
-    print(f"  the window's edges   {share:.2%} of a core (limit {CPU_LIMIT:.1%}); {reading * 1000:.1f} ms a reading")
-    print(f"  with each_second     {reading:.2%} of a core")
-    return wall <= WALL_LIMIT and share < CPU_LIMIT
+    print(f"  the window's edges   {edges:.2%} of a core (limit {CPU_LIMIT:.1%})")
+    print(f"  with each_second     {each_second:.2%} of a core")
+    return wall <= WALL_LIMIT and edges < CPU_LIMIT
 
 
 if __name__ == "__main__":
