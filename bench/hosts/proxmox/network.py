@@ -6,13 +6,13 @@ import re
 
 from bench.hosts.base import Host
 from bench.hosts.proxmox.node import Node
+from bench.hosts.routing import addresses_by_interface
 
 _STORAGE_PORTS = {"4420": "NVMe/TCP", "3260": "iSCSI", "2049": "NFS", "445": "SMB", "3300": "Ceph", "6789": "Ceph"}
 
 
 def interface_by_address(host: Host) -> dict[str, str]:
-    lines = host.run("ip -o address show scope global", check=False).stdout
-    return {address: name for name, address in re.findall(r"^[0-9]+: (\S+)\s+inet6? ([^/\s]+)", lines, re.MULTILINE)}
+    return {address: name for name, addresses in addresses_by_interface(host).items() for address in addresses}
 
 
 def storage_protocols(host: Host) -> dict[str, set[str]]:
