@@ -3,7 +3,9 @@
 The large machine's files are plain ones in the kernel's formats, so the kernel's own time to make them is left out.
 """
 
+import contextlib
 import os
+import shutil
 import signal
 import statistics
 import subprocess
@@ -16,15 +18,15 @@ from bench.hosts import LocalHost
 from bench.hosts.telemetry import Recorder
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.support.trees import CPU, Tree, interrupts_text, stat_text
+from tests.support.trees import CPU, Tree, interrupts_text, stat_text, thread_stat
 
 WARMUP, MEASURE, REPEATS = 0.2, 5.0, 3
-COPIES = 7
+COPIES, APART = 21, 0.137
 WALL_LIMIT, CPU_LIMIT = 1.03, 0.005
 
 
 def large_machine(folder):
-    """256 CPUs, a NIC with 64 IRQs among 330, and 2000 processes."""
+    """256 CPUs, a NIC with 64 IRQs among 330, and 2000 processes, one of which is the tool, with 8 threads."""
     tree = Tree(folder).processor(128, per_l3=8, threads=2, per_node=64)
     tree.interrupts = {irq: (f"nvme0q{irq - 200}", {irq % 256: 10**6}) for irq in range(200, 466)}
     card = tree.nic(irqs={irq: (f"mlx5_comp{irq - 100}@pci:0000:01:00.0", irq - 100) for irq in range(100, 164)})
@@ -33,7 +35,10 @@ def large_machine(folder):
         tree.write(f"{CPU}/cpu{cpu}/cpufreq", scaling_cur_freq=3_000_000)
     for process in range(1, 2001):
         tree.write(f"proc/{process}", environ="")
-    return tree
+    (tree.folder / "proc/2000/environ").write_text("BENCH_TRIAL=benchmark\0")
+    for thread in range(2000, 2008):
+        tree.write(f"proc/2000/task/{thread}", stat=thread_stat(thread, 100, 0))
+    return tree.write_irq_counts()
 
 
 def advance(tree, seconds):
@@ -72,19 +77,30 @@ def added_seconds(tree):
     return started - began + time.perf_counter() - ended
 
 
+def living_children_cpu(pid):
+    """wait4 counts a child only once it has ended, which would move its start to the wrong side of the window's edge."""
+    seconds = 0.0
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        with contextlib.suppress(OSError):
+            seconds += int(Path(f"/proc/{child}/schedstat").read_text().split()[0]) / 1e9
+    return seconds
+
+
 def script_cpu(recorder, opens_in, seconds):
     """The median CPU time of the script's first `seconds`. The copies start apart, so that they seldom work at once."""
     command = ["sh", "-c", recorder._script("benchmark", opens_in, MEASURE)]
+    environment = os.environ | {"LC_ALL": "C"}  # as for every command on a host
     copies, used = [], []
     for _ in range(COPIES):
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
+        process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, start_new_session=True)
         copies.append((process, time.perf_counter() + seconds))
-        time.sleep(1 / COPIES)
+        time.sleep(APART)
     for process, end in copies:
         time.sleep(max(end - time.perf_counter(), 0))
+        asleep = living_children_cpu(process.pid)
         os.killpg(process.pid, signal.SIGKILL)
         usage = os.wait4(process.pid, 0)[2]
-        used.append(usage.ru_utime + usage.ru_stime)
+        used.append(usage.ru_utime + usage.ru_stime + asleep)
     return statistics.median(used)
 
 
@@ -104,6 +120,11 @@ def within_limits(name, tree):
 
 
 if __name__ == "__main__":
+    with LocalHost().start("sleep 600", limit=600, tag="benchmark"):
+        met = [within_limits("this machine", None)]
     with tempfile.TemporaryDirectory() as folder:
-        met = [within_limits("this machine", None), within_limits("256 CPUs", large_machine(Path(folder, "tree")))]
+        tree = large_machine(Path(folder, "tree"))
+        met.append(within_limits("256 CPUs", tree))
+        shutil.rmtree(tree.folder / "sys/kernel/irq")
+        met.append(within_limits("256 CPUs, from /proc/interrupts", tree))
     sys.exit(0 if all(met) else 1)

@@ -1,5 +1,6 @@
 import os
 import shlex
+import sys
 
 import pytest
 
@@ -7,14 +8,10 @@ from bench.hosts import HostSpec, LocalHost, open_host
 from bench.hosts.telemetry import Recorder
 from bench.hosts.telemetry.counters import summarise
 from bench.hosts.telemetry.readings import parse_readings
-from tests.support.trees import CPU, interrupts_text, ryzen_9900x, stat_text
+from tests.support.trees import CPU, interrupts_text, ryzen_9900x, stat_text, thread_stat
 from tests.support.waiting import wait_until
 
 SPIN = "while :; do :; done"
-
-
-def thread_stat(number, ticks, cpu):
-    return f"{number} (a) (b) R {'0 ' * 10}{ticks} 0 {'0 ' * 23}{cpu} 0 0"
 
 
 def figures(counters, at=None):
@@ -37,7 +34,24 @@ def write_counters(tree, step):
         (tree.folder / f"proc/{number}/environ").write_text(f"A=b\0BENCH_TRIAL={tag}\0")
 
 
-def test_every_figure_from_files_in_the_kernels_formats(tmp_path):
+def own_files(tree):
+    tree.write_irq_counts()
+    (tree.folder / "proc/interrupts").unlink()
+
+
+def a_gap_in_the_possible_cpus(tree):
+    tree.write(CPU, possible="0-3,6-11")
+    for irq in tree.interrupts:
+        tree.write(f"sys/kernel/irq/{irq}", per_cpu_count="0,0,0,0,0,0,0,0,0,0")
+
+
+def an_irq_without_its_file(tree):
+    tree.write_irq_counts()
+    (tree.folder / "sys/kernel/irq/109/per_cpu_count").unlink()
+
+
+@pytest.mark.parametrize("kernel", [own_files, a_gap_in_the_possible_cpus, an_irq_without_its_file, None])
+def test_every_figure_from_files_in_the_kernels_formats(tmp_path, kernel):
     tree = ryzen_9900x(tmp_path / "a tree")
     tree.sensor(tree.card, "mlx5", 74)
     tree.sensor("sys/devices/cpu", "k10temp", 61.5, number=1)
@@ -47,6 +61,8 @@ def test_every_figure_from_files_in_the_kernels_formats(tmp_path):
     readings = []
     for step, kind in enumerate(("open", "close")):
         write_counters(tree, step)
+        if kernel:
+            kernel(tree)
         recording = recorder.start("7 'x'", 0, 0.04)
         wait_until(lambda: "scaling_cur_freq" in recording.output(), "the closing reading")  # noqa: B023
         recording.abandon()
@@ -129,6 +145,28 @@ def test_a_real_tool_is_found_on_its_cpu(request, over_ssh):
     whole = figures(counters)
     assert whole["tool", cpu] > 0.9 and 0 < whole["busy", cpu] <= cores + 0.001
     assert any(each.at for each in counters) and {each.host for each in counters} == {"box"}
+
+
+THREE_THREADS = """import os, threading
+for _ in range(2):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+print(*os.listdir("/proc/self/task"), flush=True)
+threading.Event().wait()"""
+
+
+@pytest.mark.parametrize("ids_between", [0, 600])
+def test_a_tool_that_starts_after_the_first_look_is_found_and_each_thread_read_once(ids_between):
+    host, tag = LocalHost(), f"late-{os.getpid()}"
+    recording = Recorder(host, ["lo"]).start(tag, 3600, 3600)
+    wait_until(lambda: "@whole" in recording.output(), "the first reading")
+    with host.start([sys.executable, "-c", THREE_THREADS], limit=120, tag=tag) as tool:
+        wait_until(lambda: tool.output().endswith("\n"), "the tool")
+        host.run(f"for n in $(seq {ids_between}); do (:); done")
+        recording.finish()
+    last = parse_readings(recording.output())[-1]
+    ids = tool.output().split()
+    assert len(ids) == 3 and all(int(each) in last.threads for each in ids)
+    assert len(last.rest.strip().splitlines()) == len(last.threads)
 
 
 def test_finish_does_not_wait_for_a_window_that_the_tool_never_reached():

@@ -62,6 +62,13 @@ class Tree:
         self.write("proc", interrupts=interrupts_text(self.cpus, self.interrupts))
         return device
 
+    def write_irq_counts(self):
+        """Each IRQ's own file, as since Linux 4.9. Unlike /proc/interrupts, it has a column for an offline CPU."""
+        possible = range(max(self.cpus) + 1)
+        for irq, (_, counts) in self.interrupts.items():
+            self.write(f"sys/kernel/irq/{irq}", per_cpu_count=",".join(str(counts.get(cpu, 0)) for cpu in possible))
+        return self.write(CPU, possible=format_cpu_list(possible))
+
     def pcie_link(self, device, speed, width):
         self.write(device, current_link_speed=f"{speed:.1f} GT/s PCIe", current_link_width=width)
         return self.write(device, max_link_speed="8.0 GT/s PCIe", max_link_width=16)
@@ -85,6 +92,10 @@ def stat_text(ticks):
     """From, by CPU: user, softirq, idle and steal."""
     rows = [f"cpu{cpu} {user} 0 0 {idle} 0 0 {soft} {steal} 0 0" for cpu, (user, soft, idle, steal) in ticks.items()]
     return "\n".join(["cpu  0 0 0 0 0 0 0 0 0 0", *rows, "intr 0"])
+
+
+def thread_stat(number, ticks, cpu):
+    return f"{number} (a) (b) R {'0 ' * 10}{ticks} 0 {'0 ' * 23}{cpu} 0 0"
 
 
 def ryzen_9900x(folder, link=(8, 16)):

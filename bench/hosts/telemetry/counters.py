@@ -60,8 +60,8 @@ def _window(readings: Sequence[Reading], opens_in: float, measure: float) -> tup
 def _between(first: Reading, last: Reading, ports: Sequence[str]) -> Iterator[_Figure]:
     yield from _cpu_time(first, last)
     yield from _tool_places(first, last)
-    before = first.interrupts()
-    for cpu, total in last.interrupts().items():
+    before = first.interrupts
+    for cpu, total in last.interrupts.items():
         # The kernel's counters wrap at 32 bits. A fall that no wrap explains means that an IRQ has gone.
         if 0 < (count := (total - before.get(cpu, total)) % 2**32) < 2**31:
             yield "nic_interrupts", count / (last.at - first.at), cpu, ""

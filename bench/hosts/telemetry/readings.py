@@ -22,19 +22,24 @@ class Reading:
     tables: str
     rest: str  # threads and gauges, which the end of the trial may have cut short
 
+    @cached_property
     def interrupts(self) -> dict[int, int]:
-        """By CPU, the sum over the watched ports' IRQs."""
-        cpus = re.findall(r"CPU([0-9]+)", self._line("columns"))
-        return dict(zip(map(int, cpus), map(int, self._line("interrupts").split()), strict=False))
+        """By CPU, the sum over the watched ports' IRQs: from each one's own file, or else from /proc/interrupts."""
+        if rows := [row.split(",") for row in self._lines("irq ([0-9]+(?:,[0-9]+)*)")]:
+            cpus = list(range(len(rows[0])))
+        else:
+            cpus = [int(cpu) for heading in self._lines("columns(.*)") for cpu in re.findall("CPU([0-9]+)", heading)]
+            rows = [row.split() for row in self._lines("row +[0-9]+:([ 0-9]+)")]
+        columns = zip(*rows, strict=False)
+        return {cpu: sum(map(int, counts)) for cpu, counts in zip(cpus, columns, strict=False)}
 
     def drops(self, port: str) -> int | None:
         """Received, missed and sent packets that were dropped."""
-        row = re.search(rf"^dev +{re.escape(port)}:([ 0-9]+)$", self.tables, re.MULTILINE)
-        columns = row[1].split() if row else []
+        columns = "".join(self._lines(f"dev +{re.escape(port)}:([ 0-9]+)")).split()
         return int(columns[3]) + int(columns[11]) if len(columns) == 16 else None
 
     def retransmits(self) -> int | None:
-        rows = [row.split() for row in re.findall(r"^Tcp:(.*)", self.tables, re.MULTILINE)]
+        rows = [row.split() for row in self._lines("Tcp:(.*)")]
         count = dict(zip(*rows, strict=False)).get("RetransSegs") if len(rows) == 2 else None
         return None if count is None else int(count)
 
@@ -49,9 +54,9 @@ class Reading:
         found = re.findall(rf"^sys/{pattern}:(-?[0-9]+)\n", self.rest, re.MULTILINE)
         return [(name, int(value)) for name, value in found]
 
-    def _line(self, label: str) -> str:
-        match = re.search(rf"^{label}(.*)", self.tables, re.MULTILINE)
-        return match[1] if match else ""
+    def _lines(self, pattern: str) -> list[str]:
+        """The pattern's one group, of each line of the tables that begins with it."""
+        return re.findall(f"\n{pattern}", self.tables)
 
 
 def parse_readings(output: str) -> list[Reading]:
