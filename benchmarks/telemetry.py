@@ -78,7 +78,7 @@ def added_seconds(tree):
 
 
 def living_children_cpu(pid):
-    """wait4 counts a child only once it has ended, which would move its start to the wrong side of the window's edge."""
+    """wait4 counts a child only once it has ended, which would put its start inside the window."""
     seconds = 0.0
     for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
         with contextlib.suppress(OSError):
