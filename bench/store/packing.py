@@ -115,7 +115,7 @@ def read_pack(data: bytes, name: str, label: str | None = None) -> tuple[RunReco
             raise BenchError(f"{name} is a zip file and no pack. Unzip it, or save a spreadsheet as CSV.")
         _check_sizes(pack.infolist())
         if _read(pack, _INDEX, _Version).format > FORMAT:
-            raise BenchError(f"{name} was packed by a newer bench. Run: pip install --upgrade tunebench")
+            raise BenchError(f"{name} was packed by a newer bench. Upgrade bench to import it.")
         index, trials = _read(pack, _INDEX, _Index), _Trials(pack)
         if index.trials != len(trials):
             raise ValueError(f"it should hold {index.trials} trials")

@@ -67,7 +67,7 @@ def test_another_programs_database(db, sql):
 def test_a_newer_database(store, db, sql):
     sql("UPDATE bench_version SET version_num = '9999'")
     before = files()
-    with pytest.raises(BenchError, match=r"newer bench.*pip install"):
+    with pytest.raises(BenchError, match=r"newer bench.*Upgrade bench"):
         open_store(db, create=True)
     assert files() == before and sql("SELECT * FROM bench_version") == [("9999",)]
 
