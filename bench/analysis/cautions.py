@@ -16,27 +16,31 @@ from bench.analysis.comparison import Comparison
 from bench.analysis.intervals import MIN_ROUNDS, Array, critical_t
 from bench.analysis.measured import OVERALL, ByRound, Measured, Series, as_array
 from bench.analysis.steadiness import trend
-from bench.analysis.wording import count_of, format_percent, format_value, listing, metric_label, place_label
+from bench.analysis.wording import (
+    UNFINISHED,
+    count_of,
+    format_percent,
+    format_value,
+    listing,
+    metric_label,
+    place_label,
+)
 
 _NOTABLE = 0.05
 _OUTLIER_DEVIATIONS = 6
 _WHOLE_SCATTER = 1.5  # times the scatter that is left when each point's furthest trial is taken out
 _FEWEST_SAMPLES = 5
 _BLOCKS = 9  # neighbouring samples are not independent, so a window is judged by the means of its parts
-_UNFINISHED = {
-    "running": "is still being measured, so its figures will change",
-    "paused": "is paused for a reboot. `bench resume {}` goes on",
-    "interrupted": "was interrupted. `bench resume {}` goes on",
-    "died": "died before it ended. `bench resume {}` goes on",
-}
 
 
 def about_run(run: Measured) -> Iterator[str]:
     record = run.record
     if record.quick:
         yield f"Run {record.number} is a --quick rehearsal: its trials are too short to act on. Run it without --quick."
-    if record.status in _UNFINISHED:
-        yield f"Run {record.number} {_UNFINISHED[record.status].format(record.number)}."
+    if record.status == "running":
+        yield f"Run {record.number} {UNFINISHED[record.status]}, so its figures will change."
+    elif record.status in UNFINISHED:
+        yield f"Run {record.number} {UNFINISHED[record.status]}. `bench resume {record.number}` goes on."
     if record.extended:
         yield (
             f"Run {record.number} was extended after its results could be seen. Adding rounds until a verdict "

@@ -12,6 +12,12 @@ if TYPE_CHECKING:
     from bench.analysis.rows import Row
     from bench.records import RunRecord
 
+UNFINISHED = {
+    "running": "is still being measured",
+    "paused": "is paused for a reboot",
+    "interrupted": "was interrupted",
+    "died": "died before it ended",
+}
 _PREFIXED = {
     "us": ((1e6, " s"), (1e3, " ms"), (1, " µs")),
     "B/s": ((1e10, " GB/s"), (1e6, " MB/s"), (1e3, " kB/s"), (1, " B/s")),

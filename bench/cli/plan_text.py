@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from bench.analysis.wording import count_of
 from bench.quantities import format_duration
 from bench.records import SettingRecord
 from bench.runner.plan import Plan, State, Trial, downtimes, total_seconds
@@ -35,7 +36,7 @@ def plan_lines(preparation: Preparation, prepared: Prepared) -> Iterator[str]:
             f"{key} = {', '.join(each)}" for key, each in spec.options.items() if isinstance(each, tuple)
         )
         warmup = f"{'up to ' if spec.warmup is None else ''}{format_duration(spec.longest_warmup)}"
-        points = _count(count_points(spec), "point") + (f" ({sweeps})" if sweeps else "")
+        points = count_of(count_points(spec), "point") + (f" ({sweeps})" if sweeps else "")
         yield f"  {spec.name}: {spec.tool}, {points}, {warmup} of warm-up + {format_duration(spec.measure)} measured"
     yield "\nStates:"
     for state in plan.states:
@@ -49,8 +50,8 @@ def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
     shape = ""
     if plan.measured and len(trials) == len(plan.trials_of(scenario.rounds)):
         counts = ((len(plan.measured), "state"), (len(plan.measured[0].points), "point"), (scenario.rounds, "round"))
-        shape = f" ({' x '.join(_count(*count) for count in counts)})"
-    yield f"{_count(len(trials), 'trial')}{shape}. Total time: about {format_duration(seconds)}, warm-ups included."
+        shape = f" ({' x '.join(count_of(*count) for count in counts)})"
+    yield f"{count_of(len(trials), 'trial')}{shape}. Total time: about {format_duration(seconds)}, warm-ups included."
     if scenario.precision:
         most = f"{scenario.most_rounds} rounds, {format_duration(total_seconds(plan.trials))}"
         yield f"Rounds are added until the intervals are within ±{scenario.precision * 100:g}%: at most {most}."
@@ -96,7 +97,3 @@ def _change(setting: SettingRecord) -> str:
         return f"{setting.key}: {shown(setting.old)} (already in place)"
     effect = " (reboot)" if setting.reboot else f" (restarts {setting.restart})" if setting.restart else ""
     return f"{setting.key}: {shown(setting.old)} -> {shown(setting.new)}{effect}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

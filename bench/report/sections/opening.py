@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from bench.analysis.comparison import Comparison
 from bench.analysis.measured import OVERALL
 from bench.analysis.rows import Row, summary_rows
-from bench.analysis.wording import count_of, format_value, listing, metric_label
+from bench.analysis.wording import UNFINISHED, count_of, format_value, listing, metric_label
 from bench.report.charts.labels import change_label
 from bench.report.document import Block, Bullets, Cell, Heading, Highlights, Paragraph
 from bench.report.gallery import MOST_WORKLOADS, Gallery
@@ -17,12 +17,6 @@ from bench.report.view import Choices, RunView
 _MOST_HIGHLIGHTS = 4
 _MOST_FINDINGS = 3
 _ALSO_TELLING = ("iops", "latency_p99", "cpu")
-_UNFINISHED = {
-    "running": "is still running",
-    "paused": "is paused for a reboot",
-    "interrupted": "was interrupted",
-    "died": "died",
-}
 
 
 def notices(view: RunView) -> Iterator[Block]:
@@ -31,8 +25,8 @@ def notices(view: RunView) -> Iterator[Block]:
         text = f"Run {record.number} was made with --quick: its trials last seconds. Do not act on its numbers."
         yield Paragraph(text, "notice", "Rehearsal.")
     counted = sum(attempt.status == "ok" for attempt in view.run.attempts)
-    if record.status in (*_UNFINISHED, "failed") or (counted < record.planned_trials and record.precision is None):
-        how = _UNFINISHED.get(record.status, "has ended")
+    if record.status in (*UNFINISHED, "failed") or (counted < record.planned_trials and record.precision is None):
+        how = UNFINISHED.get(record.status, "has ended")
         share = (
             f"{counted} of {record.planned_trials} planned trials"
             if record.planned_trials
