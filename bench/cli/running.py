@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from bench.cli import terminal
+from bench.cli.layout import echo_warnings
 from bench.cli.plan_text import plan_lines, time_lines
 from bench.cli.progress import Progress
 from bench.errors import BenchError, ExitCode
@@ -27,8 +28,8 @@ from bench.runner.resuming import Resumption, Taken, run_to_resume
 from bench.runner.signals import Signals
 from bench.runner.starting import environment_of, start_run
 from bench.scenario.document import read_document
-from bench.scenario.given import gather_vars
-from bench.store import Store, open_store
+from bench.scenario.given import answers_path, gather_vars, saved_answers
+from bench.store import Store, open_store, why_unwritable
 
 _NEEDS_YES = "This run changes a host, and there is no terminal to ask on. Add --yes."
 
@@ -38,7 +39,9 @@ def preparing(path: Path, files: Iterable[Path], assignments: Iterable[str], req
     document = read_document(path)
     ask = terminal.ask_var if terminal.is_interactive() else None
     given = gather_vars(document, files, assignments)
-    variables = complete_vars(document, given, request.skip, ask, ["bench", *sys.argv[1:]])
+    if saved := [name for name, value in saved_answers(document).items() if given.given[name] == value]:
+        _say(f"{answers_path(document)} gives {', '.join(saved)}. Edit it to change them, or use --set.")
+    variables = complete_vars(document, given, request.skip, ask, _say, ["bench", *sys.argv[1:]])
     with contextlib.closing(Preparation(document, variables, request)) as preparation:
         yield preparation
 
@@ -49,7 +52,7 @@ def show_plan(preparation: Preparation) -> None:
     click.echo("\n".join(plan_lines(preparation, prepared)))
     for need in lacking(preparation, prepared):
         click.echo(str(need))
-    _print_warnings(prepared.warnings)
+    echo_warnings(prepared.warnings)
     prepared.refuse_if_blocked()
 
 
@@ -59,15 +62,16 @@ def run_scenario(preparation: Preparation, db: str | None, *, yes: bool, detach:
     patience = Patience(Signals(), progress)
     scenario = preparation.load()
     first = preparation.check(scenario)
-    asking = terminal.is_interactive() and not any(finding.blocks for finding in first.findings)
+    unwritable = why_unwritable(db)
+    asking = terminal.is_interactive() and not unwritable and not any(finding.blocks for finding in first.findings)
     prepared = first if asking else settle_consents(preparation, scenario, first, None)
     _print_plan(preparation, prepared)
     if asking and (prepared := settle_consents(preparation, scenario, first, terminal.ask_consent)) is not first:
         _print_plan(preparation, prepared)
-    _refuse_if_blocked(preparation, prepared, yes)
+    _refuse_if_blocked(preparation, prepared, yes, unwritable)
     environment = environment_of(preparation, prepared)
     for host, record in environment.items():
-        _print_warnings(f"{host}: {each['text']}" for each in record.get("doctor", ()) if each["status"] == "problem")
+        echo_warnings(f"{host}: {each['text']}" for each in record.get("doctor", ()) if each["status"] == "problem")
     _confirm(prepared, yes)
     detached = terminal.Detached() if detach else None
     with open_store(db, create=True) as store:
@@ -116,19 +120,20 @@ def _ask_consents(preparation: Preparation, prepared: Prepared) -> None:
             preparation.request = replace(preparation.request, allowed=preparation.request.allowed | {consent})
 
 
+def _say(text: str) -> None:
+    click.echo(text, err=True)
+
+
 def _print_plan(preparation: Preparation, prepared: Prepared) -> None:
     click.echo("\n".join(plan_lines(preparation, prepared)), err=True)
-    _print_warnings(prepared.warnings)
+    echo_warnings(prepared.warnings)
 
 
-def _print_warnings(texts: Iterable[str]) -> None:
-    for text in texts:
-        click.echo(f"warning: {text}", err=True)
-
-
-def _refuse_if_blocked(preparation: Preparation, prepared: Prepared, yes: bool) -> None:
+def _refuse_if_blocked(preparation: Preparation, prepared: Prepared, yes: bool, unwritable: str | None = None) -> None:
     unconfirmed = prepared.changes_a_host and not yes and not terminal.is_interactive()
-    prepared.refuse_if_blocked(lacking(preparation, prepared), [_NEEDS_YES] * unconfirmed)
+    prepared.refuse_if_blocked(
+        lacking(preparation, prepared), [*filter(None, [unwritable]), *[_NEEDS_YES] * unconfirmed]
+    )
 
 
 def _confirm(prepared: Prepared, yes: bool) -> None:
@@ -164,4 +169,4 @@ def _print_ladder(store: Store, number: int) -> None:
         if any(attempt[-1] == "ok" for attempt in store.attempts(number)):
             print_ladder(store, number)
     except BenchError as error:
-        _print_warnings([f"The ladder cannot be shown now: {error}"])
+        echo_warnings([f"The ladder cannot be shown now: {error}"])

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from bench.discovery import Choices, VarValue, all_offers
+from bench.discovery import Choices, all_offers
 from bench.errors import BenchError
 from bench.hosts import open_host
 from bench.scenario.build import build_scenario
@@ -21,28 +21,55 @@ Ask = Callable[[Declared, Choices], str]
 
 
 def complete_vars(
-    document: Document, variables: Variables, skip: Collection[str], ask: Ask | None, typed: Sequence[str]
+    document: Document,
+    variables: Variables,
+    skip: Collection[str],
+    ask: Ask | None,
+    say: Callable[[str], None],
+    typed: Sequence[str],
 ) -> Variables:
     """The vars with none missing, and the file checked as far as it can be without hosts. `typed` is the command."""
     spared = document.spared_vars(skip)
     missing = [name for name in variables.missing if name not in spared]
-    problems = []
-    try:
-        build_scenario(document, undecided(document, with_derived_defaults(variables)))
-    except BenchError as error:
-        problems.append(str(error))
+    problems = _problems(document, variables)
     if missing and (problems or ask is None):
         problems.append(_how_to_give(document, variables, missing, typed))
     if problems:
         raise BenchError("\n".join(problems))
-    answers: dict[str, VarValue] = {}
-    for name in missing if ask else ():
-        var = document.declared[name]
-        assert ask is not None
-        answers[name] = typed_value(var, ask(var, _choices(document, variables.having(answers), var)))
-        save_answers(document, answers)
-    variables = with_derived_defaults(variables.having(answers))
+    if missing and ask:
+        variables = _interview(document, variables, missing, ask, say)
+    variables = with_derived_defaults(variables)
     return replace(variables, unavailable={name: f"{name} is not given" for name in variables.missing})
+
+
+def _problems(document: Document, variables: Variables) -> list[str]:
+    try:
+        build_scenario(document, undecided(document, with_derived_defaults(variables)))
+    except BenchError as error:
+        return [str(error)]
+    return []
+
+
+def _interview(
+    document: Document, variables: Variables, missing: Sequence[str], ask: Ask, say: Callable[[str], None]
+) -> Variables:
+    """Each answer is saved once the scenario takes it, so that Ctrl-C loses none and a typo does not stay."""
+    path = answers_path(document)
+    ending = f"The answers are saved in {path}. Edit it to change them, or use --set."
+    for name in missing:
+        var = document.declared[name]
+        choices = _choices(document, variables, var)
+        answer = {name: typed_value(var, ask(var, choices))}
+        while problems := _problems(document, variables.having(answer)):
+            say(problems[0])
+            answer = {name: typed_value(var, ask(var, choices))}
+        variables = variables.having(answer)
+        try:
+            save_answers(document, answer)
+        except OSError as error:
+            ending = f"The answers could not be saved in {path} ({error.strerror}). Next time, --set can give them."
+    say(ending)
+    return variables
 
 
 def _choices(document: Document, variables: Variables, var: Declared) -> Choices:

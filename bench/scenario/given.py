@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -14,16 +15,23 @@ from bench.scenario.reader import Reader
 from bench.scenario.tree import Text, parse_tree, plain, read_text
 from bench.scenario.variables import Declared, Unsettled, Variables, names_in
 
+_HEADING = "# Your values for the vars of the scenario beside this file. --set overrides them."
+
 
 def answers_path(document: Document) -> Path:
     path = Path(document.source)
     return path.with_name(f"{path.stem}.local.yaml")
 
 
+def saved_answers(document: Document) -> dict[str, VarValue]:
+    path = answers_path(document)
+    return _read_vars(path, document) if path.exists() else {}
+
+
 def gather_vars(document: Document, files: Iterable[Path], assignments: Iterable[str]) -> Variables:
     """Later sources win: the defaults, NAME.local.yaml, each --vars file, each --set."""
-    given: dict[str, VarValue] = {}
-    for path in [*filter(Path.exists, [answers_path(document)]), *files]:
+    given = saved_answers(document)
+    for path in files:
         given |= _read_vars(path, document)
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
@@ -57,17 +65,30 @@ def typed_value(var: Declared, text: str) -> VarValue:
     return [word.strip() for word in (text[1:-1] if bracketed else text).split(",") if word.strip()]
 
 
-def save_answers(document: Document, answers: Mapping[str, VarValue]) -> Path:
+def save_answers(document: Document, answers: Mapping[str, VarValue]) -> None:
+    """Added below what the user wrote. A file that cannot be added to is written anew, with its comment lines."""
     path = answers_path(document)
-    earlier = _read_vars(path, document) if path.exists() else {}
-    body = yaml.safe_dump({**earlier, **answers}, sort_keys=False, allow_unicode=True)
-    path.write_text(f"# Your values for the vars of the scenario beside this file. --set overrides them.\n{body}")
-    return path
+    values = {**saved_answers(document), **answers}
+    earlier = read_text(path).rstrip("\n") if path.exists() else _HEADING
+    comments = [line.strip() for line in earlier.splitlines() if line.lstrip().startswith("#")]
+    text = "\n".join([*comments, _as_yaml(values)])
+    with contextlib.suppress(BenchError):
+        if _parse_vars(longer := f"{earlier}\n{_as_yaml(answers)}", path, document) == values:
+            text = longer
+    path.write_text(text, encoding="utf-8")
+
+
+def _as_yaml(values: Mapping[str, VarValue]) -> str:
+    return yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True)
 
 
 def _read_vars(path: Path, document: Document) -> dict[str, VarValue]:
+    return _parse_vars(read_text(path), path, document)
+
+
+def _parse_vars(text: str, path: Path, document: Document) -> dict[str, VarValue]:
     reader = Reader(str(path))
-    keys = reader.mapping(parse_tree(read_text(path), str(path)), "a vars file")
+    keys = reader.mapping(parse_tree(text, str(path)), "a vars file")
     if list(keys) == [Text("vars")] and "vars" not in document.declared:
         keys = reader.mapping(keys[Text("vars")], "vars")
     by_lower = {name.lower(): name for name in document.declared}

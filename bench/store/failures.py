@@ -59,6 +59,10 @@ def damaged(location: Location, reason: str) -> BenchError:
     )
 
 
+def read_only(location: Location) -> BenchError:
+    return BenchError(f"The database {location.shown} {_READ_ONLY}")
+
+
 def foreign(location: Location) -> BenchError:
     return BenchError(
         f"{location.shown} is not a bench database, and was left as it is. Choose a new or empty one with --db."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Connection
@@ -32,6 +32,16 @@ def open_store(location: str | os.PathLike[str] | None = None, *, create: bool =
         database.close()
         raise
     return Store(database)
+
+
+def why_unwritable(location: str | os.PathLike[str] | None = None) -> str | None:
+    """What would keep a new run out of that database. Asking makes and changes nothing."""
+    try:
+        with closing(Database(parse_location(location))) as database:
+            upgrade.check_writable(database)
+    except BenchError as error:
+        return str(error)
+    return None
 
 
 class Store:

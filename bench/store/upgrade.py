@@ -41,6 +41,26 @@ def prepare(database: Database, *, create: bool) -> None:
         _migrate(connection)
 
 
+def check_writable(database: Database) -> None:
+    """Raise what would keep a new run out of it. Nothing is made or changed."""
+    location = database.location
+    if location.path and not os.path.exists(location.path):
+        folder = next(each for each in location.path.parents if os.path.exists(each))
+        if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+            raise BenchError(
+                f"The database {location.shown} cannot be made: {folder} is not a folder that this user can write to. "
+                "Choose another place with --db."
+            )
+        return
+    if location.path:
+        _find_file(location, location.path, create=False)
+    with database.reading() as connection:
+        _revision(connection, location)
+    # SQLite makes its journal beside the file.
+    if location.path and not all(os.access(each, os.W_OK) for each in (location.path, location.path.resolve().parent)):
+        raise failures.read_only(location)
+
+
 def _find_file(location: Location, path: Path, *, create: bool) -> None:
     try:
         if create and not path.exists():
@@ -72,7 +92,7 @@ def _revision(connection: Connection, location: Location) -> str | None:
     if found != schema.REVISION and found not in {file.name[:4] for file in MIGRATIONS.glob("versions/*.py")}:
         raise BenchError(
             f"The database {location.shown} is from a newer bench (format {found!r}; bench {__version__} knows "
-            f"{schema.REVISION}), and was left as it is. Run: pip install --upgrade tunebench"
+            f"{schema.REVISION}), and was left as it is. Upgrade bench to open it."
         )
     return str(found)
 
