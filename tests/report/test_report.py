@@ -85,7 +85,7 @@ def running():
     [
         (report_runs.failed_run, ["Partial run.", "there is no result", "fio: no such file"]),
         (running, ["is still being measured, with 1 of 8", "There is no result for tuned", "not measured yet"]),
-        (lambda: (make_run(status="died")[0], []), ["Run 1 died, with 0 of 8"]),
+        (lambda: (make_run(status="died")[0], []), ["Run 1 died before it ended, with 0 of 8"]),
         (lambda: make_run({"baseline": 1}), ["Only baseline was measured"]),
         (lambda: make_run(rounds=1, quick=True), ["Rehearsal.", "with no verdict"]),
     ],
