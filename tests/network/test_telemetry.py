@@ -55,6 +55,7 @@ def test_every_figure_from_files_in_the_kernels_formats(tmp_path, kernel):
     tree = ryzen_9900x(tmp_path / "a tree")
     tree.sensor(tree.card, "mlx5", 74)
     tree.sensor("sys/devices/cpu", "k10temp", 61.5, number=1)
+    tree.sensor("sys/devices/unwired", "coretemp", 0, number=2)
     tree.write(f"{CPU}/cpu6/cpufreq", scaling_cur_freq=5_500_000)
     recorder = Recorder(LocalHost(), [], root=str(tree.folder))
     recorder.ports = ["enp1s0f0np0"]
@@ -69,7 +70,7 @@ def test_every_figure_from_files_in_the_kernels_formats(tmp_path, kernel):
         reading = next(each for each in parse_readings(recording.output()) if each.kind == kind)
         readings.append(type(reading)(kind, 2 * step, reading.tables, reading.rest))
     cores, counters = summarise(readings, "box", recorder.ports, 0, 2)
-    assert cores == 1.5
+    assert cores == 1.5 and "hwmon2" not in {each.device for each in counters}
     assert figures(counters) == {
         ("busy", 6): 1,
         ("busy", 7): 0.5,
@@ -169,11 +170,33 @@ def test_a_tool_that_starts_after_the_first_look_is_found_and_each_thread_read_o
     assert len(last.rest.strip().splitlines()) == len(last.threads)
 
 
+def test_a_tool_from_before_the_ids_wrapped_stays_in_sight(tmp_path):
+    tree, number = ryzen_9900x(tmp_path / "t"), 2**22 + 1  # above any id that the kernel gives out
+    write_counters(tree, 0)
+    tree.write(f"proc/{number}/task/{number}", stat=thread_stat(number, 100, 6))
+    (tree.folder / f"proc/{number}/environ").write_text("BENCH_TRIAL=old\0")
+    recording = Recorder(LocalHost(), [], root=str(tree.folder)).start("old", 0, 0.04)
+    wait_until(lambda: recording.output().count("@reading late") > 1, "the readings")
+    recording.abandon()
+    assert [list(each.threads) for each in parse_readings(recording.output())[:4]] == [[number]] * 4
+
+
+@pytest.mark.parametrize("ending", ["", "@cut\n@reading final 9\n@whole\n"])
+def test_a_number_that_the_end_of_the_trial_cut_short_is_not_read(ending):
+    clock = "sys/devices/system/cpu/cpu{}/cpufreq/scaling_cur_freq:{}"
+    head = f"@reading close 5\ncpu0\n@whole\n{thread_stat(8, 1, 12)}\n"
+    reading = parse_readings(f"{head}{clock.format(0, 5500000)}\n{clock.format(1, 55)}{ending}")[0]
+    assert reading.gauges(r"devices/system/cpu/cpu(.)/\S+") == [("0", 5500000)]
+    reading = parse_readings(head + thread_stat(9, 1, 12).removesuffix("2 0 0") + ending)[0]
+    assert reading.threads == {8: (1, 12)}
+
+
 def test_finish_does_not_wait_for_a_window_that_the_tool_never_reached():
     recording = Recorder(LocalHost(), ["lo"]).start("none", 3600, 3600)
     wait_until(lambda: "@whole" in recording.output(), "the first reading")
     recording.finish()
     assert [each.kind for each in parse_readings(recording.output())] == ["start", "final"]
+    assert "@cut\n@reading final" in recording.output()
 
 
 def test_an_unknown_system_gives_nothing():

@@ -108,4 +108,5 @@ def _gauges(reading: Reading) -> Iterator[_Figure]:
     for name, pattern in sensors.items():
         # Sorted, so that a device's hottest sensor is the one that stays.
         for device, millidegrees in dict(sorted(reading.gauges(pattern))).items():
-            yield name, millidegrees / 1000, None, device
+            if millidegrees > 0:  # a sensor that is not wired up reads zero or less
+                yield name, millidegrees / 1000, None, device

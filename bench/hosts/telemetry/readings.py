@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-_THREAD = re.compile(r"^([0-9]+) \(.*\) ((?:\S+ ){36}\S+)", re.MULTILINE)
+_THREAD = re.compile(r"^([0-9]+) \(.*\) (\S (?:-?[0-9]+ ){36})", re.MULTILINE)
 
 
 class Thread(NamedTuple):
@@ -62,8 +62,8 @@ class Reading:
 def parse_readings(output: str) -> list[Reading]:
     """The readings whose counters are whole."""
     readings = []
-    for text in f"\n{output}".split("\n@reading ")[1:]:
+    for text in output.split("@reading ")[1:]:
         tables, whole, rest = text.partition("\n@whole")
         if whole and (head := re.match(r"([a-z]+) ([0-9]+)\n", tables)):
-            readings.append(Reading(head[1], int(head[2]) / 100, tables, f"{rest}\n"))
+            readings.append(Reading(head[1], int(head[2]) / 100, tables, rest))
     return readings

@@ -66,7 +66,9 @@ find_tool() {
     shift
     for file; do
         id=${file#*/}
-        [ "${id%/*}" -ge "$oldest" ] || candidates="$candidates $file"
+        id=${id%/*}
+        # One above the newest is from before a wrap.
+        [ "$id" -ge "$oldest" ] && [ "$id" -lt "$newest" ] || candidates="$candidates $file"
     done
     if [ $((newest - oldest)) -lt 500 ]; then
         id=$oldest
@@ -76,7 +78,8 @@ find_tool() {
         done
     else
         for process in proc/[0-9]*; do
-            [ "${process#*/}" -lt "$oldest" ] || candidates="$candidates $process/environ"
+            id=${process#*/}
+            [ "$id" -lt "$oldest" ] || [ "$id" -ge "$newest" ] || candidates="$candidates $process/environ"
         done
     fi
     exec grep -lszxF -e "BENCH_TRIAL=$tag" $candidates /dev/null
@@ -135,7 +138,8 @@ cd "$root/" || exit
 began=0 tool=0 irqs= irq_files= sensors=
 clock
 began=$now
-trap 'trap "" TERM; echo; counters final; exit' TERM
+# The mark spoils a line that the signal cut short, whose number would otherwise pass for whole.
+trap 'trap "" TERM; echo @cut; counters final; exit' TERM
 find_irqs "$@"
 find_sensors
 set_alarm "$closes"
