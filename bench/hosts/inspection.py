@@ -54,7 +54,7 @@ class CpuSection:
             yield f"  in no listed node: {format_cpu_list(stray)}"
         yield from _groups("L3 groups", dict(enumerate(topology.l3_groups)))
         siblings = [",".join(map(str, core)) for core in topology.cores if len(core) > 1]
-        yield "SMT siblings:" if siblings else "SMT siblings: none"
+        yield "SMT siblings:" + ("" if siblings else " none" if topology.cores else " not shown by this host")
         for start in range(0, len(siblings), 8):
             yield "  " + "  ".join(core.rjust(max(map(len, siblings))) for core in siblings[start : start + 8])
 
@@ -79,7 +79,7 @@ class NicSection:
             local = f" ({name_cpus(port.local_cpus)})" if port.local_cpus else ""
             yield "    NUMA node: " + ("none in particular" if port.numa_node is None else f"{port.numa_node}{local}")
             if port.pcie:
-                yield f"    PCIe: {port.pcie}, {port.pcie.gbits:.0f} Gbit/s"
+                yield f"    PCIe: {port.pcie}, {int(port.pcie.gbits)} Gbit/s"
             yield f"    IRQs: {format_cpu_list(irq.number for irq in port.irqs) or 'none shown'}"
             for irq in port.irqs:
                 if irq.name:

@@ -95,10 +95,12 @@ def read_topology(files: Files) -> Topology:
     packages: dict[object, list[int]] = defaultdict(list)
     for cpu in sorted(online):
         folder = f"{CPU}/cpu{cpu}/topology"
-        cores.append(members(f"{folder}/thread_siblings_list", f"{folder}/thread_siblings") or (cpu,))
+        cores.append(members(f"{folder}/thread_siblings_list", f"{folder}/thread_siblings"))
         number = texts.get(f"{folder}/physical_package_id", "").strip()
         if package := number if number.isdecimal() else members(f"{folder}/core_siblings_list") or number:
             packages[package].append(cpu)
+    if paired := set().union(*cores):
+        cores += [(cpu,) for cpu in online - paired]
     caches = [path.removesuffix("/level") for path in texts if path.endswith("/level") and texts[path].strip() == "3"]
     nodes = {
         node: members(f"{NODE}/node{node}/cpulist", f"{NODE}/node{node}/cpumap")

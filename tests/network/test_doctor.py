@@ -106,6 +106,7 @@ def test_governor_and_idle_states_are_fine_only_when_every_cpu_shows_them(tree):
         tree.write(f"{CPU}/cpu{cpu}/cpuidle/state1", name="C1", latency=1, disable=0)
         tree.write(f"{CPU}/cpu{cpu}/cpuidle/state2", name="C2", latency=18, disable=1)
     assert said(tree, "governor").startswith("fine") and said(tree, "idle_states").startswith("fine")
+    assert said(tree.write(f"{CPU}/cpu5/cpuidle/state1", latency=-1), "idle_states").startswith("unknown")
     tree.write(f"{CPU}/cpu3/cpufreq", scaling_governor="powersave").write(f"{CPU}/cpu5/cpuidle/state2", disable=0)
     assert said(tree, "governor").startswith("problem: The governor is powersave on CPU 3")
     assert said(tree, "idle_states") == "problem: Deep idle states are enabled on CPU 5: C2 (18 µs to wake)."
@@ -139,6 +140,24 @@ def test_load_and_steal(tree, ticks, flags, load, steal):
     tree.write("proc", stat=samples[1], cpuinfo=f"flags\t: {flags}")
     patient = Patient(tree.files, Topology(), [], cpu_samples=samples)
     assert [next(check(patient)).status for check in (check_load, check_steal)] == [load, steal]
+
+
+def test_placement_is_not_fine_where_smt_siblings_are_not_shown(tree):
+    tree.nic(node=0, irqs={40: ("fast0-TxRx-0", 0)})
+    for path in tree.folder.rglob("thread_siblings_list"):
+        path.unlink()
+    assert said(tree, "placement", cpus=[4]).startswith("unknown")
+
+
+def test_a_host_is_not_quiet_with_one_busy_cpu_among_hundreds_or_seen_from_a_container(tree):
+    def load(busy):
+        idle = dict.fromkeys(range(256), (0, 0, 100, 0))
+        samples = [stat_text(dict.fromkeys(idle, (0, 0, 0, 0))), stat_text({**idle, 6: (busy, 0, 100 - busy, 0)})]
+        return next(check_load(Patient(tree.files, Topology(), [], cpu_samples=samples))).status
+
+    assert (load(2), load(100)) == ("fine", "problem")
+    tree.write("proc", mounts="proc /proc proc rw 0 0\nlxcfs /proc/stat fuse.lxcfs rw 0 0")
+    assert (load(2), load(100)) == ("unknown", "problem")
 
 
 def test_a_tree_that_shows_nothing_or_junk_has_nothing_fine(tmp_path):
@@ -192,3 +211,28 @@ def test_mtus_are_compared_between_the_two_ends(two_hosts, bench_here):
         host.close()
     (mtu,) = (each for each in found["sender"] if each["check"] == "mtu")
     assert (mtu["status"], mtu["text"]) == ("problem", "test0 has MTU 1500, but test0 on receiver has 9000.")
+
+
+def test_the_fast_network_is_compared_though_ssh_takes_another(two_hosts, monkeypatch):
+    client, server = two_hosts
+    client.run(f"ip link add fast0 mtu 9000 type veth peer name fast0 netns {server.pid}")
+    for number, host in enumerate(two_hosts, 1):
+        host.run(f"ip address add 198.18.1.{number}/24 dev fast0 && ip link set fast0 up")
+    client.run(f"ip route add default via {server.address}")
+    server.run("ip link add own0 mtu 1400 type veth peer name own1 && ip address add 198.18.2.2/24 dev own0")
+    client.run("ip link add lone0 type veth peer name lone1")
+    sender, receiver = (open_host(HostSpec(host.name, host.destination)) for host in two_hosts)
+
+    def mtus(*interfaces):
+        return [
+            (each.status, each.subject) for each in examine(sender, interfaces, (), receiver) if each.check == "mtu"
+        ]
+
+    assert mtus("fast0") == [("problem", "fast0")]
+    assert mtus("lone0") == [("unknown", "")]
+    assert mtus() == [("problem", "fast0"), ("fine", "test0")]
+    # As if it were a card: naming a peer must not narrow the other checks to SSH's interface.
+    monkeypatch.setattr("bench.hosts.doctor.physical_ports", lambda files: ["fast0", "test0"])
+    assert {each.subject for each in examine(sender, peer=receiver) if each.check == "pcie"} == {"fast0", "test0"}
+    sender.close()
+    receiver.close()

@@ -31,6 +31,17 @@ def test_what_a_host_does_not_show_is_not_made_up(tmp_path, inspected, bench_her
     assert "L3 groups: not shown" in bench_here("inspect", "--sysroot", "t").stdout
 
 
+def test_cores_are_not_made_up_from_cpus(tmp_path, inspected, bench_here):
+    Tree(tmp_path / "t").write(CPU, online="0-3")
+    assert inspected("--sysroot", "t")["cores"] == []
+    assert "SMT siblings: not shown" in bench_here("inspect", "--sysroot", "t").stdout
+
+
+def test_a_links_rate_is_the_one_that_the_doctor_gives(tmp_path, bench_here):
+    ryzen_9900x(tmp_path / "t", link=(8, 4))
+    assert "x4 of x16 at 8 GT/s, 31 Gbit/s" in bench_here("inspect", "--sysroot", "t").stdout
+
+
 def test_the_studys_port_has_twelve_completion_irqs(tmp_path, inspected, bench_here):
     ryzen_9900x(tmp_path / "t")
     port = inspected("--sysroot", "t")["nics"][0]

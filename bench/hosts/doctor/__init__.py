@@ -17,7 +17,7 @@ from bench.hosts.doctor.links import check_link_speed, check_mtu, check_pcie
 from bench.hosts.doctor.locality import check_locality
 from bench.hosts.doctor.neighbours import check_daemons, check_load, check_steal
 from bench.hosts.doctor.power import check_governor, check_idle_states
-from bench.hosts.doctor.routes import routes_between
+from bench.hosts.doctor.routes import routes_between, routes_to_peer
 from bench.hosts.nics import physical_ports
 from bench.hosts.ports import read_ports, watched_ports
 from bench.hosts.topology import cpus_in, read_topology
@@ -43,15 +43,14 @@ def examine(
     if host and host.system != "Linux":
         return [_not_linux(host)]
     samples = _cpu_samples([host], _SAMPLE_SECONDS)[0] if host else ()
-    route = routes_between(host, peer).get(host.name) if host and peer else None
     topology = read_topology(files)
     if topology.cpus and (missing := set(cpus).difference(topology.cpus)):
         raise BenchError(f"--cpus names {name_cpus(missing)}. Choose among the host's: {name_cpus(topology.cpus)}.")
-    named = interfaces or ([route.interface] if route else [])
-    in_use = [port for name in named for port in physical_ports(files, name) or [name]]
+    in_use = [port for name in interfaces for port in physical_ports(files, name) or [name]]
+    routes = routes_to_peer(host, peer, interfaces) if host and peer else []
     ports = read_ports(files, list(dict.fromkeys(in_use)) or physical_ports(files))
     pinned = {"The workload": cpus} if cpus else {}
-    patient = Patient(files, topology, ports, frozenset(in_use), pinned, [route] if route else [], samples)
+    patient = Patient(files, topology, ports, frozenset(in_use), pinned, routes, samples, peer and peer.name)
     return _worst_first([*_diagnose(patient), *check_locality(patient)])
 
 

@@ -18,7 +18,7 @@ Status = Literal["problem", "unknown", "fine"]
 
 _ALWAYS_READ = (
     "/proc/[0-9]*/comm",
-    *(f"/proc/{name}" for name in ("cpuinfo", "loadavg", "stat")),
+    *(f"/proc/{name}" for name in ("cpuinfo", "loadavg", "stat", "mounts")),
     f"{CPU}/cpu*/cpufreq/scaling_governor",
     *(f"{CPU}/cpu*/cpuidle/state*/{name}" for name in ("name", "latency", "disable")),
     *(f"{NET}/*/{name}" for name in ("mtu", "uevent", "device/hwmon/*/name")),
@@ -58,6 +58,7 @@ class Patient:
     pinned: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by workload, its CPUs
     routes: Sequence[Route] = ()
     cpu_samples: Sequence[str] = ()  # /proc/stat, twice; a saved tree has none
+    peer: str | None = None  # the other end, where the user named one
 
     @property
     def host(self) -> Host | None:

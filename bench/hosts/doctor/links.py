@@ -109,7 +109,10 @@ def check_mtu(patient: Patient) -> Iterator[Diagnosis]:
     if not stacked and not patient.routes:
         known = ", ".join(f"{port.name} has MTU {port.mtu}" for port in patient.active_ports if port.mtu)
         text = f"{known}; the other end was not seen." if known else "No MTU could be compared."
-        yield Diagnosis("mtu", "unknown", text, f"{NET}/*/mtu", "Name the other host: bench doctor --peer DEST.")
+        remedy = "Name the other host: bench doctor --peer DEST."
+        if patient.peer:
+            remedy = f"No route to {patient.peer} leaves here: check the addresses of both ends with `ip address`."
+        yield Diagnosis("mtu", "unknown", text, f"{NET}/*/mtu", remedy)
 
 
 def _mismatches_in_stacks(patient: Patient) -> Iterator[Diagnosis]:

@@ -61,6 +61,7 @@ def _interrupts(topology: Topology, port: Port, who: str, cpus: set[int]) -> lis
         return problems
     if not taking or not all(port.irq_cpus.get(irq.number) for irq in port.irqs if irq.queue is not None):
         return [("unknown", f"Which CPUs take {port.name}'s interrupts is not shown.", "")]
-    if not group:
-        return [("unknown", f"The L3 group of {who} is not shown.", "")]
+    if not group or not topology.cores:
+        lacking = "SMT siblings are" if group else "L3 group is"
+        return [("unknown", f"{who} takes none of {port.name}'s interrupts, but its {lacking} not shown.", "")]
     return [("fine", f"{who} has {port.name}'s interrupts on other cores of its L3 group ({name_cpus(taking)}).", "")]

@@ -15,6 +15,7 @@ _DAEMONS = {
 }
 _BUSY_CORES = 0.3
 _STRAY_TICKS = 0.005  # of each CPU: an idle host's timers
+_BUSY_CPU = 0.5  # of one CPU, which the allowance for hundreds of idle ones would hide
 _STOLEN = 0.02
 
 
@@ -47,10 +48,13 @@ def check_load(patient: Patient) -> Iterator[Diagnosis]:
             yield Diagnosis("load", "problem", f"The load average is {average[0]}.", "/proc/loadavg", remedy)
         else:
             yield Diagnosis("load", "unknown", "Other load could not be measured.", "/proc/stat")
-    elif cores >= _BUSY_CORES + _STRAY_TICKS * len(busy):
+    elif cores >= _BUSY_CORES + _STRAY_TICKS * len(busy) or max(busy.values()) >= _BUSY_CPU:
         busiest = [cpu for cpu, share in busy.items() if share >= max(busy.values()) / 2]
         text = f"Other work keeps {cores:.1f} cores busy, most of it on {name_cpus(busiest)}."
         yield Diagnosis("load", "problem", text, "/proc/stat", remedy)
+    elif re.search(r"^\S+ /proc/stat ", patient.text("/proc/mounts"), re.MULTILINE):  # as by LXCFS
+        text = "Other load cannot be seen: this container's /proc/stat is not the host's."
+        yield Diagnosis("load", "unknown", text, "/proc/mounts", "Run bench doctor on the host itself.")
     else:
         yield Diagnosis("load", "fine", f"The host is quiet: {cores:.1f} cores are busy.", "/proc/stat")
 

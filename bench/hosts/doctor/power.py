@@ -41,9 +41,9 @@ def check_idle_states(patient: Patient) -> Iterator[Diagnosis]:
             continue
         shown.add(cpu)
         latency = whole_number(texts.get(f"{state}/latency"))
-        if whole_number(texts.get(f"{state}/disable")):
+        if whole_number(texts.get(f"{state}/disable")) == 1:
             continue
-        if latency is None:
+        if latency is None or latency < 0:
             unread.add(cpu)
         elif latency > _DEEP:
             deep[latency, texts.get(f"{state}/name", state.rpartition("/")[2]).strip()].add(cpu)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from bench.hosts.base import Host
 from bench.hosts.doctor.diagnosis import Route, whole_number
-from bench.hosts.nics import NET
-from bench.hosts.routing import way_to
+from bench.hosts.nics import NET, read_links
+from bench.hosts.routing import addresses_by_interface, way_to
 
 
 def routes_between(client: Host, server: Host, server_address: str | None = None) -> dict[str, Route]:
@@ -25,3 +27,16 @@ def routes_between(client: Host, server: Host, server_address: str | None = None
         client.name: Route(outward.interface, client_mtu, server.name, back.interface, server_mtu),
         server.name: Route(back.interface, server_mtu, client.name, outward.interface, client_mtu),
     }
+
+
+def routes_to_peer(host: Host, peer: Host, interfaces: Sequence[str] = ()) -> list[Route]:
+    """Over every network that the two share, since SSH's is seldom the fast one; or only over these interfaces."""
+    routes = [routes_between(host, peer).get(host.name)]
+    for interface, addresses in addresses_by_interface(peer).items():
+        route = routes_between(host, peer, addresses[0]).get(host.name)
+        # An address that the host cannot reach leaves by its default route, and is answered from elsewhere.
+        if route and route.peer_interface == interface:
+            routes.append(route)
+    links = read_links(host)
+    wanted = {*interfaces, *links.above(interfaces)}
+    return [route for route in dict.fromkeys(routes) if route and (not wanted or route.interface in wanted)]
