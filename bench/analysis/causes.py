@@ -15,6 +15,7 @@ Figures = Mapping[str, Mapping[int | str, float]]  # of one host in one trial: b
 
 _SATURATED = 0.95
 _NEARLY_ALL = 0.8
+_ONE_CORE = 0.95  # of the tool's time: the lighter end of a stream may have little of it
 _FEWEST_INTERRUPTS = 100  # per second: fewer are the host's own chatter
 _CHANCE = 0.02  # shared among all that is tried
 
@@ -29,11 +30,12 @@ class _Gauge:
     show: Callable[[float], str]
     amount: float
     share: float
+    more_harms: bool = True
 
 
 _GAUGES = (
     _Gauge("steal", "steal time", max, format_percent, 0.02, 0.5),
-    _Gauge("mhz", "the tool's clock speed", max, lambda value: f"{value:.0f} MHz", 100, 0.03),
+    _Gauge("mhz", "the tool's clock speed", max, lambda value: f"{value:.0f} MHz", 100, 0.03, more_harms=False),
     _Gauge("nic_temperature", "the NIC's temperature", max, lambda value: f"{value:.0f} °C", 5, 0),
     _Gauge("cpu_temperature", "the CPU's temperature", max, lambda value: f"{value:.0f} °C", 5, 0),
     _Gauge("drops", "the count of drops", sum, format_number, 10, 0.5),
@@ -42,7 +44,7 @@ _GAUGES = (
 
 
 def explain(run: Measured, state: str, series: Series, clusters: Sequence[Sequence[int]]) -> list[list[str]]:
-    """For each cluster of trial ids, what sets it apart, then any core that it saturates."""
+    """For each cluster of trial ids, lowest first, what sets it apart. A core that all saturate does not."""
     hosts = _figures(run, [trial for cluster in clusters for trial in cluster])
     labels: list[dict[int, str]] = []
     gauges = []
@@ -54,11 +56,20 @@ def explain(run: Measured, state: str, series: Series, clusters: Sequence[Sequen
     labels = [each for each in labels if len(set(each.values())) > 1]
     gauges = [each for each in gauges if len(set(each[2].values())) > 1]
     chance = _CHANCE / (len(clusters) * max(len(labels) + len(gauges), 1))
+    hosts = {host: each for host, each in hosts.items() if not _always_saturated(host, each, clusters)}
+    ranked = clusters if series.lower_is_better else clusters[::-1]
+    best, worst = (None, None) if series.lower_is_better is None else (ranked[0], ranked[-1])
     found = []
     for cluster in clusters:
         others = [trial for other in clusters if other is not cluster for trial in other]
         causes = [_typical_label(each, cluster, others, chance) for each in labels]
-        causes += [_distinct_reading(*each, cluster, others, chance) for each in gauges]
+        for host, gauge, values in gauges:
+            if levels := _distinct_levels(gauge, values, cluster, others, chance):
+                # The fastest trials run hotter and retransmit more because they are fastest: that explains nothing.
+                harmful = (levels[0] > levels[1]) == gauge.more_harms
+                if cluster is not (best if harmful else worst):
+                    here, there = map(gauge.show, levels)
+                    causes.append(f"{gauge.label} on {host} was {here}, against {there} in the others")
         causes += [_saturation(host, trials, cluster) for host, trials in hosts.items()]
         found.append(list(filter(None, causes)))
     return found
@@ -66,6 +77,16 @@ def explain(run: Measured, state: str, series: Series, clusters: Sequence[Sequen
 
 def saturated_cores(run: Measured, trials: Sequence[int]) -> list[str]:
     return list(filter(None, (_saturation(host, each, trials) for host, each in _figures(run, trials).items())))
+
+
+def saturated_in_all(run: Measured, clusters: Sequence[Sequence[int]]) -> list[str]:
+    trials = [trial for cluster in clusters for trial in cluster]
+    hosts = _figures(run, trials).items()
+    return [_saturation(host, each, trials) for host, each in hosts if _always_saturated(host, each, clusters)]
+
+
+def has_telemetry(run: Measured, trials: Sequence[int]) -> bool:
+    return bool(_figures(run, trials))
 
 
 def _figures(run: Measured, trials: Sequence[int]) -> dict[str, dict[int, Figures]]:
@@ -109,7 +130,8 @@ class _Place:
         if not (cpus := _tool_cpus(figures)):
             return ""
         if self._both_ends:
-            return "both ends shared one core" if len(cpus) == 1 else "the two ends ran on separate cores"
+            shared = max(figures["tool"].values()) >= _ONE_CORE
+            return "both ends shared one core" if shared else "the two ends ran on separate cores"
         return f"{self._whose} work ran on {'one core' if len(cpus) == 1 else 'several cores'}{self._where}"
 
     def _relation(self, cpu: int | str, tool: set[int | str]) -> str:
@@ -158,27 +180,36 @@ def _typical_label(labels: Mapping[int, str], cluster: Sequence[int], others: Se
     return text if count == len(cluster) else f"{text} (in {count} of them)"
 
 
-def _distinct_reading(
-    host: str, gauge: _Gauge, values: Mapping[int, float], cluster: Sequence[int], others: Sequence[int], chance: float
-) -> str:
+def _distinct_levels(
+    gauge: _Gauge, values: Mapping[int, float], cluster: Sequence[int], others: Sequence[int], chance: float
+) -> tuple[float, float] | None:
+    """The medians inside and outside the cluster, if they are clearly apart."""
     inside, outside = ([values[trial] for trial in trials if trial in values] for trials in (cluster, others))
     if len(inside) < _NEARLY_ALL * len(cluster) or not outside:
-        return ""
+        return None
     here, there = median(inside), median(outside)
     separate = min(inside) > max(outside) or max(inside) < min(outside)
     large = abs(here - there) >= max(gauge.amount, gauge.share * max(here, there))
     if not (separate and large and 2 / math.comb(len(inside) + len(outside), len(inside)) <= chance):
-        return ""
-    return f"{gauge.label} on {host} was {gauge.show(here)}, against {gauge.show(there)} in the others"
+        return None
+    return here, there
+
+
+def _full_cpus(figures: Figures) -> list[int | str]:
+    """A guest's CPU that has no idle time is full, however much of its time was stolen."""
+    steal = figures.get("steal", {})
+    return [cpu for cpu, busy in figures.get("busy", {}).items() if busy + steal.get(cpu, 0) >= _SATURATED]
+
+
+def _always_saturated(host: str, trials: Mapping[int, Figures], clusters: Sequence[Sequence[int]]) -> bool:
+    return all(_saturation(host, trials, cluster) for cluster in clusters)
 
 
 def _saturation(host: str, trials: Mapping[int, Figures], cluster: Sequence[int]) -> str:
-    full = [
-        [cpu for cpu, busy in trials.get(trial, {}).get("busy", {}).items() if busy >= _SATURATED] for trial in cluster
-    ]
+    full = [_full_cpus(trials.get(trial, {})) for trial in cluster]
     if not cluster or sum(map(bool, full)) < _NEARLY_ALL * len(cluster):
         return ""
-    counts = Counter(cpu for cpus in full for cpu in cpus)
+    counts = Counter(sorted(cpu for cpus in full for cpu in cpus))
     always = [str(cpu) for cpu, count in counts.items() if count >= _NEARLY_ALL * len(cluster)]
     if not always:
         return f"a core on {host} was saturated (at times CPU {listing(map(str, counts))})"

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bench.analysis.causes import explain
+from bench.analysis.causes import explain, has_telemetry, saturated_in_all
 from bench.analysis.intervals import Array
 from bench.analysis.measured import Measured, Series
 from bench.analysis.wording import format_value, place_label
@@ -80,7 +80,10 @@ def clusterings(run: Measured, state: str) -> Iterator[Clustering]:
                 Cluster(float(np.median([by_round[number] for number in group])), group, ids, causes)
                 for group, ids, causes in zip(groups, trials, explain(run, state, series, trials), strict=True)
             ]
-            yield Clustering(state, series, point, clusters, _sentence(state, series, point, clusters, rounds))
+            sentence = _sentence(state, series, point, clusters, rounds)
+            sentence += "".join(f" In every cluster, {each}." for each in saturated_in_all(run, trials))
+            sentence += _unexplained(run, clusters)
+            yield Clustering(state, series, point, clusters, sentence)
 
 
 def _partitions(logs: Array) -> Iterator[list[slice]]:
@@ -136,7 +139,13 @@ def _sentence(state: str, series: Series, point: str, clusters: Sequence[Cluster
         if len(cluster.rounds) > _FEWEST_MEMBERS and sum(first <= n <= last for n in rounds) == len(cluster.rounds):
             text += f" (rounds {first} to {last}, in a row)"
         parts.append(f"{text}: {'; '.join(cluster.causes)}." if cluster.causes else f"{text}.")
-    if not any(cluster.causes for cluster in clusters):
-        parts.append("No telemetry tells them apart. Pin the tool and the interrupts, and measure again.")
     place = place_label(series.workload, point)
     return f"{state} ({place}) falls into {len(clusters)} clusters, which its average hides. {' '.join(parts)}"
+
+
+def _unexplained(run: Measured, clusters: Sequence[Cluster]) -> str:
+    if any(cluster.causes for cluster in clusters):
+        return ""
+    if not has_telemetry(run, [trial for cluster in clusters for trial in cluster.trials]):
+        return " These trials have no telemetry, so the cause is unknown. Measure with `bench run` and telemetry on."
+    return " No telemetry explains them beyond chance. Measure more rounds, with the tool and the interrupts pinned."

@@ -56,20 +56,37 @@ def test_the_100gbe_studys_clusters_are_explained(store):
 @pytest.mark.parametrize(
     "telemetry",
     [
-        lambda rate, rng: [],
         lambda rate, rng: placed(8),
+        lambda rate, rng: placed(8, busy=1),
+        lambda rate, rng: [Counter("a", "retransmits", {65: 24, 83: 64, 99: 124}[rate])],
+        lambda rate, rng: [Counter("b", "cpu_temperature", rate - 20, device="hwmon0")],
         lambda rate, rng: [*placed(rng.choice([6, 2, 8])), Counter("b", "drops", rng.randrange(999), device="eth0")],
     ],
 )
 def test_no_cause_is_claimed_that_the_data_does_not_show(store, telemetry):
     text = sentence(store, telemetry)
-    assert "No telemetry tells them apart" in text
+    assert "No telemetry explains them" in text
     assert "Gbit/s:" not in text
 
 
-def test_both_ends_on_one_core(store):
+def test_trials_without_telemetry_are_not_said_to_have_been_looked_at(store):
+    assert "Gbit/s. These trials have no telemetry" in sentence(store, lambda rate, rng: [])
+
+
+def test_a_core_that_every_cluster_saturates_is_named_once(store):
+    assert "Gbit/s. In every cluster, CPU 6 on b was saturated. No" in sentence(store, lambda rate, rng: placed(8, 1))
+
+
+def test_a_guests_core_without_idle_time_is_saturated(store):
+    text = sentence(store, lambda rate, rng: [*placed(8, 0.9 if rate == 65 else 0.7), Counter("b", "steal", 0.1, 6)])
+    assert "Gbit/s: CPU 6 on b was saturated. 9 trials" in text
+
+
+@pytest.mark.parametrize("senders_share", [0.5, 0.15])
+def test_both_ends_on_one_core(store, senders_share):
     def ends(rate, rng):
-        return [Counter("a", "tool", 1, 0)] if rate == 20 else [Counter("a", "tool", 0.5, cpu) for cpu in (0, 1)]
+        shares = [1] if rate == 20 else [1 - senders_share, senders_share]
+        return [Counter("a", "tool", share, cpu) for cpu, share in enumerate(shares)]
 
     text = sentence(store, ends, (20, 35) * 6, server="a")
     assert "both ends shared one core. 6 trials" in text
