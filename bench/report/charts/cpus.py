@@ -21,6 +21,7 @@ from bench.report.view import Choices, RunView, choose
 _MOST_COLUMNS = 68  # of a band: 64 CPUs and the gaps between their groups
 _MOST_ROWS = 40
 _MARKED_SHARE = 0.1
+_CLOSE = 0.02
 _MARKS = {
     "tool": ("the tool ran here", Look("white", INK, marker="o")),
     "nic_interrupts": ("NIC interrupts", Look(ORANGE, INK, marker="^")),
@@ -31,7 +32,7 @@ Groups = list[tuple[str, list[int]]]
 
 def draw(view: RunView, choices: Choices) -> Chart:
     series, point = view.place(replace(choices, metric=None))
-    trials = _trials(view, choices, series, point)
+    trials, which = _trials(view, choices, series, point)
     counters = [view.store.telemetry(view.record.number, trial) for trial in trials]
     frame = pd.concat(counters) if counters else pd.DataFrame(columns=["host", "name", "at", "cpu"])
     frame = frame[frame["at"].isna() & frame["cpu"].notna()]
@@ -45,11 +46,8 @@ def draw(view: RunView, choices: Choices) -> Chart:
     marked = {name: grid.ge(grid.sum(axis=1) * _MARKED_SHARE, axis=0) & (grid > 0) for name, grid in grids.items()}
     marked = {name: grid for name, grid in marked.items() if grid.to_numpy().any()}
 
-    row, column = divmod(int(np.nanargmax(busy.to_numpy())), busy.shape[1])
-    where = "" if choices.state else f" in {trials[busy.index[row]]}"
-    which = f"each trial of {choices.state}, ordered by result" if choices.state else "each state's first trial"
     chart = Chart(
-        f"CPU {busy.columns[column]} is the busiest on {host}: up to {busy.to_numpy()[row, column]:.0%}{where}",
+        _title(busy, host, {} if choices.state else trials),
         labels.joined("REHEARSAL (--quick)" * view.record.quick, series.workload, point, which),
     )
     shades = [(f"{level:.0%}" + " busy" * (level == 1), Look(to_hex(HEAT(level)))) for level in (0.0, 0.5, 1.0)]
@@ -73,17 +71,34 @@ def draw(view: RunView, choices: Choices) -> Chart:
     return chart
 
 
-def _trials(view: RunView, choices: Choices, series: Series, point: str) -> dict[int, str]:
-    """Each row's trial and name. Averaging trials would blur the placements that the map is there to show."""
+def _title(busy: pd.DataFrame, host: str, states: dict[int, str]) -> str:
+    """One CPU is named only if no other comes close to it."""
+    peaks = busy.max()
+    cpu, peak = peaks.idxmax(), peaks.max()
+    if (close := int((peaks >= peak - _CLOSE).sum())) > 1:
+        return f"{close} CPUs on {host} peak at about {peak:.0%} busy"
+    where = f" in {states[busy.index[int(busy[cpu].argmax())]]}" if states else ""
+    return f"CPU {cpu} is the busiest on {host}: up to {peak:.0%}{where}"
+
+
+def _trials(view: RunView, choices: Choices, series: Series, point: str) -> tuple[dict[int, str], str]:
+    """Each row's trial and name, and which those are. Averaging would blur the placements that the map is to show."""
     counted = view.counted(series.workload, point)
     if choices.state is None:
         firsts = {attempt.state: attempt.trial for attempt in reversed(counted)}
-        return {firsts[state.name]: state.name for state in view.run.states if state.name in firsts}
+        return {
+            firsts[state.name]: state.name for state in view.run.states if state.name in firsts
+        }, "each state's first trial"
     state = view.measured_state(choices.state)
     values = view.run.by_point(state, series).get(point, {})
-    own = [attempt for attempt in counted if attempt.state == state and attempt.round in values][:_MOST_ROWS]
+    own = [attempt for attempt in counted if attempt.state == state and attempt.round in values]
     own.sort(key=lambda attempt: values[attempt.round])
-    return {each.trial: f"round {each.round}, {format_value(values[each.round], series.unit)}" for each in own}
+    which = "each trial"
+    if len(own) > _MOST_ROWS:
+        which = f"{_MOST_ROWS} of the {len(own)} trials"
+        own = [own[row * (len(own) - 1) // (_MOST_ROWS - 1)] for row in range(_MOST_ROWS)]
+    names = {each.trial: f"round {each.round}, {format_value(values[each.round], series.unit)}" for each in own}
+    return names, f"{which} of {choices.state}, ordered by result"
 
 
 def _groups(view: RunView, host: str, cpus: Sequence[int]) -> Groups:
@@ -130,7 +145,7 @@ def _draw_band(axes: Axes, band: Groups, busy: pd.DataFrame, marked: dict[str, p
     ticks: list[int] = []
     start = 0
     for name, cpus in band:
-        room = cell * (len(cpus) + 0.8)
+        room = min(cell * (len(cpus) + 0.8), cell * (len(cpus) + 1) - 0.12)
         title = next(
             (text for text in (f"{name}: {format_cpu_list(cpus)}", name) if text_width(text, SMALL) < room), name[3:]
         )
