@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from bench.formats.base import Unusable
-from bench.formats.sheets import cell_text, decimal_mark, number
+from bench.formats.sheets import cell_text, decimal_mark, number, quoted
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # After a cell comes its standard error, whose ± may not have survived the file's encoding.
@@ -22,6 +23,7 @@ class Matrix:
     rows: Sequence[Sequence[float]]  # ns; row i has the latencies to the i CPUs before it
     cpus: Sequence[int] = ()  # the CSV does not name them
     model: str = ""
+    spare_column: bool = False  # an empty one, which is also what a CSV without its last row looks like
 
     def between(self, one: int, other: int) -> float:
         """By position, not by CPU number."""
@@ -33,8 +35,7 @@ def parse_matrices(text: str) -> list[Matrix]:
     text = _COLOUR.sub("", text).replace("\0", "").replace("\ufeff", "")
     model = re.search(r"\bCPU: (.{1,80}?)\s+Num cores", text)
     try:
-        matrices = [Matrix(rows, cpus, model[1] if model else "") for cpus, rows in _tables(text)]
-        matrices = matrices or list(map(Matrix, _csv_matrices(text)))
+        matrices = _tables_or_sheets(text, model[1] if model else "")
     except (ValueError, csv.Error) as error:
         raise Unusable(f"{str(error).rstrip('.')}. {_REMEDY}") from None
     if not matrices:
@@ -44,11 +45,25 @@ def parse_matrices(text: str) -> list[Matrix]:
     return matrices
 
 
+def _tables_or_sheets(text: str, model: str) -> list[Matrix]:
+    try:
+        matrices = [Matrix(rows, cpus, model) for cpus, rows in _tables(text)]
+    except ValueError:
+        # Whole numbers between tabs can begin as a table does.
+        if "\t" in text:
+            with contextlib.suppress(ValueError, csv.Error):
+                if sheets := list(_csv_matrices(text)):
+                    return sheets
+        raise
+    return matrices or list(_csv_matrices(text))
+
+
 def _tables(text: str) -> Iterator[tuple[list[int], list[list[float]]]]:
     # Line breaks are not relied on. A table is a run of numbers: the CPUs, then each CPU with its row.
     words = [word for word in re.sub(r"Num [a-z ]+: *[0-9]+", "Num", text).split() if word not in ("-", ">", "|")]
     for is_numeric, run in groupby(map(_CELL.fullmatch, words), bool):
-        cells = [float(cell[1]) for cell in run if cell] if is_numeric else []
+        matches = list(filter(None, run)) if is_numeric else []
+        cells = [float(cell[1]) for cell in matches]
         size = cells.index(cells[0], 1) if cells and cells[0] in cells[1:] else 0
         cpus, body = cells[:size], cells[size:]
         if size < 2 or len(set(cpus)) < size or not all(cpu.is_integer() for cpu in cpus):
@@ -63,6 +78,8 @@ def _tables(text: str) -> Iterator[tuple[list[int], list[list[float]]]]:
                 raise ValueError(f"its table is cut short or damaged at the row of CPU {cpu:.0f}")
             rows.append(body[at + 1 : at + 1 + width])
             at += 1 + width
+        if at < len(body) and all(cell[0] == cell[1] for cell in matches):  # a ± would prove it a table
+            raise ValueError(f"its table has more numbers than {size} CPUs give")
         yield list(map(int, cpus)), _lower_half(rows) if is_full else rows
 
 
@@ -71,7 +88,7 @@ def _lower_half(rows: Sequence[Sequence[float]]) -> list[list[float]]:
     return [[(row[other] + rows[other][one - 1]) / 2 for other in range(one)] for one, row in enumerate(rows)]
 
 
-def _csv_matrices(text: str) -> Iterator[list[list[float]]]:
+def _csv_matrices(text: str) -> Iterator[Matrix]:
     lines = text.splitlines()
     separator = next((mark for mark in ";\t|" if sum(mark in line for line in lines) * 2 > len(lines)), ",")
     numbered = [
@@ -81,16 +98,27 @@ def _csv_matrices(text: str) -> Iterator[list[list[float]]]:
     ]
     mark = decimal_mark((line, cell) for line, cells in numbered for cell in cells if cell)
     rows = [[number(cell, mark) for cell in cells if cell] for _, cells in numbered]
+    if len(rows) > 2 and len(rows[0]) > 1 and rows[0] == [row[0] for row in rows[1:]]:  # CPUs along the top and side
+        text = " ".join(f"{value:f}" for row in rows for value in row)
+        if labelled := [Matrix(latencies, cpus) for cpus, latencies in _tables(text)]:
+            yield from labelled
+            return
     at = 0
     while at < len(rows):
-        is_full = not numbered[at][1][0] and len(rows[at]) > 1
-        size = len(rows[at]) + 1 if is_full else len(numbered[at][1])
+        first, cells = numbered[at]
+        is_full = not cells[0]
+        size = len(rows[at]) + 1 if is_full else len(cells)
         widths = [size - 1] * size if is_full else list(range(1, size))
-        # Of two CPUs measured both ways, the first row begins with an empty cell too.
-        if size == 2 and not numbered[at][1][0]:
-            is_full, widths = True, [1, 1]
         block = rows[at : at + len(widths)]
-        if list(map(len, block)) != widths:
-            raise ValueError(f"the matrix of {size} CPUs from line {numbered[at][0]} is cut short or damaged")
-        yield _lower_half(block) if is_full else [[], *block]
+        spare = not is_full and at + len(widths) - 1 == len(rows) and size > 2
+        for index, width in enumerate(widths[:-1] if spare else widths):
+            # A last row without the empty cells after it may end in the middle of a number.
+            if index >= len(block) or len(block[index]) != width or (not is_full and numbered[at + index][1][-1]):
+                line = numbered[at + index - 1][0] + 1 if index else first
+                found = f"is {quoted(lines[line - 1])}" if line <= len(lines) else "is missing"
+                raise ValueError(
+                    f"the matrix of {size} CPUs from line {first} is cut short or damaged: "
+                    f"line {line} should hold {width} number{'s' * (width > 1)}, and {found}"
+                )
+        yield Matrix(_lower_half(block) if is_full else [[], *block], spare_column=spare)
         at += len(widths)

@@ -45,6 +45,11 @@ def sheet(rows, separator=",", mark="."):
     return "".join(separator.join(row) + "\n" for row in cells)
 
 
+def labelled(text):
+    lines = text.splitlines()
+    return "\n".join([",".join(["", *map(str, range(len(lines)))]), *(f"{n},{line}" for n, line in enumerate(lines))])
+
+
 @pytest.fixture
 def read(tmp_path, bench_here):
     def run(content, *arguments, code=0):
@@ -66,13 +71,39 @@ def read(tmp_path, bench_here):
         sheet(STUDY),
         "\ufeffMy machine\n\n" + sheet(STUDY, ";", ","),
         table(STUDY) + "\n" + sheet(STUDY),
+        sheet(STUDY).replace("\n", ",\n"),
+        sheet(STUDY, "\t").replace(".0", ""),
+        labelled(sheet(STUDY)),
     ],
-    ids=["table", "flattened", "technote", "powershell", "windows", "csv", "spreadsheet", "both"],
+    ids=[
+        "table",
+        "flattened",
+        "technote",
+        "powershell",
+        "windows",
+        "csv",
+        "spreadsheet",
+        "both",
+        "spare",
+        "tabs",
+        "pandas",
+    ],
 )
 def test_the_studys_matrix_gives_its_chiplets_however_it_is_saved(read, content):
     found = read(content)
     assert (found["groups"], found["within_ns"], found["across_ns"]) == (CHIPLETS, 20, 216)
     assert found["latency_ns"][1][8] == 228 and found["matches_l3"] is None
+
+
+@pytest.mark.parametrize("rows", [[[], [19], [20, 19], [20, 21, 22]], [[], [19], [20, 21], [19, 20, 22]]])
+def test_rounded_latencies_between_tabs_are_not_taken_for_cpu_numbers(rows):
+    assert [matrix.rows for matrix in parse_matrices(sheet(rows, "\t").replace(".0", ""))] == [rows]
+
+
+def test_a_spare_column_may_be_a_lost_row(tmp_path, read, bench_here):
+    cut = "".join(sheet(STUDY).splitlines(keepends=True)[:-1])
+    assert "has 11 CPUs, and --cpus names 12" in read(cut, "--cpus", "0-11", code=2)
+    assert "If its last row was cut off" in bench_here("core-latency", "saved").stderr
 
 
 def test_the_tools_own_output():
@@ -111,12 +142,14 @@ def test_groups_are_found_beyond_smt_on_any_machine():
         ("", [], "holds no table"),
         (table(STUDY)[:-60], [], "cut short or damaged at the row of CPU 11"),
         (sheet(STUDY)[:-80], [], "matrix of 12 CPUs from line 2 is cut short"),
+        (sheet(STUDY)[:-5], [], "line 12 should hold 11 numbers"),
+        (sheet(STUDY).replace("207.0", "#N/A", 1), [], "line 7 should hold 6 numbers, and is '214.0,"),
         (sheet([[], [0]]), [], "zero or less"),
         (sheet(STUDY), ["--cpus", "0-3"], "--cpus names 4"),
         (table(STUDY), ["--cpus", "1-12"], "names its own CPUs"),
         (table(STUDY), ["--chart", "matrix.pdf"], ".svg or .png"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_what_cannot_be_read_is_refused(read, content, arguments, message):
     assert message in read(content, *arguments, code=2)

@@ -48,6 +48,9 @@ def command(
         if others:
             click.echo(f"warning: the file holds {len(others) + 1} matrices; this is the first.", err=True)
         matrix = sources.with_cpus(first, cpus, topology)
+        if matrix.spare_column and not cpus and topology is None:
+            doubt = "the CSV has one more column than it has CPUs. If its last row was cut off, a CPU is missing"
+            click.echo(f"warning: {doubt}; --cpus checks their number.", err=True)
     elif sysroot is not None:
         raise click.UsageError("Nothing can be measured in a saved tree. Give a FILE, or leave out --sysroot.")
     else:
