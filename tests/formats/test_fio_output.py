@@ -179,3 +179,11 @@ def test_a_log_of_several_jobs_or_a_cut_one_is_refused():
         read_logs({name: text + text})
     with pytest.raises(Unusable, match="truncated at line"):
         read_logs({name: text + "2000, 39"})
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_terse_line_that_cannot_be_read_is_not_passed_over(version):
+    text = recorded(f"fio-terse-{version}.txt")
+    for damaged in (text[40:], text.replace(";", ","), text.replace(";", "\t"), text.replace(";", '";"')):
+        with pytest.raises(Unusable, match="line 1 is fio's terse output, but"):
+            read_output(damaged)

@@ -12,6 +12,8 @@ from bench.formats.base import Result, Unusable, damage_refused, figure
 from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
 
 _LINE = re.compile(r"(?:^|(?<=\s))(?:[345];fio-|2;[^;\n]{0,256};[0-9]{1,6};[0-9]{1,6};[0-9])[^\n]*")
+# Two percentiles side by side, also as a spreadsheet saves them: by these a line is known whose start is not.
+_PERCENTILES = re.compile(r'%=[0-9]{1,20}"?[;,\t] ?"?[0-9.,]{1,12}%=')
 _LAYOUTS = {"2": (41, 3), "3": (41, 2), "4": (41, 3), "5": (47, 3)}  # fields in a direction's block, and blocks
 _CPU_FIELDS = 5
 _DEPTHS = (1, 2, 4, 8, 16, 32, 64)
@@ -29,13 +31,23 @@ class _Line:
 
 
 def is_terse(text: str) -> bool:
-    return ";" in text and any(line[0].count(";") > 8 for line in _LINE.finditer(text[: 1 << 20]))
+    head = text[: 1 << 20]
+    return bool(_PERCENTILES.search(head)) or (
+        ";" in head and any(line[0].count(";") > 8 for line in _LINE.finditer(head))
+    )
 
 
 def read_terse(text: str) -> list[list[Result]]:
     """The results of each execution."""
     with damage_refused("terse fio output"):
         lines = [_line(line[0].strip().split(";")) for line in _LINE.finditer(text)]
+        rest = _LINE.sub("", text)
+        if stray := _PERCENTILES.search(rest):
+            number = rest.count("\n", 0, stray.start()) + 1
+            raise Unusable(
+                f"line {number} is fio's terse output, but has lost its start or was saved by a spreadsheet. "
+                "Import the file as fio wrote it"
+            )
         executions = _totals_of_servers(lines) or _executions(lines)
         if _are_status_reports(executions):
             executions = executions[-1:]
