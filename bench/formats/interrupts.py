@@ -28,7 +28,8 @@ def parse_interrupts(text: str) -> dict[int, Interrupt]:
     """The numbered lines. The header names the online CPUs; without one (grep's output) they count from 0."""
     cpus: list[int] | None = None
     found = {}
-    for line in text.lstrip("\ufeff").splitlines():
+    # No kernel prints a number this long, and `int` refuses the longest.
+    for line in re.sub(r"\d{21,}", "?", text.lstrip("\ufeff")).splitlines():
         label, colon, rest = line.strip().partition(":")
         if not colon and label.startswith("CPU"):
             cpus = [int(number) for number in re.findall(r"CPU([0-9]+)", label)]

@@ -172,6 +172,8 @@ def test_a_tree_that_shows_nothing_or_junk_has_nothing_fine(tmp_path):
         if index % 20 == 0:
             assert examine(tree.files)
     assert "fine" not in {each.status for each in examine(tree.files, cpus=[1])}
+    huge = "9" * 5000
+    assert examine(tree.write("proc", interrupts=f"CPU{huge}\n{huge}: 1\n99: {huge}").files)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def examine(
     routes = routes_to_peer(host, peer, interfaces) if host and peer else []
     ports = read_ports(files, list(dict.fromkeys(in_use)) or physical_ports(files))
     pinned = {"The workload": cpus} if cpus else {}
-    patient = Patient(files, topology, ports, frozenset(in_use), pinned, routes, samples, peer and peer.name)
+    patient = Patient(files, topology, ports, frozenset(in_use), pinned, routes, samples, peer.name if peer else None)
     return _worst_first([*_diagnose(patient), *check_locality(patient)])
 
 
