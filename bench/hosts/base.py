@@ -14,7 +14,7 @@ from typing import Protocol
 from bench.errors import BenchError
 from bench.hosts.process import Completed, Process, supervised
 
-__all__ = ["CommandFailed", "Completed", "Files", "Host", "HostLost", "HostSpec", "quote_glob"]
+__all__ = ["CommandFailed", "Completed", "Files", "Host", "HostLost", "HostSpec", "absent_program", "quote_glob"]
 
 # Parsers expect English, and a login that is not root's often lacks the sbin folders.
 _PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH\n'
@@ -158,3 +158,12 @@ class Host(ABC):
 
 def _as_script(command: str | Sequence[str]) -> str:
     return command if isinstance(command, str) else shlex.join(command)
+
+
+def absent_program(host: Host, text: str) -> str | None:
+    """The program that shell text begins with, if the host cannot run it."""
+    # Only a plain first word is surely a program, and not an assignment or a part of the shell's grammar.
+    if not (program := re.match(r"\s*([\w./+-]+)(?:[ \t]+[^\s(]|\s*$)", text)):
+        return None
+    probe = f"command -v -- {program[1]} && case {program[1]} in */*) [ -x {program[1]} ];; esac"
+    return None if host.run(probe, check=False).ok else program[1]

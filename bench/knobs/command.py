@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from shlex import quote
 
 from pydantic import Field, field_validator
 
 from bench.arguments import Arguments
 from bench.errors import BenchError
-from bench.hosts import Host
+from bench.findings import Finding
+from bench.hosts import CommandFailed, Host
+from bench.hosts.base import absent_program
 from bench.knobs.base import Change, Knob, NotYet, Reading, Setting
 from bench.knobs.file import MAX_BYTES, Text
 from bench.knobs.shell import run_each
 from bench.shelltext import with_values
+
+_QUOTED_DOCUMENT = re.compile(r"""<<-?[ \t]*['"\\](\w+).*\n((?s:.*?))^\t*\1$""", re.MULTILINE)
+_VALUE = re.compile(r"\$\{?value\b")
 
 
 class CommandArguments(Arguments):
@@ -28,9 +33,16 @@ class CommandArguments(Arguments):
     @field_validator("set")
     @classmethod
     def _uses_value(cls, text: str) -> str:
-        if not re.search(r"\$\{?value\b", text):
+        if not _VALUE.search(text):
             raise ValueError("`set` must use $value: that is how bench puts the old value back.")
+        for word, body in _QUOTED_DOCUMENT.findall(text):
+            if _VALUE.search(body):
+                raise ValueError(f"The shell puts no $value into a quoted here-document. Write <<{word}, unquoted.")
         return text
+
+    @property
+    def key(self) -> str:
+        return self.name or self.get.strip()
 
 
 class Command(Knob[CommandArguments]):
@@ -48,15 +60,19 @@ class Command(Knob[CommandArguments]):
     needs_root = False
 
     def find(self, host: Host, arguments: CommandArguments) -> list[Change]:
-        done = run_each(host, ["pwd", arguments.get])
+        try:
+            done = run_each(host, ["pwd", arguments.get])
+        except CommandFailed as failure:
+            why = str(failure).partition(" failed: ")[2]
+            raise BenchError(f"`{arguments.get.strip()}` failed: {why}. `get` must print the value and end.") from None
         found = done[arguments.get]
         if not found.ok:
             error = NotYet if arguments.later else BenchError
             raise error(f"`{arguments.get.strip()}` failed: {found.reason}. `get` must print the present value.")
-        if len(found.stdout.encode()) > MAX_BYTES or "\0" in found.stdout:
-            raise BenchError(f"`{arguments.get.strip()}` must print text of at most 16 KiB: only the value.")
+        if len(found.stdout.encode()) > MAX_BYTES or re.search("[\0\ufffd]", found.stdout):
+            raise BenchError(f"`{arguments.get.strip()}` must print UTF-8 text of at most 16 KiB: only the value.")
         where = {"get": arguments.get, "set": arguments.set, "folder": done["pwd"].stdout.removesuffix("\n")}
-        setting = Setting(self.name, arguments.name or arguments.get.strip(), where, drops_link=arguments.drops_link)
+        setting = Setting(self.name, arguments.key, where, drops_link=arguments.drops_link)
         return [Change(setting, arguments.value)]
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
@@ -74,6 +90,14 @@ class Command(Knob[CommandArguments]):
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return wanted.strip() == found.strip()
+
+    def check(self, host: Host, arguments: CommandArguments, run_seconds: float) -> Iterator[Finding]:
+        """`set` cannot be tried, but a slip in it need not wait for its step to show."""
+        about = f"{host.name}: `set` of {arguments.key}"
+        if not (parsed := host.run(["sh", "-n"], stdin=arguments.set, check=False)).ok:
+            yield Finding(f"{about} is not valid for sh: {parsed.reason}. Correct it.", blocks=True)
+        elif not arguments.later and (program := absent_program(host, arguments.set)):
+            yield Finding(f"{about} runs '{program}', which is not there. Install it, or give its path.", blocks=True)
 
 
 def _enter(setting: Setting) -> str:

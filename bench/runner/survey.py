@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from bench.errors import BenchError
 from bench.findings import Finding
 from bench.hosts import Host
 from bench.knobs import Change, NotYet, knob_named
+from bench.knobs.command import CommandArguments
 from bench.runner.plan import REBOOT, Downtime, State
 from bench.runner.settings import Place, find_changes, is_pending, read_settings, same, setting_records, shown
 from bench.scenario.model import Item
@@ -57,6 +58,7 @@ def survey(states: Iterable[State], hosts: Mapping[str, Host], held: Mapping[Pla
                     result.later[item] = str(error)
                 else:
                     result.findings.append(Finding(_about(item, str(error)), blocks=True))
+    result.findings += _shared_names([*result.changes, *result.later])
     result.values.update(held)
     return result
 
@@ -92,6 +94,17 @@ def _look(result: Survey, item: Item, host: Host, held: Collection[Place]) -> No
             )
         result.values[item.host, setting] = reading.configured
     result.changes[item] = changes
+
+
+def _shared_names(items: Iterable[Item]) -> Iterator[Finding]:
+    """The journal keeps one old value for a name, so the second of two settings would stay changed."""
+    gets: dict[tuple[str, str], str] = {}
+    for item in items:
+        if isinstance(own := item.arguments, CommandArguments):
+            first = gets.setdefault((item.host, own.key), own.get.strip())
+            if first != own.get.strip():
+                text = f"`{first}` and `{own.get.strip()}` are both named '{own.key}'. Give each its own `name`."
+                yield Finding(_about(item, text), blocks=True)
 
 
 def _knob_refuses(host: Host, item: Item) -> bool:

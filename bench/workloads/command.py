@@ -10,13 +10,13 @@ from bench.errors import did_you_mean
 from bench.findings import Finding
 from bench.formats.base import Unusable
 from bench.formats.json_line import read_metrics
+from bench.hosts.base import absent_program
 from bench.quantities import parse_duration
 from bench.records import Measurement
 from bench.workloads.base import Job, OptionProblem, Session, Workload
 
 _OPTIONS = ("host", "run", "timeout")
 _VARIABLE = re.compile(r"env_[A-Za-z_][A-Za-z0-9_]*")
-_IS_PROGRAM = "command -v -- {0} && case {0} in */*) [ -x {0} ];; esac"
 
 
 class Command(Workload):
@@ -40,11 +40,9 @@ class Command(Workload):
 
     def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:
         for name, text in dict.fromkeys((self.hosts(job)[0], job.options["run"]) for job in jobs):
-            # Only a plain first word is surely a program, and not an assignment or a part of the shell's grammar.
-            program = re.match(r"\s*([\w./+-]+)(?:[ \t]+[^\s(]|\s*$)", text)
-            if program and not session.hosts[name].run(_IS_PROGRAM.format(program[1]), check=False).ok:
+            if program := absent_program(session.hosts[name], text):
                 advice = "Install it, or give its whole path in `run:`."
-                yield Finding(f"{name}: there is no program '{program[1]}' that can be run. {advice}", blocks=True)
+                yield Finding(f"{name}: there is no program '{program}' that can be run. {advice}", blocks=True)
 
     def run(self, job: Job, session: Session) -> Measurement:
         # A scenario's keys arrive in lower case.

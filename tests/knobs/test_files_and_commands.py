@@ -155,3 +155,29 @@ def test_a_command_that_could_not_be_undone_is_refused(local):
         find(local, "command", {"get": "no-such-tool show", "set": "echo $value", "value": "1"})
     with pytest.raises(ValidationError, match="must use"):
         find(local, "command", {"get": "echo 0", "set": "echo 1", "value": "1"})
+    with pytest.raises(BenchError, match="UTF-8"):
+        find(local, "command", {"get": r"printf 'caf\351'", "set": "echo $value", "value": "1"})
+    with pytest.raises(BenchError, match=r"`kill \$\$` failed"):
+        find(local, "command", {"get": "kill $$", "set": "echo $value", "value": "1"})
+
+
+@pytest.mark.parametrize("opening", ["'EOF'", '"EOF"', "\\EOF", "- 'EOF'"])
+def test_a_quoted_here_document_cannot_take_the_value(local, opening):
+    given = {"get": "echo 0", "value": "1"}
+    with pytest.raises(ValidationError, match="<<EOF, unquoted"):
+        find(local, "command", {**given, "set": f"cat <<{opening} > knob\nmode\n$value\nEOF\n"})
+    assert find(local, "command", {**given, "set": f"cat <<{opening} > knob\nmode\nEOF\necho $value >> knob"})
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [('echo "$value > knob', "not valid for sh"), ("no-such-tool set $value", "'no-such-tool'")]
+)
+def test_a_slip_in_set_is_found_before_the_run(local, text, said):
+    (finding,) = findings(local, "command", {"get": "echo 0", "set": text, "value": "1"})
+    assert finding.blocks
+    assert said in finding.text
+
+
+def test_set_is_not_run_by_its_check(local, tmp_path):
+    assert findings(local, "command", {"get": "echo 0", "set": "echo $value > knob", "value": "1"}) == []
+    assert os.listdir(tmp_path) == []

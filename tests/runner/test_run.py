@@ -137,6 +137,14 @@ def test_one_value_reached_through_two_knobs_is_restored(bed, bench_here):
     assert bed.is_released
 
 
+def test_two_settings_under_one_name_are_refused(bed, bench_here):
+    steps = [bed.step("x", a=2), bed.step("y", b=2)]
+    for step in steps:
+        step["apply"][0]["command"]["name"] = "depth"
+    assert "both named 'depth'" in bench_here("run", bed.scenario(steps=steps), "--yes", code=2).stderr
+    assert bed.events == []
+
+
 def test_a_var_given_as_none_stays_so_when_the_run_goes_on(bed, bench_here):
     variables = {"extra": {"default": "7", "optional": True}}
     path = bed.scenario(vars=variables, baseline={"apply": [bed.setting("b", "$extra")]}, steps=[bed.step("up", a=2)])
