@@ -37,6 +37,7 @@ class Journal:
         self.held = False
         self.entries: dict[Setting, Entry] = {}
         self.as_found: dict[str, str] = {}  # by key: the run's settings on this host, before the first of the entries
+        self.moved: list[Setting] = []  # those of them that have no entry, but that the writes moved in passing
         self.vms: list[str] = []  # the run's own guests on this host
         self.vms_stopped = False  # for a reboot
         self.reboot: dict[str, str] = {}  # the last one asked for: from which `boot`, and `for` which values
@@ -75,6 +76,14 @@ class Journal:
             if entry.group <= oldest:
                 entry.old = self.as_found.get(setting.key, entry.old)
 
+    def recall_moved(self) -> None:
+        """For when every write is to be undone: that need not undo what the writes did in passing."""
+        self.entries, self.moved = self._with_moved(), []
+
+    def _with_moved(self) -> dict[Setting, Entry]:
+        moved = (each for each in self.moved if each not in self.entries)
+        return self.entries | {each: Entry(each, self.as_found[each.key], 0, written=False) for each in moved}
+
     def _load(self) -> None:
         if (text := self.lock.read(self.name)) is None:
             return
@@ -85,6 +94,7 @@ class Journal:
             entries = [Entry(**{**entry, "setting": Setting(**entry["setting"])}) for entry in data["entries"]]
             self.vms, self.vms_stopped, self.reboot = data["vms"], data["vms_stopped"], data["reboot"]
             self.last_commands, self.as_found = data["last_commands"], data.get("as_found", {})
+            self.moved = [Setting(**each) for each in data.get("moved", ())]
         except (ValueError, KeyError, TypeError):
             raise NotRestored(
                 f"{self.host.name}: {self.path} is damaged, or from a newer bench. Read it, then run it there with sh."
@@ -99,10 +109,12 @@ class Journal:
         data = {
             "format": _FORMAT,
             "entries": [{**vars(entry), "setting": _setting_data(entry.setting)} for entry in entries],
+            "moved": list(map(_setting_data, self.moved)),
             **{name: getattr(self, name) for name in ("as_found", "vms", "vms_stopped", "reboot", "last_commands")},
         }
         starts = [shlex.join(["qm", "start", vm]) for vm in self.vms if self.vms_stopped]
-        script = undo_script(entries, [*starts, *self.last_commands], self.lock.release_command(self.name))
+        due = list(self._with_moved().values())
+        script = undo_script(due, [*starts, *self.last_commands], self.lock.release_command(self.name))
         self.lock.write(self.name, script + _DATA_MARK + json.dumps(data) + "\n")
 
     def try_to_save(self) -> None:

@@ -94,6 +94,7 @@ class Mover:
         written = self._put_back_unwanted(undoing)
         for item in items:
             self._patience.signals.check()
+            # Any write may change what a later item means: its queues, its IRQs, the files that its glob matches.
             failure = self._find(item) if written else failures[item]
             # What a downtime would drop, or make stale, waits for it.
             waiting = any(map(is_slow, written))
@@ -113,6 +114,9 @@ class Mover:
             """While the write that reset it stays, a state has that value: the XPS masks of fewer channels."""
             return replace(entry, old=self._resets[place]) if place in disturbed and place in self._resets else entry
 
+        for name, journal in self._journals.items():
+            if not any((name, setting) in wanted or (name, setting) in disturbed for setting in journal.entries):
+                journal.recall_moved()
         written: list[Setting] = []
         for journal, group in in_undo_order(self._journals.values()):
             if unwanted := [entry for entry in group if is_unwanted((journal.host.name, entry.setting), entry)]:
@@ -256,10 +260,24 @@ class Mover:
             kept = {
                 key: entry for key, entry in journal.entries.items() if (name, key) in needed or (name, key) in away
             }
-            if len(kept) < len(journal.entries) or journal.reboot:
-                journal.entries, journal.reboot = kept, {}
+            stale = len(kept) < len(journal.entries) or bool(journal.reboot)
+            journal.entries, journal.reboot = kept, {}
+            moved = self._moved_in_passing(journal)
+            journal.moved = [*journal.moved, *moved] if kept else []
+            if stale or moved:
                 journal.forget_side_effects()
                 journal.save()
+
+    def _moved_in_passing(self, journal: Journal) -> list[Setting]:
+        """Settings of other states that this state's writes have newly moved, though no knob said that they would."""
+        readings = self._read_unsaved(journal) if journal.entries else {}
+        return [
+            setting
+            for setting, reading in readings.items()
+            if setting.key in journal.as_found
+            and not (setting.transient or reading.owner or setting in journal.moved)
+            and not same(setting, journal.as_found[setting.key], reading.configured)
+        ]
 
 
 def _in_force(setting: Setting, reading: Reading) -> str:

@@ -75,6 +75,7 @@ class Restore:
                 raise
         if journal.held:
             self.read_back.add(journal.host.name)
+            journal.recall_moved()
             journal.host.run("true")
             wait_until_idle(journal, self._patience)
             disarm(journal)

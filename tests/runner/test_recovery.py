@@ -86,6 +86,24 @@ def test_the_undo_script_restores_and_releases_without_bench(bed):
     assert bed.is_released
 
 
+@pytest.mark.parametrize("by_script", [False, True])
+def test_a_value_moved_in_passing_is_restored_before_its_own_step_has_come(bed, bench_here, by_script):
+    bed.on("after a=2", "printf 5 > b")
+    bed.kill_at("trial 2 5", "run", bed.scenario(steps=[bed.step("profile", a=2), bed.step("finer", b=9)]), "--yes")
+    if by_script:
+        subprocess.run(["sh", bed.state_dir / "undo-local.sh"], check=True)
+    else:
+        bench_here("restore")
+    assert bed.values == ("1", "1")
+
+
+def test_a_value_that_the_owner_changed_after_the_crash_is_left_alone(bed, bench_here):
+    bed.kill_at("trial 2 1", "run", bed.scenario(steps=[bed.step("x", a=2), bed.step("y", b=9)]), "--yes")
+    (bed.folder / "b").write_text("7")
+    bench_here("restore")
+    assert bed.values == ("1", "7")
+
+
 def test_this_machine_is_restored_even_if_the_database_is_ruined(bed, bench_here):
     bed.kill_at("trial 3 2")
     for path in (bed.folder / "results").glob("bench.db*"):

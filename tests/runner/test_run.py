@@ -130,6 +130,27 @@ def test_a_value_that_an_earlier_step_moved_in_passing_is_not_taken_for_the_orig
     assert seen == set(expected.items())
 
 
+def test_a_value_moved_in_passing_comes_back_though_the_undo_leaves_it(bed, bench_here):
+    bed.on("after a=2", "printf 5 > b", times=99)
+    bare = {**bed.step("bare", b=7), "after": "baseline"}
+    path = bed.scenario(steps=[bed.step("profile", a=2), bed.step("finer", b=9)], references=[bare], rounds=4)
+    bench_here("run", path, "--yes")
+    seen = {(trial.state, trial.measurement.metrics[0].value) for trial in stored_trials() if trial.state != "profile"}
+    assert seen == {("baseline", 101), ("finer", 209), ("bare", 107)}
+    assert bed.values == ("1", "1")
+    assert bed.is_released
+
+
+def test_an_item_is_found_anew_after_an_earlier_write(bed, bench_here):
+    for name in ("queue0", "queue1"):
+        (bed.folder / name).write_text("0")
+    bed.on("after a=2", "rm queue1")
+    bed.on("trial 2 1", "cat queue* > seen")
+    step = {"name": "fewer", "apply": [bed.setting("a", 2), {"file": {"path": f"{bed.folder}/queue*", "value": 1}}]}
+    bench_here("run", bed.scenario(steps=[step]), "--yes")
+    assert (bed.folder / "seen").read_text() == "1"
+
+
 def test_one_value_reached_through_two_knobs_is_restored(bed, bench_here):
     again = {"name": "again", "apply": [{"file": {"path": str(bed.folder / "a"), "value": 3}}]}
     bench_here("run", bed.scenario(steps=[bed.step("first", a=2), again]), "--yes", code=1)
