@@ -71,6 +71,13 @@ class Prepared:
         settings = (setting for state in self.plan.measured for setting in state.record.settings)
         return bool(self.survey.later) or any(setting.status == "changed" for setting in settings)
 
+    @property
+    def starting_values(self) -> dict[Place, str]:
+        """The values that the first state takes as it finds them."""
+        own = {(each.host, each.key) for state in self.plan.measured[:1] for each in state.record.settings}
+        steady = (pair for pair in self.survey.values.items() if pair[0] in self.survey.steady)
+        return {(host, setting): value for (host, setting), value in steady if (host, setting.key) not in own}
+
     def refuse_if_blocked(self, lacking: Iterable[Need] = (), more: Iterable[str] = ()) -> None:
         reasons = [finding.text for finding in self.findings if finding.blocks]
         reasons += map(str, lacking)

@@ -62,6 +62,7 @@ class Notes:
     deadline: float | None = None  # of --budget, in seconds since 1970
     hosts: dict[str, dict[str, Any]] = field(default_factory=dict)
     journals: dict[str, str] = field(default_factory=dict)  # by host: its folder
+    found: dict[str, dict[str, str]] = field(default_factory=dict)  # by host and key: the starting values
     clean_ups: list[list[str]] = field(default_factory=list)  # host and command
     reboots: int = 0
     ending: str = ""  # while it is paused in its restore: the status to end with

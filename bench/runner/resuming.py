@@ -20,6 +20,7 @@ from bench.runner.patience import Patience
 from bench.runner.plan import Plan, Trial, as_found_state
 from bench.runner.preparation import Preparation, Prepared
 from bench.runner.request import Notes, Request
+from bench.runner.settings import same, shown
 from bench.runner.starting import claim
 from bench.runner.writing import disarm, wait_until_idle
 from bench.scenario.context import AutoCpus
@@ -56,7 +57,15 @@ class Resumption:
 
     def prepare(self, allowed: frozenset[Consent]) -> tuple[Preparation, Prepared]:
         _take_over(self.custody, self._run)
-        return _prepare_again(self.custody, self._run, allowed, self._more_rounds)
+        changed = [name for name, journal in self.custody.journals.items() if journal.entries]
+        if changed and self._run.status != "paused":
+            self.custody.listener.say(
+                f"Run {self._run.number} left {', '.join(changed)} changed. If it does not go on, run `bench restore`."
+            )
+        preparation, prepared = _prepare_again(self.custody, self._run, allowed, self._more_rounds)
+        if self._good and not changed:
+            _refuse_another_start(self._run, self.custody.notes, prepared)
+        return preparation, prepared
 
     def due(self, plan: Plan) -> list[Trial]:
         return [trial for trial in plan.trials_of(plan.scenario.rounds) if trial.slot not in self._good]
@@ -162,6 +171,19 @@ def _prepare_again(
     )
     prepared = preparation.check(scenario)
     return preparation, replace(prepared, plan=_as_first_planned(prepared.plan, run))
+
+
+def _refuse_another_start(run: RunRecord, notes: Notes, prepared: Prepared) -> None:
+    """On a host that has been tuned since, new trials would be counted with old ones of another state."""
+    moved = [
+        f"  {setting.key} on {host} was {shown(then)}, and is {shown(now)}"
+        for (host, setting), now in prepared.survey.values.items()
+        if (then := notes.found.get(host, {}).get(setting.key)) is not None and not same(setting, then, now)
+    ]
+    if moved:
+        head = f"Run {run.number} cannot go on, as its states would no longer be those that it has measured:"
+        more = [f"  and {len(moved) - 10} more"] * (len(moved) > 10)
+        raise BenchError("\n".join([head, *moved[:10], *more, "Set that back, or start a new run."]))
 
 
 def _as_first_planned(plan: Plan, run: RunRecord) -> Plan:

@@ -85,6 +85,8 @@ def start_run(
         hosts={name: asdict(host.spec) for name, host in hosts.items()},
         journals={name: journal.lock.folder for name, journal in journals.items()},
     )
+    for (name, setting), value in prepared.starting_values.items():
+        notes.found.setdefault(name, {})[setting.key] = value
     record = RunRecord(
         scenario.name,
         "running",

@@ -22,6 +22,7 @@ class Survey:
     changes: dict[Item, list[Change]] = field(default_factory=dict)
     later: dict[Item, str] = field(default_factory=dict)  # items whose settings exist only after an earlier step
     values: dict[Place, str] = field(default_factory=dict)  # as found
+    steady: set[Place] = field(default_factory=set)  # those that steps set, and that nothing moves by itself
     findings: list[Finding] = field(default_factory=list)
 
     def annotate(self, state: State) -> State:
@@ -93,6 +94,8 @@ def _look(result: Survey, item: Item, host: Host, held: Collection[Place]) -> No
                 "is in force. Apply or revert that pending change first."
             )
         result.values[item.host, setting] = reading.configured
+        if change.value is not None and not setting.transient and not reading.owner:
+            result.steady.add((item.host, setting))
     result.changes[item] = changes
 
 

@@ -114,6 +114,7 @@ def test_this_machine_is_restored_even_if_the_database_is_ruined(bed, bench_here
 
 def test_resume_takes_up_a_killed_run_at_its_first_unfinished_trial(bed, bench_here):
     bed.kill_at("trial 2 2")
+    assert "left local changed" in bench_here("resume", code=2).stderr
     bench_here("resume", "--yes")
     assert [trial.measurement.metrics[0].value for trial in stored_trials()] == [101, 202, 302]
     assert bed.values == ("1", "1")

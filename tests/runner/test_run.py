@@ -243,6 +243,19 @@ def test_rounds_are_added_to_a_finished_run_which_is_then_marked(bed, bench_here
     assert json.loads(bench_here("compare", "baseline", "tuned", "--json").stdout)["rows"][0]["n_new"] == 3
 
 
+def test_a_run_does_not_go_on_from_another_starting_value(bed, bench_here):
+    baseline = {"apply": [bed.setting("b", 1)]}
+    bench_here("run", bed.scenario(baseline=baseline, steps=[bed.step("x", a=2)]), "--yes")
+    (bed.folder / "a").write_text("2")
+    assert "get a on local was 1, and is 2" in bench_here("resume", "--rounds", 1, "--yes", code=2).stderr
+    assert (len(stored_trials()), stored_run().status) == (2, "done")
+    (bed.folder / "a").write_text("1")
+    (bed.folder / "b").write_text("7")  # every state sets this one
+    bench_here("resume", "--rounds", 1, "--yes")
+    assert sorted(trial.measurement.metrics[0].value for trial in stored_trials()) == [101, 101, 201, 201]
+    assert bed.values == ("1", "7")
+
+
 @pytest.mark.parametrize(("noise", "rounds"), [("0", 5), ("$(wc -l < events) % 3 * 900", 6)])
 def test_precision_adds_rounds_only_while_the_intervals_are_wide(bed, bench_here, noise, rounds):
     run = f"""echo >> events; echo "{{\\"iops\\": $(( 1000 + $(wc -l < events) % 2 + {noise} ))}}\""""
