@@ -24,7 +24,7 @@ ip link set "$(basename "$(dirname "$(grep -l {SECOND_MAC} /sys/class/net/*/addr
 ip -n receiver address add 10.0.3.16/24 dev fast0
 ip -n receiver link set fast0 up
 ip -n receiver link set lo up
-ping -c 1 -w 60 10.0.3.16"""
+until ping -c 1 10.0.3.16; do sleep 1; done"""
 LOGIN = "ip netns exec receiver /usr/sbin/sshd -i -o SetEnv=BENCH_STATE_DIR=/var/lib/bench-receiver"
 SETTINGS = """cat /sys/class/net/spare0/mtu; ip netns exec receiver cat /sys/class/net/fast0/mtu
 for name in /proc/irq/*/spare0* /proc/irq/*/fast0*; do echo "${name##*/} $(cat "$name/../smp_affinity_list")"; done"""

@@ -193,12 +193,32 @@ def test_options_that_contradict_each_other_are_refused():
     assert "a day at most" in problems(Iperf3(), job(warmup=600, measure=86000))[""]
 
 
-@pytest.mark.skipif(not shutil.which("ping"), reason="needs ping")
-def test_the_path_is_checked_with_an_unfragmented_packet(tmp_path, monkeypatch):
+@pytest.fixture
+def link_down_for(tmp_path, monkeypatch):
+    """Real pings, each in a namespace of its own, whose link of MTU 1500 is down for the first so many."""
+    if not shutil.which("ping"):
+        pytest.skip("needs ping")
     if subprocess.run(["unshare", "-rn", "ip", "link", "set", "lo", "up"], capture_output=True).returncode:
         pytest.skip("needs a network namespace")
-    inside = """exec unshare -rn sh -c 'ip link set lo up mtu 1500; exec "$0" "$@"' $real "$@" """
-    wrap_program(tmp_path, monkeypatch, "ping", "-M", inside)
+
+    def wrap(pings):
+        count = f'echo >> "$0.calls"; [ $(wc -l < "$0.calls") -gt {pings} ] && link=up || link=down'
+        inside = """link=$link exec unshare -rn sh -c 'ip link set lo $link mtu 1500; exec "$0" "$@"' $real "$@" """
+        wrap_program(tmp_path, monkeypatch, "ping", "-M", f"{count}; {inside}")
+
+    return wrap
+
+
+@pytest.mark.parametrize("pings", [0, 1, 3])
+def test_the_path_is_checked_with_an_unfragmented_packet_once_the_link_is_back(link_down_for, pings):
+    link_down_for(pings)
     Iperf3().prepare(job(path_mtu=1500), session())
     with pytest.raises(BenchError, match=r"does not carry unfragmented packets of 1501 bytes .*too long"):
         Iperf3().prepare(job(path_mtu=1501), session())
+
+
+def test_a_link_that_stays_down_is_not_blamed_on_the_mtu(link_down_for, monkeypatch):
+    link_down_for(1000)
+    monkeypatch.setattr("bench.workloads.iperf3.path_mtu._LINK_SECONDS", 1)
+    with pytest.raises(BenchError, match=r"answers no ping .*unreachable"):
+        Iperf3().prepare(job(path_mtu=1500), session())

@@ -12,19 +12,19 @@ from typing import ClassVar
 
 from bench.errors import BenchError
 from bench.findings import Finding
-from bench.hosts import Host, HostLost
+from bench.hosts import HostLost
 from bench.loads import stream_load
 from bench.records import Measurement
 from bench.workloads.base import Job, OptionProblem, Session, Workload
 from bench.workloads.common import missing_program, unusable_cpus
 from bench.workloads.iperf3.command import client_commands, client_script, complaint, read_trial, server_commands
 from bench.workloads.iperf3.options import DEFAULT_PORT, UDP_BITRATE, Request, problems
+from bench.workloads.iperf3.path_mtu import check_path
 from bench.workloads.iperf3.window import MAX_SECONDS, Window
 from bench.workloads.listeners import Listeners, NotListening, serving, traffic_address
 
 _CONNECT_SECONDS = 0.05
 _RELISTEN_SECONDS = 0.3  # an existing server turns clients away for a moment after each test
-_PING_SECONDS = 10  # a link whose MTU has just changed may be down for some
 
 
 class Iperf3(Workload):
@@ -65,7 +65,7 @@ class Iperf3(Workload):
     def prepare(self, job: Job, session: Session) -> None:
         request = Request.of(job.options)
         if request.path_mtu:
-            _check_path(session.hosts[request.client], self._address(request, session), request.path_mtu)
+            check_path(session.hosts[request.client], self._address(request, session), request.path_mtu)
         if request.existing_server:
             time.sleep(_RELISTEN_SECONDS)
 
@@ -138,25 +138,3 @@ def _check_hosts(requests: Sequence[Request], session: Session) -> Iterator[Find
             elsewhere = Finding(f"{name}: `path_mtu` needs Linux's ping on the client. Leave it out.", blocks=True)
             found.append(missing_program(host, "ping", "iputils-ping") if host.system == "Linux" else elsewhere)
         yield from filter(None, found)
-
-
-def _check_path(client: Host, address: str, mtu: int) -> None:
-    """A packet of the full size, which may not be fragmented, has to come back."""
-
-    def ping(payload: int) -> str:
-        command = ["ping", "-n", "-M", "do", "-s", str(payload), "-c", "1", "-w", str(_PING_SECONDS), address]
-        done = client.run(command, check=False)
-        said = re.search(r"(?im)^.*(too long|frag|too big|error:|unreachable|permitted).*$", done.stderr + done.stdout)
-        return "" if done.ok else said[0].strip() if said else "no reply"
-
-    if not (failure := ping(mtu - (48 if ":" in address else 28))):
-        return
-    if small_failure := ping(56):
-        raise BenchError(
-            f"{client.name}: {address} answers no ping ({small_failure}), so the path's MTU cannot be checked. "
-            "Let ping through, or leave out `path_mtu`."
-        )
-    raise BenchError(
-        f"{client.name}: the path to {address} does not carry unfragmented packets of {mtu} bytes ({failure}). "
-        f"Set MTU {mtu} on both hosts and on every switch between them."
-    )
