@@ -46,6 +46,14 @@ class Progress(Listener):
         return str(path)
 
     @contextlib.contextmanager
+    def adding_to(self, log: str) -> Iterator[None]:
+        before, self._log = self._log, Path(log) if os.path.isfile(log) else None
+        try:
+            yield
+        finally:
+            self._log = before
+
+    @contextlib.contextmanager
     def shown(self) -> Iterator[None]:
         if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             self._live = Live(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 
 from bench.records import TrialRecord
@@ -23,6 +24,13 @@ class Listener:
 
     def warn(self, text: str) -> None:
         pass
+
+    def record(self, text: str) -> None:
+        """For the log alone."""
+
+    def adding_to(self, log: str) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile, what is said also goes to an earlier run's log, if that is still there."""
+        return contextlib.nullcontext()
 
     def reached(self, position: Position) -> None:
         pass

@@ -59,11 +59,17 @@ class Recovery:
 
     def _try_run(self, store: Store, run: RunRecord) -> None:
         """A run that cannot be taken up holds back neither the other runs nor this machine's own journal."""
-        try:
-            self._outcomes.append(self._restore_run(store, run))
-            self._seen.add(run.control["token"])
-        except BenchError as error:
-            self._outcomes.append(Outcome(ExitCode.NOT_RESTORED, [f"run {run.number}: {error} {_OTHER_HOSTS}"]))
+        listener = self._patience.listener
+        with listener.adding_to(run.control.get("log", "")):  # after a reboot, nobody is watching
+            try:
+                outcome = self._restore_run(store, run)
+                self._seen.add(run.control["token"])
+            except BenchError as error:
+                outcome = Outcome(ExitCode.NOT_RESTORED, [f"run {run.number}: {error} {_OTHER_HOSTS}"])
+            for problem in outcome.problems:
+                listener.record(f"error: {problem}")
+            listener.record(f"The restore of run {run.number} ends with exit code {int(outcome.code)}.")
+        self._outcomes.append(outcome)
 
     def _restore_host(self, spec: HostSpec) -> None:
         with contextlib.closing(open_host(spec)) as host:

@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -65,6 +66,9 @@ def test_a_host_that_stays_away_is_restored_later(bed, bench_here):
     bed.sshd.start()
     bench_here("restore")
     assert bed.values == ("1", "1")
+    _, failed, restored = Path("results/logs/bench-1.log").read_text().split("Restoring after run 1")
+    assert "error:" in failed and "tool set a" in failed and "ends with exit code 3." in failed
+    assert "Restored and read back" in restored and restored.endswith("exit code 0.\n")
 
 
 @over_ssh
