@@ -68,7 +68,6 @@ class Recovery:
                 outcome = Outcome(ExitCode.NOT_RESTORED, [f"run {run.number}: {error} {_OTHER_HOSTS}"])
             for problem in outcome.problems:
                 listener.record(f"error: {problem}")
-            listener.record(f"The restore of run {run.number} ends with exit code {int(outcome.code)}.")
         self._outcomes.append(outcome)
 
     def _restore_host(self, spec: HostSpec) -> None:

@@ -39,8 +39,8 @@ def test_a_run_reboots_its_own_machine_goes_on_and_puts_it_back():
         assert began.returncode in (4, 255), began.stderr  # 255: the reboot was quicker than the exit code
         for _ in ("into the step", "back"):
             boots.append(guest.wait_for_ssh(other_than=boots[-1]))
-        log = "sleep 2; grep 'ends with exit code 0' results/logs/bench-1.log"
-        wait_until(lambda: guest.ssh(log).returncode == 0, "the run to end", seconds=900)
+        ended = "sleep 2; grep 'Restored and read back' results/logs/bench-1.log && ! systemctl is-active bench-resume"
+        wait_until(lambda: guest.ssh(ended).returncode == 0, "the run to end", seconds=900)
         assert guest.run(SETTINGS) == before
         [run] = json.loads(guest.run(f"{BENCH} list --json"))
         assert (run["status"], run["restored"]) == ("done", True)

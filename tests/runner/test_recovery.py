@@ -67,8 +67,8 @@ def test_a_host_that_stays_away_is_restored_later(bed, bench_here):
     bench_here("restore")
     assert bed.values == ("1", "1")
     _, failed, restored = Path("results/logs/bench-1.log").read_text().split("Restoring after run 1")
-    assert "error:" in failed and "tool set a" in failed and "ends with exit code 3." in failed
-    assert "Restored and read back" in restored and restored.endswith("exit code 0.\n")
+    assert "error: box is not restored" in failed and "Restored" not in failed
+    assert restored.endswith("Restored and read back: box.\n")
 
 
 @over_ssh
