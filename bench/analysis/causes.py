@@ -43,9 +43,17 @@ _GAUGES = (
 )
 
 
-def explain(run: Measured, state: str, series: Series, clusters: Sequence[Sequence[int]]) -> list[list[str]]:
-    """For each cluster of trial ids, lowest first, what sets it apart. A core that all saturate does not."""
-    hosts = _figures(run, [trial for cluster in clusters for trial in cluster])
+@dataclass(frozen=True)
+class Explanation:
+    causes: list[list[str]]  # for each cluster, what sets it apart
+    saturated_in_all: list[str]  # these set none apart
+    has_telemetry: bool
+
+
+def explain(run: Measured, state: str, series: Series, clusters: Sequence[Sequence[int]]) -> Explanation:
+    """`clusters` are of trial ids, lowest first."""
+    every_trial = [trial for cluster in clusters for trial in cluster]
+    hosts = _figures(run, every_trial)
     labels: list[dict[int, str]] = []
     gauges = []
     for host, trials in hosts.items():
@@ -56,7 +64,7 @@ def explain(run: Measured, state: str, series: Series, clusters: Sequence[Sequen
     labels = [each for each in labels if len(set(each.values())) > 1]
     gauges = [each for each in gauges if len(set(each[2].values())) > 1]
     chance = _CHANCE / (len(clusters) * max(len(labels) + len(gauges), 1))
-    hosts = {host: each for host, each in hosts.items() if not _always_saturated(host, each, clusters)}
+    always = [host for host, trials in hosts.items() if all(_saturation(host, trials, each) for each in clusters)]
     ranked = clusters if series.lower_is_better else clusters[::-1]
     best, worst = (None, None) if series.lower_is_better is None else (ranked[0], ranked[-1])
     found = []
@@ -70,23 +78,13 @@ def explain(run: Measured, state: str, series: Series, clusters: Sequence[Sequen
                 if cluster is not (best if harmful else worst):
                     here, there = map(gauge.show, levels)
                     causes.append(f"{gauge.label} on {host} was {here}, against {there} in the others")
-        causes += [_saturation(host, trials, cluster) for host, trials in hosts.items()]
+        causes += [_saturation(host, trials, cluster) for host, trials in hosts.items() if host not in always]
         found.append(list(filter(None, causes)))
-    return found
+    return Explanation(found, [_saturation(host, hosts[host], every_trial) for host in always], bool(hosts))
 
 
 def saturated_cores(run: Measured, trials: Sequence[int]) -> list[str]:
     return list(filter(None, (_saturation(host, each, trials) for host, each in _figures(run, trials).items())))
-
-
-def saturated_in_all(run: Measured, clusters: Sequence[Sequence[int]]) -> list[str]:
-    trials = [trial for cluster in clusters for trial in cluster]
-    hosts = _figures(run, trials).items()
-    return [_saturation(host, each, trials) for host, each in hosts if _always_saturated(host, each, clusters)]
-
-
-def has_telemetry(run: Measured, trials: Sequence[int]) -> bool:
-    return bool(_figures(run, trials))
 
 
 def _figures(run: Measured, trials: Sequence[int]) -> dict[str, dict[int, Figures]]:
@@ -199,10 +197,6 @@ def _full_cpus(figures: Figures) -> list[int | str]:
     """A guest's CPU that has no idle time is full, however much of its time was stolen."""
     steal = figures.get("steal", {})
     return [cpu for cpu, busy in figures.get("busy", {}).items() if busy + steal.get(cpu, 0) >= _SATURATED]
-
-
-def _always_saturated(host: str, trials: Mapping[int, Figures], clusters: Sequence[Sequence[int]]) -> bool:
-    return all(_saturation(host, trials, cluster) for cluster in clusters)
 
 
 def _saturation(host: str, trials: Mapping[int, Figures], cluster: Sequence[int]) -> str:

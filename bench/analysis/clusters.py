@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bench.analysis.causes import explain, has_telemetry, saturated_in_all
+from bench.analysis.causes import Explanation, explain
 from bench.analysis.intervals import Array
 from bench.analysis.measured import Measured, Series
 from bench.analysis.wording import format_value, place_label
@@ -76,13 +76,14 @@ def clusterings(run: Measured, state: str) -> Iterator[Clustering]:
             own = (state, series.workload, point, "ok")
             trial_of = {a.round: a.trial for a in run.attempts if (a.state, a.workload, a.point, a.status) == own}
             trials = [[trial_of[number] for number in group] for group in groups]
+            explanation = explain(run, state, series, trials)
             clusters = [
                 Cluster(float(np.median([by_round[number] for number in group])), group, ids, causes)
-                for group, ids, causes in zip(groups, trials, explain(run, state, series, trials), strict=True)
+                for group, ids, causes in zip(groups, trials, explanation.causes, strict=True)
             ]
             sentence = _sentence(state, series, point, clusters, rounds)
-            sentence += "".join(f" In every cluster, {each}." for each in saturated_in_all(run, trials))
-            sentence += _unexplained(run, clusters)
+            sentence += "".join(f" In every cluster, {each}." for each in explanation.saturated_in_all)
+            sentence += _unexplained(explanation)
             yield Clustering(state, series, point, clusters, sentence)
 
 
@@ -143,9 +144,9 @@ def _sentence(state: str, series: Series, point: str, clusters: Sequence[Cluster
     return f"{state} ({place}) falls into {len(clusters)} clusters, which its average hides. {' '.join(parts)}"
 
 
-def _unexplained(run: Measured, clusters: Sequence[Cluster]) -> str:
-    if any(cluster.causes for cluster in clusters):
+def _unexplained(explanation: Explanation) -> str:
+    if any(explanation.causes):
         return ""
-    if not has_telemetry(run, [trial for cluster in clusters for trial in cluster.trials]):
+    if not explanation.has_telemetry:
         return " These trials have no telemetry, so the cause is unknown. Measure with `bench run` and telemetry on."
     return " No telemetry explains them beyond chance. Measure more rounds, with the tool and the interrupts pinned."

@@ -78,6 +78,6 @@ def test_telemetry_tells_one_core_from_two_and_the_explanation_names_it(bench_he
     assert set(by_cpu(telemetry, "apart", "local", "tool").index) == {first, second}
     # As if one state's trials had fallen into these two groups, which a busy machine's rates need not do.
     groups = [sorted(set(telemetry[telemetry.state == state].trial)) for state in ("baseline", "apart")]
-    together, apart = explain(run, "baseline", run.headline_series("baseline")[0], groups)
+    together, apart = explain(run, "baseline", run.headline_series("baseline")[0], groups).causes
     assert together[0].startswith("both ends shared one core")
     assert apart[0].startswith("the two ends ran on separate cores")
