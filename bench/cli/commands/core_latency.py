@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import click
 
+from bench.cli.layout import echo_warnings
 from bench.cli.options import json_option, ssh_option
 from bench.cli.target import connected, cpus_option, open_target, print_lines, sysroot_option
 
@@ -46,11 +47,11 @@ def command(
                 topology = read_topology(files)
         first, *others = sources.read_matrices(file, getattr(file, "name", "The input"))
         if others:
-            click.echo(f"warning: the file holds {len(others) + 1} matrices; this is the first.", err=True)
+            echo_warnings([f"the file holds {len(others) + 1} matrices; this is the first."])
         matrix = sources.with_cpus(first, cpus, topology)
         if matrix.spare_column and not cpus and topology is None:
             doubt = "the CSV has one more column than it has CPUs. If its last row was cut off, a CPU is missing"
-            click.echo(f"warning: {doubt}; --cpus checks their number.", err=True)
+            echo_warnings([f"{doubt}; --cpus checks their number."])
     elif sysroot is not None:
         raise click.UsageError("Nothing can be measured in a saved tree. Give a FILE, or leave out --sysroot.")
     else:
