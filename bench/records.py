@@ -99,6 +99,10 @@ class SettingRecord:
     restart: str = ""
     reboot: bool = False
     consents: Sequence[str] = ()
+    # Before the run. It differs from `old` where an earlier step set or moved it. None where it did not exist then,
+    # and in runs of releases that did not store it.
+    found: str | None = None
+    transient: bool = False
 
 
 @dataclass(frozen=True)
