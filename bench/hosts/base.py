@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import shlex
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 from bench.errors import BenchError
-from bench.hosts.process import Completed, Process, supervised
+from bench.hosts import gathering
+from bench.hosts.process import CommandFailed, Completed, Process, as_output, supervised
 
 __all__ = ["CommandFailed", "Completed", "Files", "Host", "HostLost", "HostSpec", "absent_program", "quote_glob"]
 
 # Parsers expect English, and a login that is not root's often lacks the sbin folders.
-_PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH\n'
+PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH\n'
+# Scripts travel on standard input, since the length of a command line is limited.
+RUN_INPUT = 'eval "$(command -p cat)"'
+_RUN_LINE = 'IFS= read -r line && eval "$(eval "$line")"'  # what follows the line is the lifeline
+_GREP_COMPLAINED = 123  # from xargs
 
 
 class HostLost(BenchError):
     """The host cannot be reached. A command that was under way may or may not have run."""
-
-
-class CommandFailed(BenchError):
-    """A command that had to succeed did not."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Host(ABC):
     def __init__(self, spec: HostSpec) -> None:
         self.spec = spec
         self.name = spec.name
+        self.login_output = ""  # what a login prints before it runs a command
 
     @property
     def is_local(self) -> bool:
@@ -72,8 +75,11 @@ class Host(ABC):
         """Where other hosts send test traffic; None if only the user can say."""
 
     @abstractmethod
-    def _launch(self, script: str, *, stdin: bytes | None, limit: float | None) -> Process:
-        """Start `sh -c script` in a process group of its own. With `stdin` None, its input stays open."""
+    def _launch(self, script: str, *, stdin: bytes, limit: float | None, lifeline: bool = False) -> Process:
+        """Start `sh -c script` in a process group of its own. With `lifeline`, its input stays open."""
+
+    def _execute(self, script: str, limit: float | None) -> Completed:
+        return self._launch(RUN_INPUT, stdin=script.encode(errors="surrogateescape"), limit=limit).wait()
 
     def connect(self) -> None:  # noqa: B027
         """Raise HostLost unless the host answers."""
@@ -86,23 +92,43 @@ class Host(ABC):
     ) -> Completed:
         """Run shell text, or a list of words that are quoted here. It finishes even if bench dies."""
         script = _as_script(command)
-        process = self._launch(_PRELUDE + script, stdin=stdin.encode(errors="surrogateescape"), limit=timeout)
-        done = process.wait()
+        whole = _whole(script, stdin)
+        done = gathering.answer(self, whole) or self._execute(whole, timeout)
         if check and not done.ok:
             shown = script if len(script) < 200 and "\n" not in script else script.strip().split("\n")[0][:200] + " ..."
             raise CommandFailed(f"{self.name}: `{shown}` failed: {done.reason}")
         return done
+
+    def run_many(self, commands: Iterable[str]) -> dict[str, Completed]:
+        """Run several commands in one round trip, each with its own output and exit code."""
+        distinct = list(dict.fromkeys(commands))
+        if not distinct:
+            return {}
+        mark = hashlib.sha256(repr(distinct).encode()).hexdigest()[:16]
+        done = self.run(
+            "".join(f"(eval {shlex.quote(each)}); printf '{mark}%d:' $?; printf {mark}: >&2\n" for each in distinct)
+        )
+        outputs = re.split(rf"{mark}([0-9]+):", done.stdout)
+        results = zip(distinct, outputs[1::2], outputs[::2], done.stderr.split(f"{mark}:"), strict=False)
+        return {command: Completed(int(code), stdout, stderr) for command, code, stdout, stderr in results}
+
+    def run_aside(self, script: str, timeout: float) -> Completed:
+        """For another thread: it neither waits for the commands of `run`, nor drops their connection."""
+        return self._execute(_whole(script), timeout)
 
     def start(self, command: str | Sequence[str], *, limit: float, tag: str = "") -> Process:
         """Start a tool. It and its children end after `limit` seconds, or when bench stops it, dies or is cut off.
 
         `tag` becomes `$BENCH_TRIAL`, by which telemetry knows the tool's processes.
         """
-        return self._launch(_PRELUDE + supervised(_as_script(command), limit, tag), stdin=None, limit=limit)
+        line = as_output(PRELUDE + supervised(_as_script(command), limit, tag)) + "\n"
+        return self._launch(_RUN_LINE, stdin=line.encode(errors="surrogateescape"), limit=limit, lifeline=True)
 
     def read(self, path: str) -> str | None:
         """A file's text as it is; None if it is missing or unreadable."""
         done = self.run(f"cat < {shlex.quote(path)}", check=False)
+        if done.timed_out:
+            raise CommandFailed(f"{self.name}: {path} could not be read: {done.reason}")
         return done.stdout if done.ok else None
 
     def read_all(self, *patterns: str) -> dict[str, str]:
@@ -113,8 +139,10 @@ class Host(ABC):
         # It prints nothing of an empty file, so the names come first, and its complaints tell empty from unreadable.
         each = f'for f in {" ".join(map(quote_glob, patterns))}; do [ -f "$f" ] && printf \'%s\\0\' "$f"; done'
         script = f"names() {{ {each}; }}; names; printf '\\0'; names | xargs -0 grep -aHZ '' -- /dev/null"
-        done = self.run(["sh"], stdin=script, check=False)
+        done = self.run(script, check=False)
         names, _, body = f"\0{done.stdout}".partition("\0\0")
+        if done.timed_out or (names and done.code not in (0, _GREP_COMPLAINED)):
+            raise CommandFailed(f"{self.name}: {patterns[0]} could not be read: {done.reason}")
         lines: dict[str, list[str]] = {name: [] for name in names.split("\0")[1:]}
         for name, line in re.findall(r"([^\0]*)\0([^\n]*)\n", body):
             lines.setdefault(name, []).append(line)
@@ -129,7 +157,7 @@ class Host(ABC):
         """The paths that exist, each pattern's matches sorted."""
         words = " ".join(map(quote_glob, patterns))
         script = f'for f in {words}; do if [ -e "$f" ]; then printf \'%s\\0\' "$f"; fi; done'
-        return self.run(["sh"], stdin=script).stdout.split("\0")[:-1] if patterns else []
+        return self.run(script).stdout.split("\0")[:-1] if patterns else []
 
     def resolve(self, *paths: str) -> dict[str, str]:
         """Where each path that exists leads, with all links followed. Linux only."""
@@ -137,7 +165,7 @@ class Host(ABC):
             f"for f in {' '.join(map(shlex.quote, paths))}; do\n"
             '  if [ -e "$f" ]; then printf \'%s\\0\' "$f"; readlink -fz -- "$f"; fi\ndone'
         )
-        words = self.run(["sh"], stdin=script).stdout.split("\0")[:-1] if paths else []
+        words = self.run(script).stdout.split("\0")[:-1] if paths else []
         return dict(zip(words[::2], words[1::2], strict=True))
 
     def has(self, program: str) -> bool:
@@ -158,6 +186,11 @@ class Host(ABC):
 
 def _as_script(command: str | Sequence[str]) -> str:
     return command if isinstance(command, str) else shlex.join(command)
+
+
+def _whole(script: str, stdin: str = "") -> str:
+    """In braces, so that the shell runs nothing of a script that was cut off on its way."""
+    return f"{f'{as_output(stdin)} | ' if stdin else ''}{{ {PRELUDE}{script}\n\n}}"
 
 
 def absent_program(host: Host, text: str) -> str | None:

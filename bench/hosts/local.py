@@ -16,6 +16,6 @@ class LocalHost(Host):
     def address(self) -> str | None:
         return self.spec.address
 
-    def _launch(self, script: str, *, stdin: bytes | None, limit: float | None) -> Process:
+    def _launch(self, script: str, *, stdin: bytes, limit: float | None, lifeline: bool = False) -> Process:
         sudo = ["sudo", "-n"] if self.spec.sudo and os.geteuid() != 0 else []
-        return Process([*sudo, "sh", "-c", script], stdin=stdin, limit=limit)
+        return Process([*sudo, "sh", "-c", script], stdin=stdin, limit=limit, lifeline=lifeline)

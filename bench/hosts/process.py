@@ -16,9 +16,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import IO, Self
 
+from bench.errors import BenchError
+
 MAX_OUTPUT_BYTES = 256 << 20  # it is held in memory, so a command that prints more is stopped
 _LOOK_EVERY = 0.25  # seconds, at the size of the output
 _KILL_AFTER = 2  # seconds between SIGTERM and SIGKILL
+
+
+class CommandFailed(BenchError):
+    """A command that had to succeed did not."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,18 @@ class Completed:
             return "it did not finish in time and was stopped"
         lines = (self.stderr.strip() or self.stdout.strip()).splitlines()
         return "; ".join(line.strip() for line in lines[-3:])[-600:] or f"exit code {self.code}"
+
+
+def flooded() -> Completed:
+    return Completed(1, "", f"it printed more than {MAX_OUTPUT_BYTES >> 20} MiB and was stopped")
+
+
+_ESCAPES = str.maketrans({"\\": r"\\", "'": r"\0047", "\0": r"\0000", "\n": r"\n"})
+
+
+def as_output(text: str) -> str:
+    """One line of shell text that prints `text`. Unlike quoting, it hardly grows when it is nested."""
+    return f"printf %b '{text.translate(_ESCAPES)}'"
 
 
 def supervised(script: str, limit: float, tag: str) -> str:
@@ -67,8 +85,9 @@ class Process:
         self,
         argv: Sequence[str],
         *,
-        stdin: bytes | None,
+        stdin: bytes,
         limit: float | None,
+        lifeline: bool = False,
         review: Callable[[Completed], Completed] = lambda done: done,
     ) -> None:
         self._review = review
@@ -78,16 +97,21 @@ class Process:
         for file in (self._stdout, self._stderr):  # so that `> /dev/stdout` in a script leaves no gap before later text
             fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
         with _unnamed_file() as given:
-            given.write(stdin or b"")
+            given.write(b"" if lifeline else stdin)
             given.seek(0)
             # Its own session: Ctrl-C reaches bench alone, which then stops things in order.
             self._child = subprocess.Popen(
                 argv,
-                stdin=subprocess.PIPE if stdin is None else given,
+                stdin=subprocess.PIPE if lifeline else given,
                 stdout=self._stdout,
                 stderr=self._stderr,
                 start_new_session=True,
+                bufsize=0,
             )
+        if self._child.stdin:
+            with contextlib.suppress(BrokenPipeError):  # its exit code tells why
+                while stdin:
+                    stdin = stdin[self._child.stdin.write(stdin) :]
 
     def __enter__(self) -> Self:
         return self
@@ -127,7 +151,7 @@ class Process:
                 return self._review(self._finish(timed_out=True))
             if max(os.fstat(file.fileno()).st_size for file in (self._stdout, self._stderr)) > MAX_OUTPUT_BYTES:
                 self._finish()
-                return Completed(1, "", f"it printed more than {MAX_OUTPUT_BYTES >> 20} MiB and was stopped")
+                return flooded()
         return self._review(self._finish())
 
     def stop(self) -> Completed:

@@ -12,8 +12,9 @@ from functools import cached_property
 from pathlib import Path
 
 from bench.errors import BenchError
-from bench.hosts.base import Host, HostLost, HostSpec
+from bench.hosts.base import RUN_INPUT, Host, HostLost, HostSpec
 from bench.hosts.process import Completed, Process
+from bench.hosts.shell import Shell
 
 _OPTIONS_WITH_VALUE = frozenset("BbcFIiJlmoPp")
 _PLAIN_OPTIONS = frozenset("46AaCKkqvx")
@@ -58,7 +59,7 @@ class SshHost(Host):
         folder = tempfile.mkdtemp(prefix="bench-ssh-", dir=None if len(tempfile.gettempdir()) < 50 else "/tmp")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._socket = Path(folder, "control")
-        self._anchor: Process | None = None
+        self._shell: Shell | None = None
         self._may_prompt = sys.stdin is not None and sys.stdin.isatty()
 
     @cached_property
@@ -92,23 +93,38 @@ class SshHost(Host):
             errors.seek(0)
             if code != 0:
                 raise self._lost(Completed(code, "", errors.read().decode(errors="replace")).reason)
-        # An idle session keeps the connection through long windows, and lets it go soon after bench, however that ends.
-        self._anchor = Process(self._argv(*_OVER_THE_MASTER, command="cat"), stdin=None, limit=None)
 
     def close(self) -> None:
         if self._socket.exists():
             Process(["ssh", "-S", str(self._socket), "-O", "exit", *self._words], stdin=b"", limit=5).wait()
             self._socket.unlink(missing_ok=True)
-        if self._anchor:
-            self._anchor.stop()
-            self._anchor = None
+        if self._shell:
+            self._shell.close()
+            self._shell = None
 
-    def _launch(self, script: str, *, stdin: bytes | None, limit: float | None) -> Process:
+    def run_aside(self, script: str, timeout: float) -> Completed:
+        whole = f"{{ {script}\n}}".encode(errors="surrogateescape")
+        return Process(self._sh("-c", RUN_INPUT), stdin=whole, limit=timeout).wait()
+
+    def _execute(self, script: str, limit: float | None) -> Completed:
+        self.connect()
+        # It also keeps the connection through long windows, and lets it go soon after bench, however that ends.
+        if not (self._shell and self._shell.is_ready):
+            self._shell = Shell(self._sh())
+        shell = self._shell
+        done = shell.run(script, limit)
+        self.login_output = self.login_output or shell.login_output
+        return done if shell.answered else self._review(done)
+
+    def _launch(self, script: str, *, stdin: bytes, limit: float | None, lifeline: bool = False) -> Process:
         self.connect()
         marked = f'trap : TERM; sh -c "$1"; c=$?; [ $c != 255 ] || printf %s {shlex.quote(_OWN_255)} >&2; exit $c'
-        command = shlex.join(["exec", *(["sudo", "-n"] if self.spec.sudo else []), "sh", "-c", marked, "sh", script])
-        argv = self._argv(*_OVER_THE_MASTER, command=command)
-        return Process(argv, stdin=stdin, limit=limit, review=self._review)
+        argv = self._sh("-c", marked, "sh", script)
+        return Process(argv, stdin=stdin, limit=limit, lifeline=lifeline, review=self._review)
+
+    def _sh(self, *arguments: str) -> list[str]:
+        command = shlex.join(["exec", *(["sudo", "-n"] if self.spec.sudo else []), "sh", *arguments])
+        return self._argv(*_OVER_THE_MASTER, command=command)
 
     def _argv(self, *options: str, command: str) -> list[str]:
         fixed = ("RequestTTY=no", "RemoteCommand=none", "ClearAllForwardings=yes", "LogLevel=ERROR", *options)

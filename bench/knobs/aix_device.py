@@ -16,7 +16,6 @@ from bench.findings import Finding
 from bench.formats.aix import Address, Route
 from bench.hosts import Host, aix
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.shell import run_each
 
 _NOT_BACK = "but its interface is not as it was"
 _PAIR = re.compile(r"tx([0-9]{1,4})-rx([0-9]{1,4})")
@@ -95,7 +94,7 @@ class AixDevice(Knob[DeviceArguments]):
         ]
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
-        done = run_each(host, map(_show, settings))
+        done = host.run_many(map(_show, settings))
         network = aix.read_network(host)
         return {
             setting: Reading(

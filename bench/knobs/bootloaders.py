@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from shlex import quote
 
 from bench.hosts import Host
-from bench.knobs.shell import run_each
 
 GRUB, SYSTEMD_BOOT, UNKNOWN = "grub", "systemd-boot", "unknown"
 _GRUB_MENU = "/boot/grub/grub.cfg"
@@ -42,7 +41,7 @@ def read_boot_lines(host: Host) -> BootLines:
         "saved": f"cat {_CMDLINE}.bench-run",
         "stale": f"[ -e {_CMDLINE}.bench-stale ]",
     }
-    results = run_each(host, commands.values())
+    results = host.run_many(commands.values())
     done = {name: results[command] for name, command in commands.items()}
     running = _words(done["running"].stdout)
     # Both loaders' files can exist, and editing the wrong one fails in silence. Only GRUB passes BOOT_IMAGE.

@@ -15,7 +15,6 @@ from bench.hosts import CommandFailed, Host
 from bench.hosts.base import absent_program
 from bench.knobs.base import Change, Knob, NotYet, Reading, Setting
 from bench.knobs.file import MAX_BYTES, Text
-from bench.knobs.shell import run_each
 from bench.shelltext import with_values
 
 _QUOTED_DOCUMENT = re.compile(r"""<<-?[ \t]*['"\\](\w+).*\n((?s:.*?))^\t*\1$""", re.MULTILINE)
@@ -61,7 +60,7 @@ class Command(Knob[CommandArguments]):
 
     def find(self, host: Host, arguments: CommandArguments) -> list[Change]:
         try:
-            done = run_each(host, ["pwd", arguments.get])
+            done = host.run_many(["pwd", arguments.get])
         except CommandFailed as failure:
             why = str(failure).partition(" failed: ")[2]
             raise BenchError(f"`{arguments.get.strip()}` failed: {why}. `get` must print the value and end.") from None
@@ -77,7 +76,7 @@ class Command(Knob[CommandArguments]):
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
         commands = {setting: f"{_enter(setting)}\n{setting.where['get']}" for setting in settings}
-        done = run_each(host, commands.values())
+        done = host.run_many(commands.values())
         return {
             setting: Reading(done[command].stdout.removesuffix("\n"))
             for setting, command in commands.items()

@@ -14,7 +14,7 @@ from bench.arguments import Arguments
 from bench.hosts import Completed, Host
 from bench.hosts.nics import NET, read_links
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.shell import require_program, run_each
+from bench.knobs.shell import require_program
 from bench.knobs.spelling import Interfaces
 from bench.quantities import parse_switch
 
@@ -85,7 +85,7 @@ class EthtoolKnob(Knob[Any]):
         links = read_links(host)
         ports = dict.fromkeys(port for name in arguments.interface for port in links.ports(name) or [name])
         require_program(host, "ethtool", "ethtool")
-        shown = run_each(host, map(self._show, ports))
+        shown = host.run_many(map(self._show, ports))
         return [it for port in ports for it in self.changes(host, port, shown[self._show(port)], arguments.options)]
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
@@ -93,7 +93,7 @@ class EthtoolKnob(Knob[Any]):
         for setting in settings:
             by_port.setdefault(setting.where["port"], {})[setting.where["option"]] = setting
         exists = {port: f"[ -e {quote(f'{NET}/{port}')} ]" for port in by_port}
-        done = run_each(host, [*exists.values(), *map(self._show, by_port)])
+        done = host.run_many([*exists.values(), *map(self._show, by_port)])
         return {
             own[option]: reading
             for port, own in by_port.items()

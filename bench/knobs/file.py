@@ -24,7 +24,7 @@ from bench.knobs.kernel_files import (
     sysctl_name,
     sysctl_path,
 )
-from bench.knobs.shell import run_each, write_file
+from bench.knobs.shell import write_file
 
 MAX_BYTES = 16384  # the old content travels inside a shell command
 Text = Annotated[str, Field(max_length=MAX_BYTES, pattern=r"^[^\x00]*$")]
@@ -100,7 +100,7 @@ class File(KernelFileKnob[FileArguments]):
 
     def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
         probes = {setting: f"[ -w {quote(setting.key)} ]" for setting in settings if _is_ordinary(setting)}
-        done = run_each(host, probes.values())
+        done = host.run_many(probes.values())
         return super()._unusable(host, [setting for setting in settings if setting not in probes]) + [
             Finding(f"{setting.key} cannot be written: no permission. Run as its owner or as root.", blocks=True)
             for setting, probe in probes.items()
@@ -122,7 +122,7 @@ def _is_ordinary(setting: Setting) -> bool:
 def _contents(host: Host, paths: Sequence[str]) -> dict[str, str | None]:
     """None for what is not a readable plain file: a device or a pipe is never opened."""
     commands = {path: f"[ -f {quote(path)} ] && head -c {4 * MAX_BYTES + 3} {quote(path)}" for path in paths}
-    done = run_each(host, commands.values())
+    done = host.run_many(commands.values())
     return {path: done[command].stdout if done[command].ok else None for path, command in commands.items()}
 
 

@@ -13,7 +13,7 @@ from bench.errors import BenchError
 from bench.findings import Finding
 from bench.hosts import Host
 from bench.knobs.base import ArgumentsT, Change, Knob, Reading, Setting
-from bench.knobs.shell import run_each, write_file
+from bench.knobs.shell import write_file
 
 SYSCTL = "/proc/sys/"
 _SWAP_SEPARATORS = str.maketrans("./", "/.")
@@ -117,7 +117,7 @@ class KernelFileKnob(Knob[ArgumentsT]):
         # Root passes `test -w` on a read-only sysfs file; only opening it tells.
         paths = [setting.where["path"] for setting in settings]
         probes = {path: f"[ -f {quote(path)} ] && true >> {quote(path)}" for path in paths}
-        opened = run_each(host, probes.values())
+        opened = host.run_many(probes.values())
         texts = host.read_all(*map(escape, paths))
         findings = []
         for setting, path in zip(settings, paths, strict=True):

@@ -16,7 +16,7 @@ from bench.hosts import Host
 from bench.hosts.nics import NET, Links, read_links
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.irq import disturbed_irqs
-from bench.knobs.shell import require_program, run_each
+from bench.knobs.shell import require_program
 from bench.knobs.spelling import Interfaces, respell
 
 _IPV6_MINIMUM = 1280
@@ -75,7 +75,7 @@ class Mtu(Knob[MtuArguments]):
             return []
         names = [it.setting.where["interface"] for it in self.find(host, arguments) if it.setting.knob == self.name]
         commands = {name: f"ip -6 -o address show dev {quote(name)} scope global permanent" for name in names}
-        done = run_each(host, commands.values())
+        done = host.run_many(commands.values())
         return [
             Finding(
                 f"An MTU below {_IPV6_MINIMUM} deletes the IPv6 addresses of {name} for good. Raise it.", blocks=True
@@ -99,7 +99,7 @@ def _layers(links: Links, files: Mapping[str, str], interface: str, mtu: int) ->
 
 def _check_limits(host: Host, interfaces: Sequence[str], mtu: int) -> None:
     commands = {name: f"ip -d -o link show dev {quote(name)}" for name in interfaces}
-    done = run_each(host, commands.values())
+    done = host.run_many(commands.values())
     for name, command in commands.items():
         limits = re.search(r"minmtu ([0-9]+) maxmtu ([1-9][0-9]*)", done[command].stdout)
         if limits and not int(limits[1]) <= mtu <= int(limits[2]):

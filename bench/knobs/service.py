@@ -14,7 +14,6 @@ from bench.findings import Finding
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.irq import disturbed_irqs
-from bench.knobs.shell import run_each
 
 RUNNING, STOPPED = "running", "stopped"
 _STATES = {
@@ -65,7 +64,7 @@ class Service(Knob[ServiceArguments]):
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
         commands = {setting: _either(*_asks_if_running(setting.where["name"])) for setting in settings}
-        done = run_each(host, commands.values())
+        done = host.run_many(commands.values())
         return {setting: Reading(RUNNING if done[command].ok else STOPPED) for setting, command in commands.items()}
 
     def write_command(self, setting: Setting, value: str) -> str:

@@ -2,28 +2,10 @@
 
 from __future__ import annotations
 
-import re
-import secrets
-from collections.abc import Iterable
 from shlex import quote
 
 from bench.errors import BenchError
-from bench.hosts import Completed, Host
-
-
-def run_each(host: Host, commands: Iterable[str]) -> dict[str, Completed]:
-    """Run several commands in one round trip, each with its own output and exit code."""
-    distinct = list(dict.fromkeys(commands))
-    if not distinct:
-        return {}
-    mark = secrets.token_hex(8)
-    script = "".join(
-        f"(eval {quote(command)}) </dev/null; printf '{mark}%d:' $?; printf {mark}: >&2\n" for command in distinct
-    )
-    done = host.run(["sh"], stdin=script)
-    outputs = re.split(rf"{mark}([0-9]+):", done.stdout)
-    results = zip(distinct, outputs[1::2], outputs[::2], done.stderr.split(f"{mark}:"), strict=False)
-    return {command: Completed(int(code), stdout, stderr) for command, code, stdout, stderr in results}
+from bench.hosts import Host
 
 
 def fail(message: str) -> str:
