@@ -24,7 +24,7 @@ dev: .venv/installed-dev
 
 test: setup dev
 	@scripts/need.sh $(TEST_PROGRAMS)
-	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
+	$(BIN)/pytest -q -rs -n $(WORKERS) --dist worksteal
 
 lint: dev
 	$(BIN)/ruff check .

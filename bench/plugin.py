@@ -4,11 +4,12 @@ from bench.arguments import Arguments, CpuList
 from bench.errors import BenchError
 from bench.findings import Consent, Finding
 from bench.hosts import Completed, Host, Process
-from bench.knobs import Change, Knob, NotYet, Reading, Setting
+from bench.knobs import Absent, Change, Knob, NotYet, Reading, Setting, Unreadable
 from bench.records import Measurement, Metric, Sample
 from bench.workloads import Job, OptionProblem, Session, Workload
 
 __all__ = [
+    "Absent",
     "Arguments",
     "BenchError",
     "Change",
@@ -28,5 +29,6 @@ __all__ = [
     "Sample",
     "Session",
     "Setting",
+    "Unreadable",
     "Workload",
 ]

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.support.places import claims_folder, end_leases
+
 pytest_plugins = ["tests.support.sshd", "tests.support.bed", "tests.support.namespaces"]
 _RUNNER_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 
@@ -13,9 +15,29 @@ _RUNNER_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 def own_places(tmp_path, monkeypatch):
     """No test sees this machine's journal or database, or leaves a file in the checkout."""
     monkeypatch.setenv("BENCH_STATE_DIR", str(tmp_path / "state"))
+    monkeypatch.setenv("_BENCH_CLAIMS", str(claims_folder(tmp_path)))
+    monkeypatch.delenv("BENCH_LEASE", raising=False)
     monkeypatch.delenv("BENCH_DB", raising=False)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each start of bench compiles all of it
     monkeypatch.chdir(tmp_path)
+    yield
+    end_leases(tmp_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skip_in_ci((yield))
+
+
+def _no_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI a skipped test fails. {report.longrepr[-1]}"
+    return report
 
 
 @pytest.fixture

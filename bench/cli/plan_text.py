@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from bench.analysis.wording import count_of
+from bench.changes.settings import shown
 from bench.quantities import format_duration
 from bench.records import SettingRecord
-from bench.runner.plan import Plan, State, Trial, downtimes, total_seconds
+from bench.runner.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
 from bench.runner.preparation import Preparation, Prepared
-from bench.runner.settings import shown
 from bench.scenario.points import count_points
 
 _LONG_RUN = 2 * 3600
@@ -43,6 +43,7 @@ def plan_lines(preparation: Preparation, prepared: Prepared) -> Iterator[str]:
         yield from _state_lines(state, prepared)
     yield ""
     yield from time_lines(plan, plan.trials_of(scenario.rounds))
+    yield from prepared.lease_terms
 
 
 def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
@@ -51,7 +52,9 @@ def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
     if plan.measured and len(trials) == len(plan.trials_of(scenario.rounds)):
         counts = ((len(plan.measured), "state"), (len(plan.measured[0].points), "point"), (scenario.rounds, "round"))
         shape = f" ({' x '.join(count_of(*count) for count in counts)})"
-    yield f"{count_of(len(trials), 'trial')}{shape}. Total time: about {format_duration(seconds)}, warm-ups included."
+    changes = change_seconds(trials)
+    included = f"warm-ups and {format_duration(changes)} of changes" if changes >= 0.1 else "warm-ups"
+    yield f"{count_of(len(trials), 'trial')}{shape}. Total time: about {format_duration(seconds)}, {included} included."
     if scenario.precision:
         most = f"{scenario.most_rounds} rounds, {format_duration(total_seconds(plan.trials))}"
         yield f"Rounds are added until the intervals are within ±{scenario.precision * 100:g}%: at most {most}."

@@ -15,11 +15,11 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from bench.changes.events import Listener, Position
 from bench.cli.terminal import confirm, is_interactive
 from bench.metrics import METRICS
 from bench.quantities import format_duration
 from bench.records import TrialRecord
-from bench.runner.events import Listener, Position
 
 _BAR_WIDTH = 24
 _PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))

@@ -11,21 +11,22 @@ from pathlib import Path
 
 import click
 
+from bench.changes.context import RunContext
+from bench.changes.signals import Signals
+from bench.changes.taking import WrongHost
 from bench.cli import terminal
 from bench.cli.layout import echo_warnings
 from bench.cli.plan_text import plan_lines, time_lines
 from bench.cli.progress import Progress
 from bench.errors import BenchError, ExitCode
 from bench.findings import Consent
+from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.consent import lacking, settle_consents
-from bench.runner.custody import Custody, Outcome
 from bench.runner.execution import Execution
 from bench.runner.missing_vars import complete_vars
-from bench.runner.patience import Patience
 from bench.runner.preparation import Preparation, Prepared
 from bench.runner.request import Request
 from bench.runner.resuming import Resumption, Taken, run_to_resume
-from bench.runner.signals import Signals
 from bench.runner.starting import environment_of, start_run
 from bench.scenario.document import read_document
 from bench.scenario.given import answers_path, gather_vars, saved_answers
@@ -42,7 +43,9 @@ def preparing(path: Path, files: Iterable[Path], assignments: Iterable[str], req
     if saved := [name for name, value in saved_answers(document).items() if given.given[name] == value]:
         _say(f"{answers_path(document)} gives {', '.join(saved)}. Edit it to change them, or use --set.")
     variables = complete_vars(document, given, request.skip, ask, _say, ["bench", *sys.argv[1:]])
-    with contextlib.closing(Preparation(document, variables, request)) as preparation:
+    with contextlib.closing(
+        Preparation(document, variables, request, RunContext(Signals(), Progress()))
+    ) as preparation:
         yield preparation
 
 
@@ -58,8 +61,7 @@ def show_plan(preparation: Preparation) -> None:
 
 def run_scenario(preparation: Preparation, db: str | None, *, yes: bool, detach: bool) -> None:
     terminal.outlive_the_terminal()
-    progress = Progress()
-    patience = Patience(Signals(), progress)
+    progress = preparation.context.listener = Progress()
     scenario = preparation.load()
     first = preparation.check(scenario)
     unwritable = why_unwritable(db)
@@ -75,9 +77,9 @@ def run_scenario(preparation: Preparation, db: str | None, *, yes: bool, detach:
     _confirm(prepared, yes)
     detached = terminal.Detached() if detach else None
     with open_store(db, create=True) as store:
-        patience.signals.install()
-        custody = start_run(preparation, prepared, environment, store, patience)
-        _watch(custody, progress, detached, Execution(preparation, prepared, custody, prepared.warnings).run)
+        preparation.context.signals.install()
+        active = start_run(preparation, prepared, environment, store)
+        _watch(active, progress, detached, Execution(preparation, prepared, active, prepared.warnings).run)
 
 
 def resume_run(
@@ -85,16 +87,17 @@ def resume_run(
 ) -> None:
     terminal.outlive_the_terminal()
     progress = Progress()
-    patience = Patience(Signals(), progress)
+    context = RunContext(Signals(), progress)
     detached = terminal.Detached() if detach else None
     with open_store(db) as store:
         run = run_to_resume(store, name, more_rounds)
         if run.status == "done" and not more_rounds:
             progress.say(f"Run {run.number} is complete. `bench resume {run.number} --rounds N` adds rounds to it.")
             return
-        resumption = Resumption(store, run, more_rounds, patience)
+        resumption = Resumption(store, run, more_rounds, context)
         unattended = run.status == "paused" and not terminal.is_interactive()
         with contextlib.ExitStack() as stack:
+            stack.callback(resumption.active.close)
             try:
                 preparation, prepared = resumption.prepare(allowed)
                 stack.callback(preparation.close)
@@ -105,12 +108,12 @@ def resume_run(
                 _confirm(prepared, yes or unattended)
                 work = resumption.begin(preparation, prepared)
             except BenchError as error:
-                if not unattended or isinstance(error, Taken):
+                if not unattended or isinstance(error, Taken | WrongHost):
                     raise
                 # Nobody is there to put it right, so the hosts must not stay changed.
-                patience.signals.install()
-                work = partial(resumption.custody.end, "failed", [str(error)])
-            _watch(resumption.custody, progress, detached, work)
+                context.signals.install()
+                work = partial(resumption.active.end, "failed", [str(error)])
+            _watch(resumption.active, progress, detached, work)
 
 
 def _ask_consents(preparation: Preparation, prepared: Prepared) -> None:
@@ -142,12 +145,14 @@ def _confirm(prepared: Prepared, yes: bool) -> None:
 
 
 def _watch(
-    custody: Custody, progress: Progress, detached: terminal.Detached | None, work: Callable[[], Outcome]
+    active: ActiveRun, progress: Progress, detached: terminal.Detached | None, work: Callable[[], Outcome]
 ) -> None:
-    store, number = custody.store, custody.number
+    store, number = active.store, active.number
     database = store.database.location.path
     folder, stem = (database.parent, database.stem) if database else (Path("results").absolute(), "run")
-    log = custody.notes.log = progress.log_to(Path(custody.notes.log or folder / "logs" / f"{stem}-{number}.log"))
+    log = active.checkpoint.log = progress.log_to(
+        Path(active.checkpoint.log or folder / "logs" / f"{stem}-{number}.log")
+    )
     progress.say(f"Run {number} has started{f'; its log is {log}' if log else ''}.")
     if detached:
         click.echo(f"Run {number} goes on in the background. `bench status` shows it, and `bench stop` ends it.")
@@ -168,5 +173,5 @@ def _print_ladder(store: Store, number: int) -> None:
     try:
         if any(attempt[-1] == "ok" for attempt in store.attempts(number)):
             print_ladder(store, number)
-    except BenchError as error:
+    except Exception as error:  # nothing may hide a host that is not restored
         echo_warnings([f"The ladder cannot be shown now: {error}"])

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from bench.runner.signals import STOP
+from bench.changes.signals import STOP
 
 if TYPE_CHECKING:
     from bench.discovery import Choices
     from bench.findings import Consent
-    from bench.runner.custody import Outcome
+    from bench.runner.active_run import Outcome
     from bench.runner.preparation import Need
     from bench.scenario.variables import Declared
 

@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from bench.errors import BenchError
 from bench.findings import Finding
 from bench.formats.proxmox import parse_votes
-from bench.hosts.base import CommandFailed, Host
+from bench.hosts.base import CommandFailed, Completed, Host
 from bench.hosts.proxmox import commands
 from bench.hosts.proxmox.node import Node
 
 READY_SECONDS = 600  # for quorum and storage after a boot
 POLL_SECONDS = 5.0
 _START_TRIES = 6  # a storage counts as active a moment before its devices appear
+
+Write = Callable[[str], Completed]  # runs shell text on the host, to its end, if the run still holds that host
 
 
 def reboot_findings(host: Host, vms: Sequence[str]) -> list[Finding]:
@@ -39,23 +41,29 @@ def reboot_findings(host: Host, vms: Sequence[str]) -> list[Finding]:
     return [Finding(f"bench will not reboot {host.name}: {reason}, {ending}", blocks=True) for reason in reasons]
 
 
-def stop_guests(host: Host, vms: Sequence[str]) -> None:
+def start_commands(host: Host, vms: Sequence[str]) -> list[str]:
+    """Shell text for the undo script, which may run just after a boot, before there is quorum or storage."""
+    again = f"tries=0; until %s; do [ $((tries += 1)) -lt {READY_SECONDS // 10} ] || exit 1; sleep 10; done"
+    return [again % commands.start(vm) for vm in vms] if vms and Node(host).exists() else []
+
+
+def stop_guests(host: Host, vms: Sequence[str], write: Write) -> None:
     """Shut them down cleanly: the node's own shutdown would cut the power of a slow one."""
     if vms and Node(host).exists():
         for vm in vms:
-            done = host.run(commands.shut_down(vm), timeout=None, check=False)
+            done = write(commands.shut_down(vm))
             if not done.ok:
                 raise CommandFailed(f"{host.name}: {done.reason}")
 
 
-def start_guests(host: Host, vms: Sequence[str]) -> None:
+def start_guests(host: Host, vms: Sequence[str], write: Write) -> None:
     """Wait for quorum and storage, then start those that are not running."""
     node = Node(host)
     if not vms or not node.exists():
         return
     for vm in vms:
         deadline, failures = time.monotonic() + READY_SECONDS, 0
-        while obstacle := _obstacle_to_start(node, vm) or _try_start(host, vm):
+        while obstacle := _obstacle_to_start(node, vm) or _try_start(write, vm):
             failures += "did not start" in obstacle
             if time.monotonic() >= deadline or failures >= _START_TRIES:
                 raise BenchError(
@@ -65,8 +73,8 @@ def start_guests(host: Host, vms: Sequence[str]) -> None:
             time.sleep(POLL_SECONDS)
 
 
-def _try_start(host: Host, vm: str) -> str | None:
-    done = host.run(commands.start(vm), timeout=None, check=False)
+def _try_start(write: Write, vm: str) -> str | None:
+    done = write(commands.start(vm))
     return None if done.ok else done.reason
 
 

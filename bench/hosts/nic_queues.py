@@ -11,7 +11,7 @@ from glob import escape
 from bench.cpusets import parse_cpu_mask
 from bench.formats.ethtool import Sizes, parse_features, parse_sizes
 from bench.formats.flows import Rule, parse_rules
-from bench.hosts.base import Files, Host
+from bench.hosts.base import CommandFailed, Files, Host
 from bench.hosts.nics import NET, Irq, read_links
 
 
@@ -73,4 +73,8 @@ def has_ntuple(host: Host, port: str) -> bool:
 
 
 def read_rules(host: Host, port: str) -> list[Rule]:
-    return parse_rules(host.run(f"ethtool -n {shlex.quote(port)}", check=False).stdout)
+    """None on a NIC that has no steering, or that is gone. Any other failure must not pass for that."""
+    done = host.run(f"ethtool -n {shlex.quote(port)}", check=False)
+    if not done.ok and not re.search("not supported|No such device|Invalid argument", done.stderr):
+        raise CommandFailed(f"{host.name}: the flow rules of {port} cannot be read: {done.reason}")
+    return parse_rules(done.stdout)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bench.hosts.base import CommandFailed, Host
 
-_NOT_RUNNING = 3
+_NOT_RUNNING = 77  # as a write says that its setting is gone
 # It needs only perl-base, which has no JSON module. The socket serves one client at a time and Proxmox uses it too,
 # so the visit is short. A thread must belong to the process behind the socket: in a container, QEMU's ids are not ours.
 _LIST_THREADS = rf"""use IO::Socket::UNIX;
@@ -32,13 +32,19 @@ for ($replies =~ /\{{([^{{}}]*"thread-id"[^{{}}]*)\}}/g) {{
   my ($id) = /"thread-id": *(\d+)/;
   my $name = /"cpu-index": *(\d+)/ ? "vcpu:$1" : /"id": *"([^"]+)"/ ? "iothread:$1" : next;
   open my $status, "<", "/proc/$pid/task/$id/status" or die "Thread $id is not one of the process on $path.\n";
-  print "$name $id ", map /^Cpus_allowed_list:\s*(.*\n)/, <$status> }}"""
+  open my $stat, "<", "/proc/$pid/task/$id/stat" or die "Thread $id has ended.\n";
+  print "$name $id ", (split " ", <$stat> =~ s/.*\) //r)[19], " ", map /^Cpus_allowed_list:\s*(.*\n)/, <$status> }}"""
 
 
 @dataclass(frozen=True)
 class Thread:
     id: int
+    born: str  # when, which tells it from a later thread with its id
     cpus: str
+
+    @property
+    def mark(self) -> str:
+        return f"{self.id}-{self.born}"
 
 
 def read_threads(host: Host, socket: str) -> dict[str, Thread] | None:
@@ -48,14 +54,22 @@ def read_threads(host: Host, socket: str) -> dict[str, Thread] | None:
         return None
     if not done.ok:
         raise CommandFailed(f"{host.name}: QEMU's threads cannot be listed: {done.reason}")
-    return {name: Thread(int(number), cpus) for name, number, cpus in map(str.split, done.stdout.splitlines())}
+    return {name: Thread(int(number), *rest) for name, number, *rest in map(str.split, done.stdout.splitlines())}
 
 
-def pin_command(socket: str, thread: str, cpus: str) -> str:
+def still_runs_command(mark: str) -> str:
+    """Whether the thread that had this `Thread.mark` lives. A socket that is gone does not show that its QEMU is."""
+    number, _, born = mark.partition("-")
+    if not (number.isdecimal() and born.isdecimal()):
+        return "false"
+    return f"sed 's/.*) //' /proc/{number}/stat 2>/dev/null | cut -d' ' -f1,20 | grep -qx '[^Z] {born}'"
+
+
+def pin_command(socket: str, thread: str, cpus: str, mark: str = "") -> str:
     missing = shlex.quote(f"The QEMU on {socket} has no thread {thread}.")
-    return f"""(threads=$({_list_command(socket)}) || exit
+    return f"""(threads=$({_list_command(socket)}) || {{ code=$?; ! {still_runs_command(mark)} || code=1; exit $code; }}
 id=$(printf '%s\\n' "$threads" | while read -r name id _; do [ "$name" != {shlex.quote(thread)} ] || echo "$id"; done)
-[ -n "$id" ] || {{ printf '%s\\n' {missing} >&2; exit 1; }}
+[ -n "$id" ] || {{ printf '%s\\n' {missing} >&2; exit {_NOT_RUNNING}; }}
 taskset -pc {shlex.quote(cpus)} "$id" >/dev/null)"""
 
 

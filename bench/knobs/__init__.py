@@ -6,10 +6,22 @@ from functools import cache
 from typing import Any
 
 from bench.errors import BenchError, did_you_mean
-from bench.knobs.base import Change, Knob, NotYet, Reading, Setting
+from bench.knobs.base import Absent, Change, Item, Knob, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.registry import find_classes
 
-__all__ = ["Change", "Knob", "NotYet", "Reading", "Setting", "all_knobs", "knob_named"]
+__all__ = [
+    "Absent",
+    "Change",
+    "Item",
+    "Knob",
+    "NotYet",
+    "ReadResult",
+    "Reading",
+    "Setting",
+    "Unreadable",
+    "all_knobs",
+    "knob_named",
+]
 
 
 @cache

@@ -24,6 +24,17 @@ class NotYet(BenchError):
     """From `find`: the settings do not exist now, but an earlier step may bring them about (an IOThread)."""
 
 
+@dataclass(frozen=True, eq=False)
+class Item:
+    """One entry of an `apply:` list, on one host."""
+
+    step: str
+    host: str
+    knob: str
+    arguments: BaseModel
+    line: int = 0
+
+
 @dataclass(frozen=True)
 class Setting:
     """One value on a host. It is plain data, since the journal must be enough to read and write it again."""
@@ -55,6 +66,21 @@ class Reading:
     owner: str = ""  # what else moves it at present (`irqbalance`): a restore does not insist on such a value
 
 
+@dataclass(frozen=True)
+class Absent:
+    """From `read`: the setting is known not to exist now."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """From `read`: nothing is known of the setting, so it never counts as restored."""
+
+    why: str
+
+
+ReadResult = Reading | Absent | Unreadable
+
+
 class Knob(ABC, Generic[ArgumentsT]):
     """Its docstring is its entry in `bench knobs` and in the reference: a summary line, then the details."""
 
@@ -66,6 +92,9 @@ class Knob(ABC, Generic[ArgumentsT]):
     needs_root: ClassVar[bool] = True
     lasts: ClassVar[bool] = False  # a write outlasts a reboot, so `bench persist` makes it once
     restart_seconds: ClassVar[float] = 60  # for the plan's estimate
+    # Internal. `find` and `check` only read through `host.run`, so they may be repeated: see bench.hosts.gathering.
+    gathers: ClassVar[bool] = False
+    machine_wide: ClassVar[bool] = False  # all network namespaces of a machine share its settings
 
     @abstractmethod
     def find(self, host: Host, arguments: ArgumentsT) -> Sequence[Change]:
@@ -75,12 +104,27 @@ class Knob(ABC, Generic[ArgumentsT]):
         """
 
     @abstractmethod
-    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
-        """Read in as few round trips as possible. Leave out a setting that does not exist now."""
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
+        """Read in as few round trips as possible. One that is left out is absent if `transient`, else unreadable."""
 
     @abstractmethod
     def write_command(self, setting: Setting, value: str) -> str:
-        """POSIX shell text that sets the value, finding IRQs and threads anew. Safe to repeat; fails with a reason."""
+        """POSIX shell text that sets the value, finding IRQs and threads anew. Safe to repeat; fails with a reason.
+
+        For a transient setting that no longer exists, its exit code is 77.
+        """
+
+    def check_command(self, setting: Setting, value: str) -> str:
+        """Shell text that succeeds only if the setting has the value. With it, several items share a round trip."""
+        return ""
+
+    def keeps_edits(self, setting: Setting) -> bool:
+        """Whether an unattended undo leaves it alone once someone else has changed it. It needs `check_command`."""
+        return False
+
+    def claim(self, setting: Setting) -> str:
+        """Its name among all runs on the host. One that begins with a slash holds across network namespaces."""
+        return f"/{setting.key}" if self.machine_wide else setting.key
 
     def restart_command(self, setting: Setting) -> str:
         """Shell text that restarts `setting.restart`, or starts it if it is down, and waits for that."""

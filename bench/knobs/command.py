@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from shlex import quote
@@ -11,10 +12,11 @@ from pydantic import Field, field_validator
 from bench.arguments import Arguments
 from bench.errors import BenchError
 from bench.findings import Finding
-from bench.hosts import CommandFailed, Host
+from bench.hosts import CommandFailed, Completed, Host
 from bench.hosts.base import absent_program
-from bench.knobs.base import Change, Knob, NotYet, Reading, Setting
-from bench.knobs.file import MAX_BYTES, Text
+from bench.knobs.base import Change, Knob, NotYet, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.file import Text, is_text
+from bench.knobs.kernel_files import is_kernel_file, kernel_claim, kernel_setting
 from bench.shelltext import with_values
 
 _QUOTED_DOCUMENT = re.compile(r"""<<-?[ \t]*['"\\](\w+).*\n((?s:.*?))^\t*\1$""", re.MULTILINE)
@@ -57,10 +59,13 @@ class Command(Knob[CommandArguments]):
     example = "{get: mytool show, set: mytool set $value, value: fast}"
     shell_arguments = ("get", "set")
     needs_root = False
+    gathers = True
 
     def find(self, host: Host, arguments: CommandArguments) -> list[Change]:
+        words = re.findall(r"(?<![\w./$-])[\w.][\w./-]*", arguments.get)
+        near = f'for word in {" ".join(words)}; do [ ! -e "$word" ] || exit 0; done; false'
         try:
-            done = host.run_many(["pwd", arguments.get])
+            done = host.run_many(["pwd", near, arguments.get])
         except CommandFailed as failure:
             why = str(failure).partition(" failed: ")[2]
             raise BenchError(f"`{arguments.get.strip()}` failed: {why}. `get` must print the value and end.") from None
@@ -68,24 +73,33 @@ class Command(Knob[CommandArguments]):
         if not found.ok:
             error = NotYet if arguments.later else BenchError
             raise error(f"`{arguments.get.strip()}` failed: {found.reason}. `get` must print the present value.")
-        if len(found.stdout.encode()) > MAX_BYTES or re.search("[\0\ufffd]", found.stdout):
+        if not is_text(found.stdout):
             raise BenchError(f"`{arguments.get.strip()}` must print UTF-8 text of at most 16 KiB: only the value.")
         where = {"get": arguments.get, "set": arguments.set, "folder": done["pwd"].stdout.removesuffix("\n")}
+        where |= {"names_a_file_there": "yes"} if done[near].ok else {}
         setting = Setting(self.name, arguments.key, where, drops_link=arguments.drops_link)
         return [Change(setting, arguments.value)]
 
-    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
         commands = {setting: f"{_enter(setting)}\n{setting.where['get']}" for setting in settings}
         done = host.run_many(commands.values())
-        return {
-            setting: Reading(done[command].stdout.removesuffix("\n"))
-            for setting, command in commands.items()
-            if done[command].ok
-        }
+        return {setting: _result(done[command]) for setting, command in commands.items()}
 
     def write_command(self, setting: Setting, value: str) -> str:
         text = with_values(setting.where["set"], {"value": value})
         return f"({_enter(setting)}; value={quote(value)}\n{text}\n)"
+
+    def check_command(self, setting: Setting, value: str) -> str:
+        now = f"now=$({_enter(setting)}; eval {quote(setting.where['get'])})"
+        return f'{now} && [ "$now" = {quote(value.rstrip(chr(10)))} ]'
+
+    def claim(self, setting: Setting) -> str:
+        """By `get`, whatever its name. One that only prints a file is that file."""
+        get, folder = " ".join(setting.where["get"].split()), setting.where["folder"]
+        if file := re.fullmatch(r"cat ([\w./-]+)", get):
+            path = posixpath.normpath(posixpath.join(folder, file[1]))
+            return kernel_claim(kernel_setting("", path, path)) if is_kernel_file(path) else path
+        return f"command {get} {folder if 'names_a_file_there' in setting.where else ''}"
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return wanted.strip() == found.strip()
@@ -97,6 +111,12 @@ class Command(Knob[CommandArguments]):
             yield Finding(f"{about} is not valid for sh: {parsed.reason}. Correct it.", blocks=True)
         elif not arguments.later and (program := absent_program(host, arguments.set)):
             yield Finding(f"{about} runs '{program}', which is not there. Install it, or give its path.", blocks=True)
+
+
+def _result(done: Completed) -> ReadResult:
+    if not done.ok:
+        return Unreadable(f"its `get` failed: {done.reason}")
+    return Reading(done.stdout.removesuffix("\n")) if is_text(done.stdout) else Unreadable("its `get` printed no value")
 
 
 def _enter(setting: Setting) -> str:

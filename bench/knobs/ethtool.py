@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 from pydantic import ConfigDict, model_validator
 
 from bench.arguments import Arguments
+from bench.errors import BenchError
 from bench.hosts import Completed, Host
 from bench.hosts.nics import NET, read_links
 from bench.knobs.base import Change, Knob, Reading, Setting
@@ -72,6 +73,7 @@ class EthtoolKnob(Knob[Any]):
     letter: ClassVar[str]  # ethtool reads with it in lower case, and writes with it in upper case
     label: ClassVar[str] = ""  # between port and option in a key, where the option alone would be ambiguous
     drops_link: ClassVar[bool] = False
+    gathers = True
 
     @abstractmethod
     def changes(self, host: Host, port: str, shown: Completed, options: Mapping[str, str]) -> list[Change]:
@@ -94,6 +96,10 @@ class EthtoolKnob(Knob[Any]):
             by_port.setdefault(setting.where["port"], {})[setting.where["option"]] = setting
         exists = {port: f"[ -e {quote(f'{NET}/{port}')} ]" for port in by_port}
         done = host.run_many([*exists.values(), *map(self._show, by_port)])
+        for port in by_port:
+            shown = done[self._show(port)]
+            if done[exists[port]].ok and not shown.ok and "not supported" not in shown.stderr:
+                raise BenchError(f"`{self._show(port)}` failed: {shown.reason}")
         return {
             own[option]: reading
             for port, own in by_port.items()

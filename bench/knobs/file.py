@@ -14,19 +14,18 @@ from bench.arguments import Arguments
 from bench.errors import BenchError, did_you_mean
 from bench.findings import Finding
 from bench.hosts import Host
-from bench.knobs.base import Change, NotYet, Reading, Setting
+from bench.knobs.base import Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.kernel_files import (
     SYSCTL,
     KernelFileKnob,
     is_kernel_file,
     kernel_changes,
-    selected,
     sysctl_name,
     sysctl_path,
 )
-from bench.knobs.shell import write_file
+from bench.knobs.shell import rewrite_file
 
-MAX_BYTES = 16384  # the old content travels inside a shell command
+MAX_BYTES = 16384  # the old content is journalled inside a shell command
 Text = Annotated[str, Field(max_length=MAX_BYTES, pattern=r"^[^\x00]*$")]
 # Families of sysctls that appear when their module is loaded.
 _OF_MODULES = ("net/bridge", "net/netfilter", "net/sctp", "net/rds", "net/smc", "sunrpc", "fs/nfs", "fs/xfs")
@@ -48,10 +47,10 @@ class FileArguments(Arguments):
 class File(KernelFileKnob[FileArguments]):
     """Write a value to a file of sysfs or procfs, or to an ordinary text file.
 
-    `{PATH: VALUE}` is short for it. A file that reads `none [mq-deadline] kyber` has the value in brackets; CPU masks
-    and lists are compared as sets. What the kernel resets along with a file (`nr_requests` with `scheduler`) is put
-    back too. An ordinary file of up to 16 KiB gets its content back byte for byte, and needs no root. No file is ever
-    created, and devices are refused.
+    `{PATH: VALUE}` is short for it. A kernel file that reads `none [mq-deadline] kyber` has the value in brackets; CPU
+    masks and lists are compared as sets. What the kernel resets along with a file (`nr_requests` with `scheduler`) is
+    put back too. An ordinary file of up to 16 KiB gets its content back byte for byte, and needs no root. No file is
+    ever created, and devices are refused.
     """
 
     name = "file"
@@ -72,31 +71,46 @@ class File(KernelFileKnob[FileArguments]):
         _refuse_one_way_files(host, kernel)
         changes = kernel_changes(host, self.name, dict.fromkeys(kernel, value))
         for path, content in _contents(host, [path for path in real.values() if not is_kernel_file(path)]).items():
-            if content is None:
+            if not isinstance(content, str):
                 raise BenchError(f"{path} is a device, a folder or unreadable. Name a plain file that you may read.")
-            if len(content.encode()) > MAX_BYTES or re.search("[\0\ufffd]", content):
+            if not is_text(content):
                 raise BenchError(f"{path} is not UTF-8 text of at most 16 KiB. Change it with the `command` knob.")
             ending = next(ending for ending in ("\r\n", "\n", "") if content.endswith(ending))
             changes.append(Change(Setting(self.name, path, {"path": path, "ending": ending}), value))
         return changes
 
-    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
-        readings = dict(super().read(host, [setting for setting in settings if not _is_ordinary(setting)]))
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
+        results = dict(super().read(host, [setting for setting in settings if not _is_ordinary(setting)]))
         ordinary = {setting.where["path"]: setting for setting in settings if _is_ordinary(setting)}
         for path, content in _contents(host, list(ordinary)).items():
-            if content is not None:
-                readings[ordinary[path]] = Reading(content.removesuffix(ordinary[path].where["ending"]))
-        return readings
+            setting = ordinary[path]
+            if not isinstance(content, str):
+                results[setting] = content
+            elif is_text(content) and content.endswith(setting.where["ending"]):
+                results[setting] = Reading(content.removesuffix(setting.where["ending"]))
+            else:
+                results[setting] = Unreadable("it is no longer text of at most 16 KiB with the line ending that it had")
+        return results
 
     def write_command(self, setting: Setting, value: str) -> str:
         if _is_ordinary(setting):
-            return write_file(setting.where["path"], value, setting.where["ending"])
+            return rewrite_file(setting.where["path"], value + setting.where["ending"])
         return super().write_command(setting, value)
 
-    def same(self, setting: Setting, wanted: str, found: str) -> bool:
+    def check_command(self, setting: Setting, value: str) -> str:
         if _is_ordinary(setting):
-            return wanted in (found, selected(found))
-        return super().same(setting, wanted, found)
+            content = quote(f"{value}{setting.where['ending']}.")
+            return f'[ "$(cat {quote(setting.where["path"])} && echo .)" = {content} ]'
+        return super().check_command(setting, value)
+
+    def keeps_edits(self, setting: Setting) -> bool:
+        return _is_ordinary(setting)
+
+    def claim(self, setting: Setting) -> str:
+        return setting.key if _is_ordinary(setting) else super().claim(setting)
+
+    def same(self, setting: Setting, wanted: str, found: str) -> bool:
+        return wanted == found if _is_ordinary(setting) else super().same(setting, wanted, found)
 
     def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
         probes = {setting: f"[ -w {quote(setting.key)} ]" for setting in settings if _is_ordinary(setting)}
@@ -115,15 +129,27 @@ def _refuse_one_way_files(host: Host, paths: Sequence[str]) -> None:
         raise BenchError(f"{others[0]} is not a setting that can be both read and written. Name one that is.")
 
 
+def is_text(content: str) -> bool:
+    """Whether it can be journalled, and put back byte for byte."""
+    return len(content.encode()) <= MAX_BYTES and not re.search("[\0\ufffd]", content)
+
+
 def _is_ordinary(setting: Setting) -> bool:
     return "ending" in setting.where
 
 
-def _contents(host: Host, paths: Sequence[str]) -> dict[str, str | None]:
-    """None for what is not a readable plain file: a device or a pipe is never opened."""
-    commands = {path: f"[ -f {quote(path)} ] && head -c {4 * MAX_BYTES + 3} {quote(path)}" for path in paths}
-    done = host.run_many(commands.values())
-    return {path: done[command].stdout if done[command].ok else None for path, command in commands.items()}
+def _contents(host: Host, paths: Sequence[str]) -> dict[str, str | Absent | Unreadable]:
+    """A device or a pipe is never opened."""
+    read = f'[ -e "$file" ] || exit 77; [ -f "$file" ] && head -c {4 * MAX_BYTES + 3} "$file"'
+    done = host.run_many(f"file={quote(path)}; {read}" for path in paths).values()
+    return {
+        path: each.stdout
+        if each.ok
+        else Absent()
+        if each.code == 77
+        else Unreadable(f"it cannot be read: {each.reason}")
+        for path, each in zip(dict.fromkeys(paths), done, strict=True)
+    }
 
 
 class SysctlArguments(RootModel[dict[str, Text]]):

@@ -17,8 +17,9 @@ from bench.errors import BenchError, did_you_mean
 from bench.formats.interrupts import parse_interrupts, queue_number
 from bench.hosts import Completed, Host
 from bench.hosts.nics import NET, Irq, port_irqs, read_links
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs.base import Change, Knob, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
+from bench.knobs.shell import gone
 from bench.knobs.spelling import Interfaces, Words, respell
 
 _IRQBALANCE = "grep -qsx irqbalance /proc/[0-9]*/comm"
@@ -52,6 +53,8 @@ class IrqAffinity(Knob[IrqArguments]):
     """
 
     name = "irq_affinity"
+    machine_wide = True
+    gathers = True
     arguments = IrqArguments
     example = "{interface: $nic, cpus: 4-7, spread: true}"
     cpu_arguments = ("cpus",)
@@ -71,18 +74,22 @@ class IrqAffinity(Knob[IrqArguments]):
             changes.append(Change(setting, format_cpu_list(own)))
         return changes
 
-    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
         # Only the shell's own commands: a NIC has up to hundreds of IRQs, and they are read around every trial.
         script = "\n".join(
-            f'{_locate(setting)} && read -r cpus < "$file" && echo "{index} $cpus"'
+            f'{_locate(setting)} && [ -e "$file" ] && {{ cpus=; read -r cpus < "$file"; echo "{index} $cpus"; }}'
             for index, setting in enumerate(settings)
         )
-        done = host.run(["sh"], stdin=f"{script}\n{_IRQBALANCE}", check=False)
-        found = (line.partition(" ") for line in done.stdout.splitlines())
-        return {settings[int(index)]: Reading(cpus, owner="irqbalance" * done.ok) for index, _, cpus in found}
+        done = host.run(f"{script}\n{_IRQBALANCE} && echo irqbalance || echo")
+        *lines, owner = done.stdout.splitlines()
+        found = {settings[int(index)]: cpus for index, _, cpus in (line.partition(" ") for line in lines)}
+        return {
+            it: Reading(cpus, owner=owner) if cpus else Unreadable("it cannot be read") for it, cpus in found.items()
+        }
 
     def write_command(self, setting: Setting, value: str) -> str:
-        return f'{_locate(setting)} && echo {quote(value)} | tee "$file" >/dev/null'
+        exists = f'{_locate(setting)} && [ -e "$file" ] || {gone(f"There is no {setting.key}.")}'
+        return f'{{ {exists}; }} && echo {quote(value)} | tee "$file" >/dev/null'
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return set(parse_cpu_list(wanted)) == set(parse_cpu_list(found))

@@ -78,6 +78,7 @@ class KernelCmdline(Knob[CmdlineArguments]):
     """
 
     name = "kernel_cmdline"
+    machine_wide = True
     arguments = CmdlineArguments
     example = "{add: [mitigations=off], remove: [quiet]}"
 

@@ -12,8 +12,8 @@ from bench.cpusets import parse_cpu_list, parse_cpu_mask
 from bench.errors import BenchError
 from bench.findings import Finding
 from bench.hosts import Host
-from bench.knobs.base import ArgumentsT, Change, Knob, Reading, Setting
-from bench.knobs.shell import write_file
+from bench.knobs.base import Absent, ArgumentsT, Change, Knob, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.shell import gone, write_file
 
 SYSCTL = "/proc/sys/"
 _SWAP_SEPARATORS = str.maketrans("./", "/.")
@@ -65,6 +65,11 @@ def kernel_setting(knob: str, path: str, real_path: str, *, transient: bool = Fa
     return Setting(knob, key, {"path": path}, transient=transient)
 
 
+def kernel_claim(setting: Setting) -> str:
+    """Each network namespace has network settings of its own."""
+    return "/" * ("/net/" not in setting.where["path"]) + setting.key.lstrip("/")
+
+
 def kernel_changes(host: Host, knob: str, values: Mapping[str, str]) -> list[Change]:
     """Changes for these files, which exist, and for the ones that the kernel resets along with them."""
     partners = [_PARTNERS[path] for path in values if path in _PARTNERS]
@@ -90,19 +95,34 @@ def kernel_changes(host: Host, knob: str, values: Mapping[str, str]) -> list[Cha
 class KernelFileKnob(Knob[ArgumentsT]):
     """Reads and writes the settings that `kernel_changes` makes."""
 
-    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
-        texts = host.read_all(*(escape(setting.where["path"]) for setting in settings))
-        return {
-            setting: Reading(selected(texts[setting.where["path"]].strip()).replace("\t", " "))
-            for setting in settings
-            if setting.where["path"] in texts
-        }
+    gathers = True
+
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
+        paths = {setting: setting.where["path"] for setting in settings}
+        texts = host.read_all(*map(escape, paths.values()))
+        unreadable = host.glob(*(escape(path) for path in paths.values() if path not in texts))
+
+        def result(path: str) -> ReadResult:
+            if path in texts:
+                return Reading(selected(texts[path].strip()).replace("\t", " "))
+            return Unreadable(f"{path} cannot be read") if path in unreadable else Absent()
+
+        return {setting: result(path) for setting, path in paths.items()}
 
     def write_command(self, setting: Setting, value: str) -> str:
         path = setting.where["path"]
         # A module keeps the line break as part of a text parameter.
         write = write_file(path, value, "" if value and path.startswith("/sys/module/") else "\n")
+        if setting.transient:
+            write = f"{{ [ -e {quote(path)} ] || {gone(f'There is no {path}.')}; }} && {write}"
         return f'[ "$(cat {quote(path)})" = {quote(value)} ] || {{ {write}; }}' if path in _PARTNERS else write
+
+    def check_command(self, setting: Setting, value: str) -> str:
+        now = f"now=$(tr '\\t' ' ' < {quote(setting.where['path'])})"
+        return f"{now} && case $now in {quote(value)} | *{quote(f'[{value}]')}*) ;; *) false ;; esac"
+
+    def claim(self, setting: Setting) -> str:
+        return kernel_claim(setting)
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return _meaning(setting.key, wanted) == _meaning(setting.key, found)

@@ -64,6 +64,8 @@ class Module(Knob[ModuleArguments]):
     """
 
     name = "module"
+    machine_wide = True
+    gathers = True
     arguments = ModuleArguments
     example = "{name: cpuidle-haltpoll, parameters: {force: 1}}"
 

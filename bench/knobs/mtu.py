@@ -43,6 +43,7 @@ class Mtu(Knob[MtuArguments]):
     """
 
     name = "mtu"
+    gathers = True
     arguments = MtuArguments
     example = "{interface: $nic, value: 9000}"
 

@@ -93,6 +93,7 @@ class NvmeConnection(Knob[ConnectionArguments]):
     """
 
     name = "nvme_connection"
+    machine_wide = True
     arguments = ConnectionArguments
     example = "{subsystem: $subsystem, io_queues: 8}"
 

@@ -12,10 +12,10 @@ from bench.arguments import Arguments, CpuList
 from bench.cpusets import format_cpu_list, parse_cpu_list
 from bench.errors import BenchError
 from bench.findings import Finding
-from bench.hosts import Host
+from bench.hosts import CommandFailed, Host
 from bench.hosts.proxmox.node import DiskName, Node, VmId
-from bench.hosts.qemu import Thread, pin_command, qmp_socket_of, read_threads
-from bench.knobs.base import Change, Knob, NotYet, Reading, Setting
+from bench.hosts.qemu import Thread, pin_command, qmp_socket_of, read_threads, still_runs_command
+from bench.knobs.base import Change, Knob, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
 
 
@@ -55,14 +55,26 @@ ArgumentsT = TypeVar("ArgumentsT", bound=ThreadArguments)
 
 class _ThreadAffinity(Knob[ArgumentsT]):
     needs_root = False  # the owner of a plain QEMU may pin it
+    machine_wide = True
 
-    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
-        threads = {socket: read_threads(host, socket) or {} for socket in {each.where["qmp"] for each in settings}}
-        found = {setting: threads[setting.where["qmp"]].get(setting.where["thread"]) for setting in settings}
-        return {setting: Reading(thread.cpus) for setting, thread in found.items() if thread}
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
+        results: dict[Setting, ReadResult] = {}
+        for socket in {each.where["qmp"] for each in settings}:
+            own = [each for each in settings if each.where["qmp"] == socket]
+            try:
+                threads = read_threads(host, socket)
+            except CommandFailed as error:
+                results |= dict.fromkeys(own, Unreadable(str(error)))
+                continue
+            for setting in own:
+                if threads is None and host.run(still_runs_command(setting.where.get("seen", "")), check=False).ok:
+                    results[setting] = Unreadable(f"QEMU still runs, but no longer listens on {socket}")
+                elif threads and (thread := threads.get(setting.where["thread"])):
+                    results[setting] = Reading(thread.cpus)
+        return results
 
     def write_command(self, setting: Setting, value: str) -> str:
-        return pin_command(setting.where["qmp"], setting.where["thread"], value)
+        return pin_command(setting.where["qmp"], setting.where["thread"], value, setting.where.get("seen", ""))
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return set(parse_cpu_list(wanted)) == set(parse_cpu_list(found))
@@ -78,9 +90,9 @@ class _ThreadAffinity(Knob[ArgumentsT]):
             raise BenchError(f"No QEMU listens on {socket}. Start it with -qmp unix:{socket},server=on,wait=off.")
         return socket, threads
 
-    def _setting(self, arguments: ArgumentsT, socket: str, thread: str) -> Setting:
+    def _setting(self, arguments: ArgumentsT, socket: str, thread: str, seen: Thread) -> Setting:
         title = thread.replace("vcpu:", "vCPU ").removeprefix("iothread:")
-        where = {"qmp": socket, "thread": thread} | ({"vm": arguments.vm} if arguments.vm else {})
+        where = {"qmp": socket, "thread": thread, "seen": seen.mark} | ({"vm": arguments.vm} if arguments.vm else {})
         return Setting(self.name, f"{arguments.owner} {title} affinity", where, transient=True)
 
 
@@ -103,7 +115,7 @@ class VcpuAffinity(_ThreadAffinity[ThreadArguments]):
                 "-accel tcg,thread=multi."
             )
         pairs = zip(vcpus, cycle(arguments.cpus))
-        return [Change(self._setting(arguments, socket, vcpu), str(cpu)) for vcpu, cpu in pairs]
+        return [Change(self._setting(arguments, socket, vcpu, threads[vcpu]), str(cpu)) for vcpu, cpu in pairs]
 
     def check(self, host: Host, arguments: ThreadArguments, run_seconds: float) -> Iterator[Finding]:
         try:
@@ -136,7 +148,7 @@ class IoThreadAffinity(_ThreadAffinity[IoThreadArguments]):
             if arguments.vm and arguments.disk:
                 raise NotYet(f"{arguments.owner}'s {arguments.disk} has no IOThread until a step gives it iothread=1.")
             raise BenchError(f"{arguments.owner} has no IOThread '{arguments.iothread}'. It has: {others}.")
-        return [Change(self._setting(arguments, socket, thread), format_cpu_list(arguments.cpus))]
+        return [Change(self._setting(arguments, socket, thread, threads[thread]), format_cpu_list(arguments.cpus))]
 
 
 def _vcpus(threads: Mapping[str, Thread]) -> list[str]:

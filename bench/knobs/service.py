@@ -12,7 +12,7 @@ from pydantic import RootModel, field_validator
 from bench.errors import BenchError, did_you_mean
 from bench.findings import Finding
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs.base import Change, Knob, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.irq import disturbed_irqs
 
 RUNNING, STOPPED = "running", "stopped"
@@ -50,6 +50,8 @@ class Service(Knob[ServiceArguments]):
     """
 
     name = "service"
+    machine_wide = True
+    gathers = True
     arguments = ServiceArguments
     example = "{irqbalance: stopped}"
 
@@ -62,10 +64,16 @@ class Service(Knob[ServiceArguments]):
             changes.append(Change(setting, state))
         return changes + (disturbed_irqs(host) if arguments.root.get("irqbalance") == RUNNING else [])
 
-    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
+    def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
         commands = {setting: _either(*_asks_if_running(setting.where["name"])) for setting in settings}
         done = host.run_many(commands.values())
-        return {setting: Reading(RUNNING if done[command].ok else STOPPED) for setting, command in commands.items()}
+        # systemctl says on stdout how a service is, and on stderr why it cannot tell.
+        return {
+            setting: Unreadable(it.reason)
+            if "Failed" in it.stderr and not it.ok
+            else Reading(RUNNING if it.ok else STOPPED)
+            for setting, it in zip(commands, done.values(), strict=True)
+        }
 
     def write_command(self, setting: Setting, value: str) -> str:
         name = quote(setting.where["name"])

@@ -66,6 +66,7 @@ class VmDisk(Knob[VmDiskArguments]):
     """
 
     name = "vm_disk"
+    machine_wide = True
     arguments = VmDiskArguments
     lasts = True
     example = "{vm: $vm, disk: $disk, controller: virtio-scsi-single, iothread: 1, aio: native}"

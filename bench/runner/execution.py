@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import secrets
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, replace
@@ -11,20 +13,20 @@ from datetime import UTC, datetime
 from functools import partial
 
 from bench import records
+from bench.changes.downtime import OwnRebootDue
+from bench.changes.events import Position
+from bench.changes.reconcile import Reconciler
+from bench.changes.signals import Interrupted
+from bench.changes.taking import take_back
 from bench.errors import BenchError
 from bench.hosts import HostLost
 from bench.hosts.telemetry import Recorder
 from bench.quantities import format_duration
 from bench.records import Measurement, TrialRecord, TrialStatus
-from bench.runner.custody import Custody, Outcome
-from bench.runner.events import Position
-from bench.runner.mover import Mover
+from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.plan import State, Trial, changes_nothing, total_seconds
-from bench.runner.power import OwnRebootDue
 from bench.runner.preparation import Preparation, Prepared, interfaces_on
-from bench.runner.signals import Interrupted
 from bench.runner.trial import end_strays, measure
-from bench.runner.writing import wait_until_idle
 from bench.workloads import Session
 
 ATTEMPTS = 3
@@ -35,13 +37,16 @@ Slot = tuple[str, int, str, str]
 
 
 class Execution:
-    def __init__(self, preparation: Preparation, prepared: Prepared, custody: Custody, warnings: Iterable[str]) -> None:
+    def __init__(
+        self, preparation: Preparation, prepared: Prepared, active: ActiveRun, warnings: Iterable[str]
+    ) -> None:
         self._plan, self._tools = prepared.plan, preparation.tools
-        self._custody, self._listener, self._patience = custody, custody.listener, custody.patience
-        known = [(item.host, each.setting) for item, own in prepared.survey.changes.items() for each in own]
-        allowed = preparation.request.allowed
-        self._mover = Mover(custody.journals, custody.power, custody.patience, allowed, known)
-        self._session = Session(preparation.hosts, preparation.token, allowed, clean_up=custody.clean_up_later)
+        self._active, self._listener, self._context = active, active.listener, active.context
+        allowed, token = preparation.request.allowed, preparation.token
+        self._reconciler = Reconciler(
+            active.journals, active.downtimes, active.context, allowed, prepared.survey.values
+        )
+        self._session = Session(preparation.hosts, token, allowed, f"{token}-preparing", active.clean_up_later)
         self._warnings = list(warnings)
         self._recorders: dict[str, Recorder] = {}
         self._state: State | None = None
@@ -52,25 +57,24 @@ class Execution:
     def run(self, good: Collection[Slot] = (), given_up: Collection[Slot] = ()) -> Outcome:
         """Run the trials that are in neither collection, then restore, whatever happens."""
         self._good = set(good)
-        resume = f"Every finished trial is kept. `bench resume {self._custody.number}` goes on."
+        resume = f"Every finished trial is kept. `bench resume {self._active.number}` goes on."
         try:
             failed = self._run_rounds(given_up)
         except OwnRebootDue as due:
-            return self._custody.pause(due.journal)
+            return self._active.pause(due.journal)
         except Interrupted:
             self._listener.say(f"Interrupted. {resume}")
-            return self._custody.end("interrupted")
+            return self._active.end("interrupted")
         except (BenchError, OSError) as error:
-            return self._custody.end("failed", [f"{error}\n{resume}"])
-        except BaseException:
-            self._custody.end("failed")
-            raise
+            return self._active.end("failed", [f"{error}\n{resume}"])
+        except BaseException as error:
+            resume = f"bench or a plugin failed with {type(error).__name__}: {error}\n{resume}"
+            self._listener.record(traceback.format_exc())
+            return self._active.end("failed", [resume])
         if failed:
-            again = f"`bench resume {self._custody.number}` tries them again"
-            return self._custody.end(
-                "failed", [f"{failed} of the trials gave no valid result, as said above. {again}."]
-            )
-        return self._custody.end("done")
+            again = f"`bench resume {self._active.number}` tries them again"
+            return self._active.end("failed", [f"{failed} of the trials gave no valid result, as said above. {again}."])
+        return self._active.end("done")
 
     def _run_rounds(self, given_up: Collection[Slot]) -> int:
         """Returns how many trials have no valid result."""
@@ -104,20 +108,20 @@ class Execution:
 
     def _note_rounds(self, rounds: int) -> list[Trial]:
         planned = self._plan.trials_of(rounds)
-        self._custody.note(rounds=rounds, planned_trials=len(planned))
+        self._active.note(rounds=rounds, planned_trials=len(planned))
         return planned
 
     def _is_precise(self) -> bool:
         from bench.analysis.stopping import precise_enough
 
-        store, number, target = self._custody.store, self._custody.number, self._plan.scenario.precision
+        store, number, target = self._active.store, self._active.number, self._plan.scenario.precision
         try:
             return bool(target and precise_enough(store.trials(number), store.run(number), target))
         except BenchError:  # the database is away; one more round does no harm
             return False
 
     def _round_fits(self, last_round: float) -> bool:
-        deadline = self._custody.notes.deadline
+        deadline = self._active.checkpoint.deadline
         if deadline is None or time.time() + last_round * 0.8 <= deadline:
             return True
         self._warn(f"A round takes {format_duration(last_round)}, so the next would overrun --budget and is left out.")
@@ -128,38 +132,43 @@ class Execution:
         point = f"{trial.point.workload} {trial.point.label}".strip()
         position = Position(done, total, trial.round, trial.state.name, point, left)
         self._listener.reached(position)
-        self._custody.notes.progress = {**asdict(position), "at": time.time()}
-        self._custody.note()
+        self._active.checkpoint.progress = {**asdict(position), "at": time.time()}
+        self._active.note()
 
     def _run_trial(self, trial: Trial) -> None:
         for _ in range(ATTEMPTS):
-            self._patience.signals.check()
+            self._context.signals.check()
             self._through_lost_connections(lambda: self._get_ready(trial))
             tag = f"{self._session.token}-{secrets.token_hex(4)}"
             record, lost = self._attempt(trial, tag)
             self._store(record)
             if record.status == "ok":
                 self._good.add(trial.slot)
+                with contextlib.suppress(HostLost):  # the next trial meets that
+                    for warning in self._active.presence.company():
+                        self._warn(warning)
                 return
             if lost:
                 self._through_lost_connections(partial(self._end_strays, trial, tag), lost=True)
 
     def _end_strays(self, trial: Trial, tag: str) -> None:
         for host in self._tools[trial.point.workload].hosts(trial.point.job):
-            end_strays(self._custody.hosts[host], tag)
+            end_strays(self._active.hosts[host], tag)
 
     def _get_ready(self, trial: Trial) -> None:
-        if self._state is trial.state and (moved := self._mover.drift()):
+        if self._state is None:  # after any trouble: a run that has lost a host goes no further
+            self._active.presence.renew()
+        if self._state is trial.state and (moved := self._reconciler.drift()):
             self._warn(f"Between trials, {moved[0]}. It was set again.")
             self._state = None
         if self._state is not trial.state:
             self._state = None
             self._listener.phase("applying")
-            self._mover.move_to(trial.state.items)
+            self._reconciler.move_to(trial.state.items)
             self._state = trial.state
             self._record_settings(trial.state)
         self._listener.phase("preparing")
-        with self._patience.signals.interruptible():
+        with self._context.signals.interruptible():
             self._tools[trial.point.workload].prepare(trial.point.job, self._session)
 
     def _attempt(self, trial: Trial, tag: str) -> tuple[TrialRecord, bool]:
@@ -169,13 +178,14 @@ class Execution:
         counters: list[records.Counter] = []
         status: TrialStatus = "failed"
         try:
-            with self._patience.signals.interruptible():
+            with self._context.signals.interruptible():
                 recorders = self._recorders_for(tool.hosts(job))
                 session = replace(self._session, tag=tag)
-                measurement, counters, warmup = measure(trial.point, tool, session, recorders, self._listener)
+                measurement, counters, warmup = measure(trial.point, tool, session, recorders, self._active)
             if not (reason := measurement.error):
                 status = "invalid"  # until the settings are seen to have held
-                moved = self._mover.drift()
+                self._active.presence.renew()
+                moved = self._reconciler.drift()
                 reason = "; ".join(moved[:3]) + (f"; and {len(moved) - 3} more" if len(moved) > 3 else "")
         except BenchError as error:
             reason, lost = str(error), isinstance(error, HostLost)
@@ -191,13 +201,13 @@ class Execution:
             started_at=started,
             warmup=warmup,
             measure=job.measure,
-            boot=self._custody.power.reboots,
+            boot=self._active.downtimes.reboots,
             telemetry=counters,
         )
         return record, lost
 
     def _store(self, record: TrialRecord) -> None:
-        writer = self._custody.writer
+        writer = self._active.writer
         writer.add_trial(record)
         self._listener.finished(record)
         for warning in record.measurement.warnings:
@@ -211,12 +221,12 @@ class Execution:
             try:
                 if lost:
                     self._state = None
-                    self._custody.power.wait_for_all()
-                    for journal in self._custody.journals.values():
-                        wait_until_idle(journal, self._patience)
+                    self._active.downtimes.wait_for_all()
+                    for journal in self._active.journals.values():
+                        take_back(journal, self._context)
                 return action()
             except HostLost as error:
-                if attempt == _MOST_RECONNECTS or self._patience.given_up:
+                if attempt == _MOST_RECONNECTS or self._context.given_up:
                     raise
                 self._listener.warn(f"{error} Trying again.")
                 lost = True
@@ -227,16 +237,16 @@ class Execution:
         for host in hosts:
             if host not in self._recorders and scenario.telemetry.enabled:
                 interfaces = interfaces_on(scenario, host)
-                self._recorders[host] = Recorder(self._custody.hosts[host], interfaces, scenario.telemetry.each_second)
+                self._recorders[host] = Recorder(self._active.hosts[host], interfaces, scenario.telemetry.each_second)
         return self._recorders
 
     def _record_settings(self, state: State) -> None:
         if state in self._recorded or not state.items:
             return
         self._recorded.add(state)
-        settings = tuple(self._mover.records())
+        settings = tuple(self._reconciler.records())
         record = replace(state.record, settings=settings)
-        self._custody.writer.update_state(record)
+        self._active.writer.update_state(record)
         for each in settings:
             if each.status == "refused":
                 self._warn(f"{each.step}: {each.key} on {each.host} was refused, and stays as it is: {each.note}")
@@ -247,7 +257,7 @@ class Execution:
         if text not in self._warnings:
             self._warnings.append(text)
             self._listener.warn(text)
-            self._custody.note(warnings=self._warnings)
+            self._active.note(warnings=self._warnings)
 
 
 def attempt_counts(attempts: Iterable[tuple[str, int, str, str, str]]) -> tuple[set[Slot], set[Slot]]:

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 from bench.errors import BenchError, did_you_mean
+from bench.knobs import Item
 from bench.records import StateKind, StateRecord
 from bench.runner.order import trial_order
-from bench.scenario.model import Item, Scenario, Step
+from bench.scenario.model import Scenario, Step
 from bench.scenario.points import Point, options_under, points_of
 from bench.workloads import all_tools
 
 REBOOT = "reboot"
+# What a move and a trial cost, in units of the time that the plan took to find and read their settings.
+_LOOKS_A_MOVE, _LOOKS_A_TRIAL = 4, 0.5
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class State:
     points: tuple[Point, ...]
     # The values that it changes and that need a downtime. Moving between states that differ in these costs one.
     slow_values: Mapping[Downtime, Mapping[str, str]] = field(default_factory=dict)
+    look_seconds: float = 0  # how long its settings take to find and read
 
     @property
     def name(self) -> str:
@@ -94,7 +99,16 @@ def downtimes(trials: Sequence[Trial], start: State | None = None) -> Iterator[t
 
 
 def total_seconds(trials: Sequence[Trial], start: State | None = None) -> float:
-    return sum(trial.seconds for trial in trials) + sum(each.seconds for _, each in downtimes(trials, start))
+    down = sum(each.seconds for _, each in downtimes(trials, start))
+    return sum(trial.seconds for trial in trials) + down + change_seconds(trials, start)
+
+
+def change_seconds(trials: Sequence[Trial], start: State | None = None) -> float:
+    """For moving between states, the restore, and the checks around each trial. Downtimes are not in it."""
+    states = [trial.state for trial in trials]
+    moves = (pair for pair in pairwise([start, *states, None]) if pair[0] is not pair[1])
+    moving = sum(max(state.look_seconds if state else 0 for state in pair) for pair in moves)
+    return _LOOKS_A_MOVE * moving + _LOOKS_A_TRIAL * sum(state.look_seconds for state in states)
 
 
 def left_out(scenario: Scenario, skip: Mapping[str, str]) -> dict[str, str]:

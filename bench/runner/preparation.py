@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from bench.changes.context import RunContext
+from bench.changes.presence import check_host, lease_terms
+from bench.changes.settings import Place, shown
 from bench.discovery.cpus import choose_cpus
 from bench.errors import BenchError, ExitCode, NotRestored
 from bench.findings import Consent, Finding
 from bench.hosts import Host, HostLost, hypervisor, open_host
-from bench.knobs import knob_named
+from bench.knobs import Item, knob_named
 from bench.runner.budget import fit_to_budget
-from bench.runner.lock import HostLock
 from bench.runner.plan import (
     REBOOT,
     Plan,
@@ -26,13 +28,12 @@ from bench.runner.plan import (
     with_boot_sides,
 )
 from bench.runner.request import Request
-from bench.runner.settings import Place, shown
 from bench.runner.survey import Survey, knob_findings, survey
 from bench.scenario.build import build_scenario
 from bench.scenario.context import AutoCpus
 from bench.scenario.discover import Discovery, discover, finder_entries, undecided
 from bench.scenario.document import Document
-from bench.scenario.model import Item, Scenario
+from bench.scenario.model import Scenario
 from bench.scenario.points import count_points
 from bench.scenario.reader import Reader
 from bench.scenario.timing import MAX_TRIALS, too_many_trials
@@ -61,6 +62,7 @@ class Prepared:
     findings: list[Finding]
     needs: list[Need]
     still_changed: bool = False
+    lease_terms: Sequence[str] = ()
 
     @property
     def warnings(self) -> list[str]:
@@ -95,6 +97,7 @@ class Preparation:
     document: Document
     variables: Variables
     request: Request
+    context: RunContext
     token: str = field(default_factory=lambda: secrets.token_hex(6))
     seed: int = field(default_factory=lambda: secrets.randbelow(2**31))
     hosts: dict[str, Host] = field(default_factory=dict)
@@ -143,12 +146,13 @@ class Preparation:
         plan = self._plan(scenario, looked)
         if self.request.budget and plan.trials:
             plan = self._plan(fit_to_budget(scenario, self.request.budget, lambda s: self._plan(s, looked)), looked)
-        refusals = list(self._lock_refusals(states))
+        refusals, company = self._other_runs(states, looked)
         needs, of_knobs_and_tools = self._ask_knobs_and_tools(plan, looked)
         findings = [
             *(Finding(text, blocks=True) for text in self._lost.values()),
             *self.discovery.findings,
             *(Finding(str(error), blocks=True) for error in refusals),
+            *map(Finding, company),
             *looked.findings,
             *self._reboot_findings(plan),
             *of_knobs_and_tools,
@@ -159,7 +163,9 @@ class Preparation:
             findings.append(Finding(" ".join(["No workload is left to run.", *self.dropped.values()]), blocks=True))
         needs = list(dict.fromkeys([*_setting_needs(plan), *needs]))
         still_changed = any(isinstance(error, NotRestored) for error in refusals)
-        return Prepared(plan, looked, list(dict.fromkeys(findings)), needs, still_changed)
+        changed = [self._reached[name] for name in changed_hosts(plan) if name in self._reached]
+        terms = lease_terms(changed, self.context, reboots=any(need.consent == Consent.REBOOTS for need in needs))
+        return Prepared(plan, looked, list(dict.fromkeys(findings)), needs, still_changed, list(terms))
 
     def workload_findings(self, name: str, states: Iterable[State]) -> list[Finding]:
         tool = self.tools[name]
@@ -177,20 +183,22 @@ class Preparation:
                 names |= dict.fromkeys(self.tools[point.workload].hosts(point.job))
         return list(names)
 
-    def _lock_refusals(self, states: Iterable[State]) -> Iterator[BenchError]:
-        for name in self.hosts_in_use(states):
+    def _other_runs(self, states: Iterable[State], looked: Survey) -> tuple[list[BenchError], list[str]]:
+        """Those that keep this run off a host, and warnings of the rest."""
+        refusals, warnings = [], []
+        for name in (name for name in self.hosts_in_use(states) if name in self._reached):
             try:
-                if name in self._reached:
-                    HostLock(self._reached[name]).refuse_if_held(self.token)
+                warnings += check_host(self._reached[name], self.token, looked.settings_on(name), self.context)
             except BenchError as error:
-                yield error
+                refusals.append(error)
+        return refusals, warnings
 
     def _ask_knobs_and_tools(self, plan: Plan, looked: Survey) -> tuple[list[Need], list[Finding]]:
         """What they need a consent for, and what else they have to say."""
         seconds = total_seconds(plan.trials)
         items = [*looked.changes, *looked.later]
         checked: list[tuple[str | None, str | None, Finding]] = [
-            *((item.step, None, each) for item in items for each in knob_findings([item], self.hosts, seconds)),
+            *((item.step, None, each) for item, each in knob_findings(items, self.hosts, seconds)),
             *((None, name, each) for name in self.tools for each in self.workload_findings(name, plan.measured)),
         ]
         needs, findings = [], []
@@ -226,9 +234,9 @@ class Preparation:
                 if not (done := host.run("true", check=False)).ok:
                     remedy = "Let that login use sudo without a password" if host.spec.sudo else "Check its login shell"
                     raise HostLost(f"{name}: commands do not run: {done.reason}. {remedy}.")
-                if done.stdout:  # it would be taken for part of every value, the old ones too
+                if noise := host.login_output or done.stdout:  # it would be taken for part of a tool's output
                     raise BenchError(
-                        f"{name}: its login prints '{shown(done.stdout)[:80]}' before each command. "
+                        f"{name}: its login prints '{shown(noise)[:80]}' before each command. "
                         "Make its shell's start-up files (~/.bashrc) print only on a terminal."
                     )
                 self._reached[name] = host
@@ -255,6 +263,10 @@ class Preparation:
         names = dict.fromkeys(each.host for state in plan.states for each in state.slow_values if each.what == REBOOT)
         vms = {name: vms_on(plan.scenario, name) for name in names}
         return [finding for name in names for finding in hypervisor.reboot_findings(self.hosts[name], vms[name])]
+
+
+def changed_hosts(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(item.host for state in plan.measured for item in state.items))
 
 
 def distinct_jobs(states: Iterable[State], workload: str) -> list[Job]:

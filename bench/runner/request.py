@@ -1,4 +1,4 @@
-"""What the user asked of a run, and the runner's notes that let another process take it up."""
+"""What the user asked of a run, and the runner's checkpoint that let another process take it up."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Request:
 
 
 @dataclass
-class Notes:
+class Checkpoint:
     """Stored as a run's `control`. Later releases must still read it: add fields with defaults, and rename none."""
 
     token: str = ""
@@ -68,9 +68,11 @@ class Notes:
     ending: str = ""  # while it is paused in its restore: the status to end with
     progress: dict[str, Any] = field(default_factory=dict)
     log: str = ""
+    identities: dict[str, dict[str, str]] = field(default_factory=dict)  # by host
+    released: list[str] = field(default_factory=list)  # the changed hosts that have been verified and let go
 
     @classmethod
-    def of(cls, control: Mapping[str, Any]) -> Notes:
+    def of(cls, control: Mapping[str, Any]) -> Checkpoint:
         return cls(**{name: value for name, value in control.items() if name in cls.__dataclass_fields__})
 
     def as_control(self) -> dict[str, Any]:

@@ -8,21 +8,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from bench.errors import BenchError
+from bench.changes.context import RunContext
+from bench.changes.entries import Status
+from bench.changes.journal import Journal, entries_of
+from bench.changes.settings import same, shown
+from bench.changes.taking import WrongHost, take_over
+from bench.errors import BenchError, NotRestored
 from bench.findings import Consent
 from bench.hosts import HostLost, open_host
 from bench.liveness import is_alive, this_process
 from bench.records import RunRecord
-from bench.runner.custody import Custody, Outcome, holder_of, journals_of
+from bench.runner.active_run import ActiveRun, Outcome, holder_of, presence_of
 from bench.runner.execution import Execution, attempt_counts
-from bench.runner.journal import Journal
-from bench.runner.patience import Patience
 from bench.runner.plan import Plan, Trial, as_found_state
 from bench.runner.preparation import Preparation, Prepared
-from bench.runner.request import Notes, Request
-from bench.runner.settings import same, shown
-from bench.runner.starting import claim
-from bench.runner.writing import disarm, wait_until_idle
+from bench.runner.request import Checkpoint, Request
+from bench.runner.starting import take_hosts
 from bench.scenario.context import AutoCpus
 from bench.scenario.document import parse_document
 from bench.scenario.timing import MAX_TRIALS, too_many_trials
@@ -50,21 +51,21 @@ def _newest_unfinished(store: Store) -> RunRecord:
 
 
 class Resumption:
-    def __init__(self, store: Store, run: RunRecord, more_rounds: int, patience: Patience) -> None:
+    def __init__(self, store: Store, run: RunRecord, more_rounds: int, context: RunContext) -> None:
         self._run, self._more_rounds = run, more_rounds
         self._good, self._used_up = attempt_counts(store.attempts(run.number))
-        self.custody = custody_of(store, run, patience)
+        self.active = take_up(store, run, context)
 
     def prepare(self, allowed: frozenset[Consent]) -> tuple[Preparation, Prepared]:
-        _take_over(self.custody, self._run)
-        changed = [name for name, journal in self.custody.journals.items() if journal.entries]
+        _take_over(self.active, self._run)
+        changed = [name for name, journal in self.active.journals.items() if journal.is_needed]
         if changed and self._run.status != "paused":
-            self.custody.listener.say(
+            self.active.listener.say(
                 f"Run {self._run.number} left {', '.join(changed)} changed. If it does not go on, run `bench restore`."
             )
-        preparation, prepared = _prepare_again(self.custody, self._run, allowed, self._more_rounds)
+        preparation, prepared = _prepare_again(self.active, self._run, allowed, self._more_rounds)
         if self._good and not changed:
-            _refuse_another_start(self._run, self.custody.notes, prepared)
+            _refuse_another_start(self._run, self.active.checkpoint, prepared)
         return preparation, prepared
 
     def due(self, plan: Plan) -> list[Trial]:
@@ -72,92 +73,102 @@ class Resumption:
 
     def begin(self, preparation: Preparation, prepared: Prepared) -> Callable[[], Outcome]:
         """Lock the hosts and mark the run as running. Returns the work."""
-        run, custody, rounds = self._run, self.custody, prepared.plan.scenario.rounds
-        now = custody.store.run(run.number)
+        run, active, rounds = self._run, self.active, prepared.plan.scenario.rounds
+        now = active.store.run(run.number)
         if (now.status, now.owner, now.finished_at) != (run.status, run.owner, run.finished_at):
             raise Taken(f"Another process has taken up run {run.number} meanwhile. See `bench status`.")
-        custody.patience.signals.install()
-        claim(dict(custody.journals), prepared)
-        custody.notes.allowed, custody.notes.ending = sorted(preparation.request.allowed), ""
+        active.context.signals.install()
+        take_hosts(active.presence, prepared, active.store, active.checkpoint.token, active.context)
+        active.checkpoint.released = []
+        active.begin()
+        active.checkpoint.allowed, active.checkpoint.ending = sorted(preparation.request.allowed), ""
         if run.status != "paused":
-            custody.notes.deadline = None
-        custody.note(
+            active.checkpoint.deadline = None
+        active.note(
             status="running",
             owner=this_process(),
             finished_at=None,
-            restored=run.restored and not custody.journals,
+            restored=run.restored and not active.journals,
             rounds=rounds,
             planned_trials=len(prepared.plan.trials_of(rounds)),
             extended=run.extended or bool(self._more_rounds),
         )
         # After a pause, going back to a failed trial could cost a reboot, and then another, without end.
         given_up = self._used_up if run.status == "paused" else set()
-        return partial(Execution(preparation, prepared, custody, run.warnings).run, self._good, given_up)
+        return partial(Execution(preparation, prepared, active, run.warnings).run, self._good, given_up)
 
 
-def custody_of(store: Store, run: RunRecord, patience: Patience) -> Custody:
+def take_up(store: Store, run: RunRecord, context: RunContext) -> ActiveRun:
     """For a run whose process has ended. No host is asked yet."""
-    notes = Notes.of(run.control)
+    checkpoint = Checkpoint.of(run.control)
     with contextlib.suppress(OSError):  # its relative paths were meant from there
-        os.chdir(notes.folder)
-    hosts = {name: open_host(spec) for name, spec in notes.host_specs.items()}
-    journals = journals_of(notes, hosts, holder_of(notes.token, store, run.number))
-    return Custody(store, run.number, notes, hosts, journals, patience)
+        os.chdir(checkpoint.folder)
+    hosts = {name: open_host(spec) for name, spec in checkpoint.host_specs.items()}
+    presence = presence_of(checkpoint, hosts, holder_of(checkpoint.token, store, run.number), context)
+    return ActiveRun(store, run.number, checkpoint, presence, context, run.states)
 
 
-def _take_over(custody: Custody, run: RunRecord) -> None:
+def _take_over(active: ActiveRun, run: RunRecord) -> None:
     """Pick up the journals as the run left them, and start the guests that it stopped for a reboot."""
-    guests_last = sorted(custody.journals.values(), key=lambda journal: journal.host.spec.hypervisor is not None)
+    active.refuse_another_machine()
+    guests_last = sorted(active.journals.values(), key=lambda journal: journal.host.spec.hypervisor is not None)
     for journal in guests_last:
         if run.status == "paused":
-            custody.patience.wait_for(journal.host)
+            active.context.wait_for(journal.host)
         try:
             _refuse_if_taken(journal, run)
-            journal.adopt()
+            take_over(journal, active.context)
         except HostLost as error:
             raise BenchError(f"{error} If the run left it shut down, `bench restore` starts it.") from None
         if journal.held:
-            wait_until_idle(journal, custody.patience)
-            disarm(journal)
+            if edited := [each.key for each, entry in journal.entries.items() if entry.status == Status.EDITED]:
+                journal.leave()
+                raise NotRestored(
+                    f"Run {run.number} cannot go on: {', '.join(edited)} on {journal.host.name} has been edited since. "
+                    "Run `bench restore` first."
+                )
             journal.clean_up()
-            if journal.reboot.get("boot") != journal.host.boot_id():
-                custody.power.start_guests(journal)
-    if run.status == "paused" and not any(journal.vms_stopped for journal in guests_last):
-        custody.power.wait_for_all()
+            if journal.reboot.boot != journal.host.boot_id():
+                active.downtimes.start_guests(journal)
+    if run.status == "paused" and not any(journal.reboot.start_guests is not None for journal in guests_last):
+        active.downtimes.wait_for_all()
 
 
 def _refuse_if_taken(journal: Journal, run: RunRecord) -> None:
     """The database does not know of a restore under way, or of a resume that has yet to start."""
-    holder = journal.lock.holder()
-    if holder is None or holder.token != journal.holder.token:
+    contents = journal.hold.folder.contents()
+    if (holder := contents.holder) is None or holder.token != journal.hold.holder.token:
         return
-    if holder.process != this_process() and is_alive(holder.process):
+    if holder.process != this_process() and contents.may_be_alive() is not False:
         raise Taken(f"Process {holder.process['pid']} is restoring or resuming run {run.number}. Wait for it.")
 
 
 def _prepare_again(
-    custody: Custody, run: RunRecord, allowed: frozenset[Consent], more_rounds: int
+    active: ActiveRun, run: RunRecord, allowed: frozenset[Consent], more_rounds: int
 ) -> tuple[Preparation, Prepared]:
-    notes = custody.notes
-    document = parse_document(run.scenario_text, notes.source)
+    checkpoint = active.checkpoint
+    document = parse_document(run.scenario_text, checkpoint.source)
     if run.status == "paused":  # nobody stopped it, so its consents still stand
-        allowed |= frozenset(map(Consent, notes.allowed))
+        allowed |= frozenset(map(Consent, checkpoint.allowed))
     skip = {state.name: state.skipped for state in run.states if state.skipped}
     preparation = Preparation(
         document,
-        Variables(document.declared, {**run.vars, **dict.fromkeys(notes.declined, "none")}, notes.unavailable),
-        Request(leave_one_out=notes.leave_one_out, skip=skip, allowed=allowed),
-        token=notes.token,
+        Variables(
+            document.declared, {**run.vars, **dict.fromkeys(checkpoint.declined, "none")}, checkpoint.unavailable
+        ),
+        Request(leave_one_out=checkpoint.leave_one_out, skip=skip, allowed=allowed),
+        token=checkpoint.token,
         seed=run.seed,
-        hosts=dict(custody.hosts),
-        auto_cpus=AutoCpus(notes.auto_cpus),
-        held={(name, key): entry.old for name, each in custody.journals.items() for key, entry in each.entries.items()},
+        context=active.context,
+        hosts=dict(active.hosts),
+        auto_cpus=AutoCpus(checkpoint.auto_cpus),
+        held={place: entry.original for place, entry in entries_of(active.journals.values()).items()},
     )
     scenario = preparation.load()
     workloads = (
-        replace(spec, **dict(zip(("warmup", "max_warmup", "measure"), notes.windows[spec.name], strict=True)))
+        replace(spec, **dict(zip(("warmup", "max_warmup", "measure"), checkpoint.windows[spec.name], strict=True)))
         for spec in scenario.workloads
-        if spec.name in notes.windows
+        if spec.name in checkpoint.windows
     )
     rounds = run.rounds + more_rounds
     if (trials := run.planned_trials // run.rounds * rounds) > MAX_TRIALS:
@@ -166,19 +177,22 @@ def _prepare_again(
         scenario,
         workloads=tuple(workloads),
         rounds=rounds,
-        max_rounds=notes.most_rounds,
+        max_rounds=checkpoint.most_rounds,
         precision=None if more_rounds or run.extended else run.precision,
     )
     prepared = preparation.check(scenario)
+    if not any(finding.blocks for finding in prepared.findings):
+        for name in filter(active.presence.is_another_host, active.hosts):
+            raise WrongHost(f"{name} is another host than run {run.number} measured. Resume it where it began.")
     return preparation, replace(prepared, plan=_as_first_planned(prepared.plan, run))
 
 
-def _refuse_another_start(run: RunRecord, notes: Notes, prepared: Prepared) -> None:
+def _refuse_another_start(run: RunRecord, checkpoint: Checkpoint, prepared: Prepared) -> None:
     """On a host that has been tuned since, new trials would be counted with old ones of another state."""
     moved = [
         f"  {setting.key} on {host} was {shown(then)}, and is {shown(now)}"
         for (host, setting), now in prepared.survey.values.items()
-        if (then := notes.found.get(host, {}).get(setting.key)) is not None and not same(setting, then, now)
+        if (then := checkpoint.found.get(host, {}).get(setting.key)) is not None and not same(setting, then, now)
     ]
     if moved:
         head = f"Run {run.number} cannot go on, as its states would no longer be those that it has measured:"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from dataclasses import asdict
@@ -9,17 +10,21 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bench import __version__
+from bench.changes.context import RunContext
+from bench.changes.folder import StateFolder, stem_of
+from bench.changes.hold import Hold
+from bench.changes.identity import identity_of
+from bench.changes.presence import Presence
+from bench.changes.taking import release_ended_run
 from bench.errors import BenchError
 from bench.hosts.doctor import before_run
 from bench.hosts.environment import record_environment
 from bench.liveness import this_process
 from bench.records import RunRecord
-from bench.runner.custody import Custody, holder_of
-from bench.runner.journal import Journal
-from bench.runner.lock import HostLock
-from bench.runner.patience import Patience
-from bench.runner.preparation import Preparation, Prepared, distinct_jobs, interfaces_on, vms_on
-from bench.runner.request import Notes
+from bench.runner import open_runs
+from bench.runner.active_run import ActiveRun, holder_of, presence_of
+from bench.runner.preparation import Preparation, Prepared, changed_hosts, distinct_jobs, interfaces_on, vms_on
+from bench.runner.request import Checkpoint
 from bench.store import Store
 from bench.workloads import Session
 
@@ -44,33 +49,34 @@ def environment_of(preparation: Preparation, prepared: Prepared) -> Environment:
     return environment
 
 
-def changed_hosts(prepared: Prepared) -> list[str]:
-    return list(dict.fromkeys(item.host for state in prepared.plan.measured for item in state.items))
+def take_hosts(presence: Presence, prepared: Prepared, store: Store, token: str, context: RunContext) -> None:
+    for host in presence.hosts.values():
+        for hold in release_ended_run(StateFolder(host), token, context):
+            _note_released(store, hold)
+    presence.begin({name: prepared.survey.settings_on(name) for name in presence.journals})
+    for name, journal in presence.journals.items():
+        journal.reboot.guests = vms_on(prepared.plan.scenario, name)
 
 
-def claim(journals: dict[str, Journal], prepared: Prepared) -> None:
-    """Lock every host or none."""
-    claimed = []
-    try:
-        for name, journal in journals.items():
-            if not journal.held:
-                journal.claim()
-                claimed.append(journal)
-            journal.vms = vms_on(prepared.plan.scenario, name)
-    except BenchError:
-        for journal in claimed:
-            journal.release()
-        raise
+def _note_released(store: Store, hold: Hold) -> None:
+    """In the record of an ended run, if this database has it, one of whose hosts has just been read back."""
+    with contextlib.suppress(BenchError):
+        earlier = store.run(hold.holder.run or 0)
+        checkpoint = Checkpoint.of(earlier.control)
+        if checkpoint.token == hold.holder.token and hold.read_back:
+            names = [name for name in checkpoint.journals if stem_of(name) == hold.stem]
+            checkpoint.released += names
+            checkpoint.clean_ups = [each for each in checkpoint.clean_ups if each[0] not in names]
+            restored = set(checkpoint.journals) <= set(checkpoint.released) and not checkpoint.clean_ups
+            store.update_run(earlier.number, control=checkpoint.as_control(), restored=restored)
+            if restored:
+                open_runs.forget(checkpoint.token)
 
 
-def start_run(
-    preparation: Preparation, prepared: Prepared, environment: Environment, store: Store, patience: Patience
-) -> Custody:
+def start_run(preparation: Preparation, prepared: Prepared, environment: Environment, store: Store) -> ActiveRun:
     plan, request, scenario = prepared.plan, preparation.request, prepared.plan.scenario
     hosts = {name: preparation.hosts[name] for name in preparation.hosts_in_use(plan.measured)}
-    holder = holder_of(preparation.token, store, None)
-    journals = {name: Journal(HostLock(hosts[name]), holder) for name in changed_hosts(prepared)}
-    notes = Notes(
+    checkpoint = Checkpoint(
         token=preparation.token,
         folder=os.getcwd(),
         source=preparation.document.source,
@@ -83,10 +89,11 @@ def start_run(
         most_rounds=scenario.most_rounds,
         deadline=request.budget and time.time() + request.budget,
         hosts={name: asdict(host.spec) for name, host in hosts.items()},
-        journals={name: journal.lock.folder for name, journal in journals.items()},
+        journals={name: StateFolder(hosts[name]).path for name in changed_hosts(plan)},
+        identities={name: asdict(identity_of(host)) for name, host in hosts.items()},
     )
     for (name, setting), value in prepared.starting_values.items():
-        notes.found.setdefault(name, {})[setting.key] = value
+        checkpoint.found.setdefault(name, {})[setting.key] = value
     record = RunRecord(
         scenario.name,
         "running",
@@ -104,18 +111,19 @@ def start_run(
         started_at=datetime.now(UTC),
         environment=environment,
         warnings=prepared.warnings,
-        restored=not journals,
+        restored=not checkpoint.journals,
         owner=this_process(),
-        control=notes.as_control(),
+        control=checkpoint.as_control(),
     )
-    claim(journals, prepared)
+    context = preparation.context
+    presence = presence_of(checkpoint, hosts, holder_of(checkpoint.token, store, None), context)
+    take_hosts(presence, prepared, store, checkpoint.token, context)
     try:
         number = store.create_run(record)
-        for journal in journals.values():
-            journal.holder = holder_of(preparation.token, store, number)
-            journal.lock.hand_to(journal.holder)
+        presence.name_run(number)
     except BenchError:
-        for journal in journals.values():
-            journal.release()
+        presence.withdraw(presence.journals.values())
         raise
-    return Custody(store, number, notes, hosts, journals, patience)
+    active = ActiveRun(store, number, checkpoint, presence, context, record.states)
+    active.begin()
+    return active

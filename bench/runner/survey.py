@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
+from bench.changes.settings import (
+    Place,
+    attempt,
+    described,
+    for_each_item,
+    is_pending,
+    read_settings,
+    same,
+    setting_records,
+    shown,
+)
 from bench.errors import BenchError
 from bench.findings import Finding
-from bench.hosts import Host
-from bench.knobs import Change, NotYet, knob_named
+from bench.hosts import Host, HostLost
+from bench.knobs import Absent, Change, Item, Knob, NotYet, Reading, ReadResult, Setting, knob_named
 from bench.knobs.command import CommandArguments
 from bench.runner.plan import REBOOT, Downtime, State
-from bench.runner.settings import Place, find_changes, is_pending, read_settings, same, setting_records, shown
-from bench.scenario.model import Item
 
 REBOOT_SECONDS = 300
 
@@ -24,6 +36,10 @@ class Survey:
     values: dict[Place, str] = field(default_factory=dict)  # as found
     steady: set[Place] = field(default_factory=set)  # those that steps set, and that nothing moves by itself
     findings: list[Finding] = field(default_factory=list)
+    seconds: dict[Item, float] = field(default_factory=dict)  # how long it took to find and read
+
+    def settings_on(self, host: str) -> list[Setting]:
+        return [change.setting for item, own in self.changes.items() if item.host == host for change in own]
 
     def annotate(self, state: State) -> State:
         """The state with its settings as old -> new, and the downtimes that they call for."""
@@ -39,54 +55,76 @@ class Survey:
             elif setting.restart:
                 downtime = Downtime(host, setting.restart, knob_named(setting.knob).restart_seconds)
                 slow.setdefault(downtime, {})[setting.key] = value
-        settings = tuple(setting_records(changes, self.values, {}))
-        return replace(state, record=replace(state.record, settings=settings), slow_values=slow)
+        look = sum(self.seconds.get(item, 0) for item in state.items)
+        settings = tuple(setting_records(changes, self.values, {}, {}))
+        return replace(state, record=replace(state.record, settings=settings), slow_values=slow, look_seconds=look)
 
 
 def survey(states: Iterable[State], hosts: Mapping[str, Host], held: Mapping[Place, str]) -> Survey:
     """`hosts` are those that answer. `held` has the old values of settings that this run has changed already."""
     result = Survey()
-    seen: set[Item] = set()
+    heights: dict[Item, int] = {}
     for state in states:
         for height, item in enumerate(state.items):
-            if item in seen or item.host not in hosts:
-                continue
-            seen.add(item)
-            try:
-                _look(result, item, hosts[item.host], held)
-            except BenchError as error:
-                if isinstance(error, NotYet) and (height or held):
-                    result.later[item] = str(error)
-                else:
-                    result.findings.append(Finding(_about(item, str(error)), blocks=True))
+            heights.setdefault(item, height)
+    answers: dict[Item, list[Change] | BenchError] = {}
+    readings: dict[Place, ReadResult] = {}
+    for name, host in hosts.items():
+        own, began = [item for item in heights if item.host == name], time.monotonic()
+        try:
+            answers |= for_each_item(hosts, own, _find)
+            changes = (each for item in own if isinstance(found := answers[item], list) for each in found)
+            readings |= read_settings(host, (change.setting for change in changes))
+        except HostLost as error:
+            answers |= dict.fromkeys(own, error)
+        result.seconds |= dict.fromkeys(own, (time.monotonic() - began) / max(len(own), 1))
+    for item in (item for item in heights if item in answers):
+        answer = answers[item]
+        if isinstance(answer, list):
+            answer = attempt(partial(_note, result, item, hosts[item.host], answer, readings, held))
+        if isinstance(answer, NotYet) and (heights[item] or held):
+            result.later[item] = str(answer)
+        elif isinstance(answer, BenchError):
+            result.findings.append(Finding(_about(item, str(answer)), blocks=True))
     result.findings += _shared_names([*result.changes, *result.later])
     result.values.update(held)
     return result
 
 
-def knob_findings(items: Iterable[Item], hosts: Mapping[str, Host], run_seconds: float) -> list[Finding]:
-    findings: list[Finding] = []
-    for item in items:
-        try:
-            findings += knob_named(item.knob).check(hosts[item.host], item.arguments, run_seconds)
-        except NotYet:
-            continue
-        except BenchError as error:
-            findings.append(Finding(_about(item, str(error)), blocks=True))
-    return findings
+def knob_findings(
+    items: Iterable[Item], hosts: Mapping[str, Host], run_seconds: float
+) -> Iterator[tuple[Item, Finding]]:
+    answers = for_each_item(hosts, items, lambda knob, host, item: list(knob.check(host, item.arguments, run_seconds)))
+    for item, answer in answers.items():
+        if isinstance(answer, list):
+            yield from ((item, finding) for finding in answer)
+        elif not isinstance(answer, NotYet):
+            yield item, Finding(_about(item, str(answer)), blocks=True)
 
 
-def _look(result: Survey, item: Item, host: Host, held: Collection[Place]) -> None:
-    if knob_named(item.knob).needs_root and not host.is_root:
+def _find(knob: Knob[Any], host: Host, item: Item) -> list[Change]:
+    if knob.needs_root and not host.is_root:
         remedy = "Run bench as root" if host.is_local else "Log in as root"
         raise BenchError(f"{item.knob} needs root on {host.name}. {remedy}, or give that host `sudo: true`.")
-    changes = find_changes(host, item)
-    readings = read_settings(host, (change.setting for change in changes))
+    return list(knob.find(host, item.arguments))
+
+
+def _note(
+    result: Survey,
+    item: Item,
+    host: Host,
+    changes: list[Change],
+    readings: Mapping[Place, ReadResult],
+    held: Collection[Place],
+) -> list[Change]:
     for change in changes:
-        setting, reading = change.setting, readings.get(change.setting)
-        if reading is None:
-            if change.value is not None and not setting.transient:
-                raise BenchError(f"{setting.key} cannot be read on {host.name}, so it could not be put back. Check it.")
+        setting, reading = change.setting, readings[item.host, change.setting]
+        if not isinstance(reading, Reading):
+            if change.value is not None and not (setting.transient and isinstance(reading, Absent)):
+                why = described(reading).rstrip(".")
+                raise BenchError(
+                    f"{setting.key} cannot be read on {host.name} ({why}), so it could not be put back. Check it."
+                )
             continue
         if is_pending(setting, reading) and (item.host, setting) not in held and not _knob_refuses(host, item):
             raise BenchError(
@@ -97,6 +135,7 @@ def _look(result: Survey, item: Item, host: Host, held: Collection[Place]) -> No
         if change.value is not None and not setting.transient and not reading.owner:
             result.steady.add((item.host, setting))
     result.changes[item] = changes
+    return changes
 
 
 def _shared_names(items: Iterable[Item]) -> Iterator[Finding]:

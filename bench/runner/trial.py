@@ -12,7 +12,7 @@ from bench.hosts import Host
 from bench.hosts.telemetry import Recorder, Recording
 from bench.quantities import format_duration
 from bench.records import Counter, Measurement, Metric, Sample
-from bench.runner.events import Listener
+from bench.runner.active_run import ActiveRun
 from bench.scenario.points import Point
 from bench.workloads import Job, Session, Workload
 
@@ -21,21 +21,22 @@ _WARMING_METRICS = ("latency_mean", "throughput", "iops", "transactions")
 
 
 def measure(
-    point: Point, tool: Workload, session: Session, recorders: Mapping[str, Recorder], listener: Listener
+    point: Point, tool: Workload, session: Session, recorders: Mapping[str, Recorder], active: ActiveRun
 ) -> tuple[Measurement, list[Counter], float]:
     """The measurement, its telemetry, and how long the warm-up was."""
     job, earlier, warmed = point.job, Measurement(), 0.0
     if point.auto_warmup:
-        listener.phase("warm-up")
+        active.listener.phase("warm-up")
         earlier, warmed = _warm_until_steady(job, tool, session)
         if earlier.error:
             return earlier, [], warmed
         job = replace(job, warmup=min(job.interval, job.warmup))
+    active.presence.renew(window=job.warmup + job.measure + tool.overhead)
     recordings: dict[str, Recording] = {}
     with contextlib.ExitStack() as stack:
 
         def starting(lead: float) -> None:
-            listener.phase("warm-up", then=(job.warmup + lead, "measuring"))
+            active.listener.phase("warm-up", then=(job.warmup + lead, "measuring"))
             for host in (host for host in tool.hosts(job) if host in recorders):
                 recordings[host] = recorders[host].start(session.tag, job.warmup + lead, job.measure)
                 stack.callback(recordings[host].abandon)

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
+from bench.changes.folder import StateFolder, stem_of
+from bench.changes.receipt import Receipt
+from bench.changes.signals import STOP
 from bench.errors import BenchError
+from bench.hosts import open_host
 from bench.liveness import is_alive
 from bench.records import RunRecord
-from bench.runner.signals import STOP
+from bench.runner.request import Checkpoint
 from bench.store import Store
 
 
@@ -19,7 +26,7 @@ def runs_to_watch(store: Store) -> list[RunRecord]:
     return [run for run in runs if run.status in ("running", "paused") or not run.restored] or runs[-1:]
 
 
-def status_of(store: Store, run: RunRecord) -> dict[str, Any]:
+def status_of(store: Store, run: RunRecord, receipts: Mapping[str, Receipt]) -> dict[str, Any]:
     progress = run.control.get("progress", {}) if run.status == "running" else {}
     return {
         "run": run.number,
@@ -32,13 +39,32 @@ def status_of(store: Store, run: RunRecord) -> dict[str, Any]:
         "seconds_left": max(progress["seconds_left"] - (time.time() - progress["at"]), 0) if progress else None,
         "pid": run.owner.get("pid") if run.status == "running" else None,
         "log": run.control.get("log") or None,
+        "receipts": {host: asdict(receipt) for host, receipt in receipts.items()},
     }
+
+
+def receipts_of(run: RunRecord) -> dict[str, Receipt]:
+    """Of the hosts that have put themselves back and that answer now."""
+    checkpoint, receipts = Checkpoint.of(run.control), {}
+    if run.restored or (run.status == "running" and is_alive(run.owner)):
+        return {}
+    for name, folder in checkpoint.journals.items():
+        with (
+            contextlib.suppress(BenchError),
+            contextlib.chdir(checkpoint.folder if os.path.isdir(checkpoint.folder) else "."),
+            contextlib.closing(open_host(checkpoint.host_specs[name])) as host,
+        ):
+            if receipt := StateFolder(host, folder).contents().receipt(checkpoint.token, stem_of(name)):
+                receipts[name] = receipt
+    return receipts
 
 
 def stop(store: Store, run: RunRecord) -> RunRecord:
     """Ask the run to end, and wait for its restore."""
     if is_alive(run.owner) is None:
-        raise BenchError(f"Run {run.number} runs on {run.owner['machine']}. Type `bench stop` there.")
+        raise BenchError(
+            f"Run {run.number} runs on {run.owner['machine']}, or in another container. Type `bench stop` there."
+        )
     try:
         os.kill(run.owner["pid"], STOP)
     except PermissionError:

@@ -5,22 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pydantic import BaseModel
-
 from bench.hosts import HostSpec
+from bench.knobs import Item
 
 OptionValue = str | tuple[str, ...]  # a tuple is a sweep
-
-
-@dataclass(frozen=True, eq=False)
-class Item:
-    """One entry of an `apply:` list, on one host."""
-
-    step: str
-    host: str
-    knob: str
-    arguments: BaseModel
-    line: int = 0
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from bench.errors import did_you_mean
-from bench.knobs import all_knobs
+from bench.knobs import Item, all_knobs
 from bench.scenario.context import Context
 from bench.scenario.hosts import check_host_name
-from bench.scenario.model import Item, Step, WorkloadSpec
+from bench.scenario.model import Step, WorkloadSpec
 from bench.scenario.tree import Keys, Node, Text
 from bench.scenario.variables import Unsettled
 from bench.scenario.workloads import OWN_KEYS, read_options

@@ -7,9 +7,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from bench.changes.context import RunContext
+from bench.changes.events import Listener
+from bench.changes.folder import Holder, StateFolder
+from bench.changes.hold import Hold
+from bench.changes.journal import Journal
+from bench.changes.signals import Signals
+from bench.changes.taking import acquire
 from bench.hosts import HostSpec, open_host
-from bench.runner.journal import Journal
-from bench.runner.lock import Holder, HostLock
 from bench.runner.own_reboot import arrange_return
 from tests.support.bed import stored_trials
 from tests.support.waiting import wait_until
@@ -37,17 +42,19 @@ def test_a_login_that_is_not_root_is_refused_without_sudo_and_works_with_it(lab,
 @pytest.mark.lab_long
 def test_the_resume_unit_runs_once_after_a_reboot_and_removes_itself(new_guest, monkeypatch):
     guest = new_guest()
-    # The guest has no Python, so a script that notes its arguments takes bench's place.
+    # The guest has no Python, so a script that checkpoint its arguments takes bench's place.
     script = '#!/bin/sh\nprintf "%s\\n" "$PWD" "$@" >> /root/resumed\n'
     guest.run(f"printf %s {shlex.quote(script)} > /root/python; chmod +x /root/python")
     monkeypatch.setattr(sys, "executable", "/root/python")
     monkeypatch.chdir("/var")
     host = open_host(HostSpec("lab", guest.destination))
-    journal = Journal(HostLock(host), Holder("token"))
-    journal.claim()
+    monkeypatch.setenv("BENCH_LEASE", "off")
+    context = RunContext(Signals(), Listener())
+    journal = Journal(Hold(StateFolder(host), Holder("token")), context)
+    acquire(journal, (), context)
     arrange_return(journal, ["resume", "1", "--db", 'a "b" $HOME %h'])
     host.close()
-    assert "bench-resume.service" in guest.run(f"cat {journal.path}")
+    assert "bench-resume.service" in guest.run(f"cat {journal.hold.journal_path}")
     guest.reboot()
     noted = wait_until(lambda: guest.ssh("cat /root/resumed").stdout, "the unit to run", seconds=600)
     assert noted.splitlines() == ["/var", "-m", "bench", "resume", "1", "--db", 'a "b" $HOME %h']

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from bench.changes import restore as restoring
+from bench.changes.hold import Hold
 from bench.cli import terminal
 from bench.errors import BenchError
-from bench.runner.journal import Journal
-from bench.runner.lock import HostLock
 from bench.store import Store
 from tests.support.bed import has_ended, status, stored_run, stored_trials
 from tests.support.waiting import wait_until
@@ -112,7 +112,7 @@ def test_this_machine_is_restored_even_if_the_database_is_ruined(bed, bench_here
     bed.kill_at("trial 3 2")
     for path in (bed.folder / "results").glob("bench.db*"):
         path.write_bytes(b"ruined" * 1000)
-    bench_here("restore", code=None)
+    bench_here("restore", code=2)
     assert bed.values == ("1", "1")
 
 
@@ -148,13 +148,13 @@ def test_a_signal_does_not_break_into_the_restore(bed):
 
 
 def test_a_second_signal_does_not_call_off_the_restore(bed, bench_here, monkeypatch):
-    adopt = Journal.adopt
+    take_over = restoring.take_over
 
-    def adopt_under_fire(journal):
+    def take_over_under_fire(*arguments):
         signal.raise_signal(signal.SIGINT)
-        adopt(journal)
+        return take_over(*arguments)
 
-    monkeypatch.setattr(Journal, "adopt", adopt_under_fire)
+    monkeypatch.setattr(restoring, "take_over", take_over_under_fire)
     bench_here("run", bed.scenario(), "--yes")
     assert bed.values == ("1", "1")
 
@@ -175,7 +175,7 @@ def refuse(*_):
 
 def test_a_lock_that_cannot_be_rewritten_does_not_stop_a_restore(bed, bench_here, monkeypatch):
     bed.kill_at("trial 3 2")
-    monkeypatch.setattr(HostLock, "write", refuse)
+    monkeypatch.setattr(Hold, "_put_command", lambda *_: "echo No space left on device >&2; false")
     bench_here("restore")
     assert bed.values == ("1", "1")
     assert bed.is_released

@@ -1,11 +1,25 @@
-"""Drive one knob without the runner, on this machine or on a made-up tree of /sys, /proc, /etc and /boot."""
+"""Drive one knob through the safety core, on this machine or on a made-up tree of /sys, /proc, /etc and /boot."""
 
 import contextlib
+import os
 import re
+import tempfile
 from dataclasses import replace
 
+from bench.changes.context import RunContext
+from bench.changes.downtime import Downtimes
+from bench.changes.events import Listener
+from bench.changes.folder import Holder, StateFolder
+from bench.changes.hold import Hold
+from bench.changes.journal import Journal
+from bench.changes.reconcile import Reconciler
+from bench.changes.restore import Choices, Restore
+from bench.changes.settings import read_settings
+from bench.changes.signals import Signals
+from bench.changes.taking import acquire
+from bench.findings import Consent
 from bench.hosts import LocalHost
-from bench.knobs import knob_named
+from bench.knobs import Item, Reading, knob_named
 
 
 def find(host, name, given):
@@ -23,30 +37,29 @@ def findings(host, name, given):
 
 
 def reading(host, setting):
-    return knob_named(setting.knob).read(host, [setting]).get(setting)
-
-
-def write(host, setting, value):
-    """Write unless it is so already, and read back."""
-    knob = knob_named(setting.knob)
-    if not knob.same(setting, value, reading(host, setting).configured):
-        host.run(knob.write_command(setting, value))
-        after = reading(host, setting)
-        assert after.owner or knob.same(setting, value, after.configured), (setting.key, value, after)
+    result = read_settings(host, [setting])[host.name, setting]
+    return result if isinstance(result, Reading) else None
 
 
 @contextlib.contextmanager
 def applied(host, name, given):
-    changes = find(host, name, given)
-    old = {change.setting: reading(host, change.setting).configured for change in changes}
-    try:
-        for change in changes:
-            if change.value is not None:
-                write(host, change.setting, change.value)
-        yield {setting.key: value for setting, value in old.items()}
-    finally:
-        for setting, value in old.items():
-            write(host, setting, value)
+    """Through the real journal, move and restore. Gives the old values by key."""
+    item = Item("step", host.name, name, knob_named(name).arguments.model_validate(given))
+    found = {each.setting: reading(host, each.setting).configured for each in find(host, name, given)}
+    context = RunContext(Signals(), Listener())
+    downtimes = Downtimes({host.name: host}, context)
+    downtimes.reboot = getattr(host, "reboot", None)
+    with tempfile.TemporaryDirectory() as folder:
+        context.lease_seconds = None  # a watcher would not run in the host's made-up tree
+        journal = Journal(Hold(StateFolder(host, folder), Holder("test")), context)
+        acquire(journal, found, context)
+        places = {(host.name, setting): value for setting, value in found.items()}
+        try:
+            Reconciler({host.name: journal}, downtimes, context, Consent, places).move_to([item])
+            yield {setting.key: value for setting, value in found.items()}
+        finally:
+            assert Restore([journal], downtimes, context, Choices(lambda _: True)).run() == []
+        assert not os.listdir(folder)
 
 
 class TreeHost(LocalHost):

@@ -32,7 +32,8 @@ class Sshd:
         self._wrapper = list(wrapper)
         for key in ("host_key", "client_key"):
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / key], check=True)
-        variables = {"BENCH_STATE_DIR": self.state_dir, "HOME": self.folder, **(environment or {})}
+        variables = {"BENCH_STATE_DIR": self.state_dir, "HOME": self.folder}
+        variables |= {"_BENCH_CLAIMS": os.environ.get("_BENCH_CLAIMS", self.folder), **(environment or {})}
         (self.folder / "sshd_config").write_text(
             f"ListenAddress {address}:{self.port}\nHostKey {self.folder}/host_key\nPidFile {self.folder}/pid\n"
             f"AuthorizedKeysFile {self.folder}/client_key.pub\nStrictModes no\nUsePAM no\nPasswordAuthentication no\n"

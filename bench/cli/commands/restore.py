@@ -11,23 +11,32 @@ from bench.findings import Consent
 @ssh_option
 @sudo_option
 @allow_option
-@click.option("--force", is_flag=True, help="Take over from a run on another machine that you know to be dead.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Take over from a run that you know to be dead; without its journal, write the stored old values.",
+)
+@click.option("--accept", is_flag=True, help="Put back what can be, and release the hosts with the rest as it is.")
 @click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
 @db_option
-def command(ssh: str | None, sudo: bool, allowed: frozenset[Consent], force: bool, db: str | None) -> None:
+def command(
+    ssh: str | None, sudo: bool, allowed: frozenset[Consent], force: bool, accept: bool, db: str | None
+) -> None:
     """Put back what a dead run left changed: on the database's hosts, and on this machine.
 
     With --ssh, work from that host's own journal, without a database. A reboot is asked for, or needs --allow reboots.
     """
+    from bench.changes.context import RunContext
+    from bench.changes.signals import Signals
     from bench.cli import terminal
     from bench.cli.progress import Progress
     from bench.hosts import HostSpec
-    from bench.runner.patience import Patience
     from bench.runner.recovery import Recovery
-    from bench.runner.signals import Signals
 
     terminal.outlive_the_terminal()
-    recovery = Recovery(Patience(Signals(), Progress()), reboots_allowed=Consent.REBOOTS in allowed, force=force)
+    recovery = Recovery(
+        RunContext(Signals(), Progress()), reboots_allowed=Consent.REBOOTS in allowed, force=force, accept=accept
+    )
     if not ssh:
         recovery.restore_runs(db)
     recovery.restore_host(HostSpec(ssh.split()[-1] if ssh and ssh.strip() else "local", ssh, sudo))

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from bench.changes.receipt import Receipt
 from bench.cli.options import db_option, json_option
 from bench.quantities import format_duration
 
@@ -15,11 +16,11 @@ from bench.quantities import format_duration
 @db_option
 def command(as_json: bool, db: str | None) -> None:
     """Show the runs that are running, paused or not restored; without any, the newest."""
-    from bench.runner.watching import runs_to_watch, status_of
+    from bench.runner.watching import receipts_of, runs_to_watch, status_of
     from bench.store import open_store
 
     with open_store(db) as store:
-        statuses = [status_of(store, run) for run in runs_to_watch(store)]
+        statuses = [status_of(store, run, receipts_of(run)) for run in runs_to_watch(store)]
     if as_json:
         click.echo(json.dumps(statuses, indent=2))
         return
@@ -36,7 +37,11 @@ def _lines(status: dict[str, Any]) -> Iterator[str]:
         yield "round {round}, {state}, {point}; about {0} left (process {pid})".format(left, **status)
     if status["status"] not in ("running", "done"):
         yield f"`bench resume {status['run']}` goes on with it."
-    if status["status"] != "running" and not status["restored"]:
+    for host, receipt in status["receipts"].items():
+        yield from Receipt(**receipt).lines(host)
+    if status["receipts"]:
+        yield "`bench restore` reads the settings back, and releases the hosts."
+    elif status["status"] != "running" and not status["restored"]:
         yield "Its hosts are not restored: `bench restore` puts them back."
     if status["log"]:
         yield f"log: {status['log']}"

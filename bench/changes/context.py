@@ -1,25 +1,28 @@
-"""Waiting for a host that is away."""
+"""What every part of a run shares: its signals, its listener, and how long it waits for a host."""
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from bench.changes.events import Listener
+from bench.changes.signals import Signals
+from bench.errors import BenchError
 from bench.hosts import Host, HostLost
 from bench.quantities import duration_setting, format_duration
-from bench.runner.events import Listener
-from bench.runner.signals import Signals
 
 T = TypeVar("T")
 
 
-class Patience:
+class RunContext:
     def __init__(self, signals: Signals, listener: Listener) -> None:
         self.signals = signals
         self.listener = listener
         self.seconds = duration_setting("BENCH_HOST_TIMEOUT", "20m")
         self.undo_seconds = duration_setting("BENCH_UNDO_TIMEOUT", "60s")
+        self.lease_seconds = _lease_seconds()
         self.given_up: set[str] = set()
 
     def until(self, host: Host, attempt: Callable[[], T | None], what: str) -> T:
@@ -46,3 +49,11 @@ class Patience:
 
     def wait_for(self, host: Host) -> None:
         self.until(host, lambda: host.run("true", timeout=30), f"{host.name} to answer")
+
+
+def _lease_seconds() -> float | None:
+    if os.environ.get("BENCH_LEASE", "").strip().lower() == "off":
+        return None
+    if (seconds := duration_setting("BENCH_LEASE", "10m")) < 1:
+        raise BenchError("BENCH_LEASE must be at least 1s. Give a time like 10m, or off.")
+    return seconds

@@ -1,0 +1,128 @@
+"""Restarts and reboots: making a configured value take effect."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from bench.changes.context import RunContext
+from bench.changes.entries import Status, saved
+from bench.changes.hold import Command, WriteInDoubt
+from bench.changes.journal import Journal, next_group
+from bench.changes.lease import LOGIN_AFTER_BOOT
+from bench.changes.settings import is_pending, needs_downtime, read_settings, shown
+from bench.changes.undo import Undo
+from bench.errors import BenchError
+from bench.hosts import Host, HostLost, hypervisor
+from bench.knobs import Reading, Setting, all_knobs
+
+REBOOT_COMMAND = "if [ -d /run/systemd/system ]; then systemctl reboot; else reboot; fi"
+
+
+class OwnRebootDue(Exception):
+    """The machine that bench runs on has to reboot. Everything is configured for it."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+
+
+class Downtimes:
+    """`journals` are always those of the hosts that answer: a downtime may reach any of them."""
+
+    def __init__(self, hosts: Mapping[str, Host], context: RunContext, reboots: int = 0) -> None:
+        self._hosts = hosts
+        self._context = context
+        self.reboots = reboots
+        self.undoing = False  # in a restore, which a full disk must not stop
+
+    def restart(self, journals: Sequence[Journal], journal: Journal, setting: Setting) -> None:
+        self._get_ready(journals, getattr(all_knobs().get(setting.knob), "restart_seconds", 60))
+        self._context.listener.say(f"Restarting {setting.restart} on {journal.host.name}.")
+        done = journal.hold.run_to_its_end(journal.entries[setting].restart_command())
+        self._drop_other_connections(journal.host)
+        if not done.ok:
+            raise BenchError(f"{journal.host.name}: the restart of {setting.restart} failed: {done.reason}")
+
+    def reboot(self, journals: Sequence[Journal], journal: Journal, purpose: str) -> None:
+        """`purpose` names the values that wait. The journal remembers it, so that no fault makes a reboot loop."""
+        host, boot, record = journal.host, journal.host.boot_id(), journal.reboot
+        if record.purpose == purpose and record.boot != boot:
+            raise BenchError(
+                f"{host.name} has rebooted, yet this is still not in force: {purpose}. Check its boot loader."
+            )
+        if blockers := [each.text for each in hypervisor.reboot_findings(host, record.guests) if each.blocks]:
+            raise BenchError("\n".join(blockers))
+        record.boot, record.purpose = boot, purpose
+        record.start_guests = hypervisor.start_commands(host, record.guests) or None
+        self._get_ready(journals, LOGIN_AFTER_BOOT)
+        journal.save()
+        hypervisor.stop_guests(host, record.guests, journal.hold.run_to_its_end)
+        self.reboots += 1
+        if host.is_local:
+            raise OwnRebootDue(journal)
+        self._context.listener.say(f"Rebooting {host.name}.")
+        # It stays busy until it goes down, so that no undo begins on a host that is about to.
+        with contextlib.suppress(HostLost, WriteInDoubt):
+            (done,) = journal.hold.write([Command(f"{REBOOT_COMMAND} && sleep 600")], timeout=5)
+            if 0 < done.code < 128:  # above that, the shutdown has ended it
+                raise BenchError(f"{host.name} does not reboot: {done.reason}")
+        self._drop_other_connections(host)
+
+        def has_rebooted() -> bool | None:
+            host.close()
+            return host.boot_id() not in ("", boot) or None
+
+        self._context.until(host, has_rebooted, f"{host.name} to come back from its reboot")
+        self._context.until(host, lambda: has_finished_booting(host) or None, f"{host.name} to finish booting")
+        self.start_guests(journal)
+
+    def start_guests(self, journal: Journal) -> None:
+        if journal.reboot.start_guests is not None:
+            with self._context.signals.interruptible():
+                hypervisor.start_guests(journal.host, journal.reboot.guests, journal.hold.run_to_its_end)
+            journal.reboot.start_guests = None
+            journal.try_to_save()
+
+    def wait_for_all(self) -> None:
+        for host in self._hosts.values():
+            self._context.wait_for(host)
+
+    def _get_ready(self, journals: Sequence[Journal], seconds: float) -> None:
+        """A value that the owner had set by hand is lost in a downtime too, and other states count on it."""
+        for journal in journals:
+            unsaved = (it for it, entry in journal.entries.items() if entry.status in (Status.FOUND, Status.EXPOSED))
+            group = next_group(journals)
+            for (_, setting), result in read_settings(
+                journal.host, (it for it in unsaved if not needs_downtime(it))
+            ).items():
+                entry = journal.entries[setting]
+                value = result.configured if isinstance(result, Reading) else entry.original
+                journal.entries[setting] = saved(entry, setting, value, group)
+            journal.write([], undoing=self.undoing)
+            journal.lease.renew(downtime=seconds)
+
+    def _drop_other_connections(self, host: Host) -> None:
+        """Any of them may have led to what has just gone down, and a dead connection takes minutes to notice."""
+        for other in self._hosts.values():
+            if other is not host:
+                other.close()
+
+
+def pending_settings(journal: Journal, undo: Undo) -> dict[Setting, Reading]:
+    """Those that wait for a restart or a reboot."""
+    slow = [it for it, entry in journal.entries.items() if needs_downtime(it) and entry.status != Status.FOUND]
+    if slow:
+        undo.read(journal)
+    results = {setting: undo.readings[journal.host.name, setting] for setting in slow}
+    return {it: result for it, result in results.items() if isinstance(result, Reading) and is_pending(it, result)}
+
+
+def describe_pending(pending: Mapping[Setting, Reading]) -> str:
+    return ", ".join(sorted(f"{setting.key} = {shown(reading.configured)}" for setting, reading in pending.items()))
+
+
+def has_finished_booting(host: Host) -> bool:
+    """Services that start late would write over settings. A job that never ends is waited for only so long."""
+    done = host.run("systemctl is-system-running; echo; cat /proc/uptime", check=False)
+    state, _, uptime = done.stdout.partition("\n")
+    return state not in ("initializing", "starting") or float([*uptime.split(), "inf"][0]) > 300

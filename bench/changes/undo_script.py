@@ -1,0 +1,85 @@
+"""The journal's form on a host: a plain `sh` script that puts the host back without bench."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from bench.changes.entries import Entry, Status
+from bench.changes.settings import check_command, keeps_edits, needs_downtime, shown
+
+HEAD = "# Puts back what a bench run changed on this host."
+
+
+@dataclass(frozen=True)
+class Line:
+    """The arguments of `b_put` in undo.sh, and the rounds in which it is called."""
+
+    rounds: tuple[str, ...]
+    duty: str
+    name: str
+    value: str
+    command: str
+    is_there: str = ""
+    is_as_left: str = ""
+
+
+def setting_lines(entries: Collection[Entry]) -> Iterator[Line]:
+    """The first round undoes the writes, newest first. The second mends what those undos and the restarts moved."""
+    restarts = any(entry.setting.restart and entry.status == Status.WRITTEN for entry in entries)
+    for entry in sorted(entries, key=lambda entry: -entry.group):
+        can_check = bool(check_command(entry.setting, entry.original))
+        if entry.status == Status.FOUND:
+            if can_check and not entry.setting.transient:
+                yield _line(("before", "second"), "keep", entry, entry.original)
+        elif entry.status == Status.EXPOSED:
+            yield _line(("second",), "try", entry, entry.original)
+        elif entry.status != Status.REFUSED:
+            duty = "try" if entry.status == Status.SAVED else "must"
+            if entry.old != entry.original:
+                yield _line(("first",), duty, entry, entry.old)
+                yield _line(("second",), "try", entry, entry.original)
+            else:
+                again = entry.found is not None and not needs_downtime(entry.setting) and (can_check or restarts)
+                yield _line(("first", "second") if again else ("first",), duty, entry, entry.old)
+
+
+def restart_lines(entries: Collection[Entry]) -> list[Line]:
+    """A written setting that names a restart has had consent for it."""
+    due = {entry.setting.restart: entry for entry in entries if entry.status == Status.WRITTEN}
+    return [Line((), "must", what, "restart", entry.restart_command()) for what, entry in due.items() if what]
+
+
+def undo_script(library: str, entries: Collection[Entry], starts: Sequence[str], last_commands: Sequence[str]) -> str:
+    lines = [
+        f"#!/bin/sh\n{HEAD} Prefer `bench restore`, which also reads every value back.",
+        "# Without bench: run this file with sh, as its owner, once that run has ended. The settings are near its end.",
+        library,
+        "b_settings() {\n:",
+        *(f"case $b_round in {'|'.join(each.rounds)}) {_call(each)} ;; esac" for each in setting_lines(entries)),
+        "}\nfor b_round in before first; do b_settings; done",
+        *map(_call, restart_lines(entries)),
+        *(_call(Line((), "must", "the guests stopped for a reboot", "started", command)) for command in starts),
+        "b_round=second; b_settings",
+        *(shlex.join(["b_true", command]) for command in last_commands),
+    ]
+    if any(entry.setting.reboot and entry.status == Status.WRITTEN for entry in entries):
+        lines.append(
+            "b_note reboot due; echo 'If this host has booted with the changed settings, reboot it to finish.'"
+        )
+    ending = '[ -z "$b_failed" ] || { b_remove_unit; exit 3; }\n[ -n "$b_unattended" ] || b_release\nexit 0\n'
+    return "\n".join([*lines, ending])
+
+
+def _line(rounds: tuple[str, ...], duty: str, entry: Entry, value: str) -> Line:
+    setting, as_left = entry.setting, ""
+    if keeps_edits(setting) and duty != "keep":
+        values = dict.fromkeys((*entry.left, entry.old, entry.original))
+        as_left = " || ".join(check_command(setting, each) for each in values if each != value) or "false"
+    there = check_command(setting, value)
+    return Line(rounds, duty, shown(setting.key), shown(value)[:200], entry.command(value), there, as_left)
+
+
+def _call(line: Line) -> str:
+    return shlex.join(["b_put", line.duty, line.name, line.value, line.command, line.is_there, line.is_as_left])
