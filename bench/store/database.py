@@ -52,7 +52,8 @@ class Database:
     def _transaction(self, patience: float, *, sqlite: list[str], postgresql: list[str]) -> Iterator[Connection]:
         wait = round(patience * 1000)
         if self.location.path:
-            opening = [f"PRAGMA busy_timeout = {wait}", *sqlite]
+            # With no temporary files, a full disk is always the database's own.
+            opening = [f"PRAGMA busy_timeout = {wait}", "PRAGMA temp_store = MEMORY", *sqlite]
         else:
             opening = [f"SET LOCAL lock_timeout = {wait}", *postgresql]
         try:

@@ -74,8 +74,8 @@ def _find_file(location: Location, path: Path, *, create: bool) -> None:
             raise failures.foreign(location)
     except OSError as error:
         raise BenchError(
-            f"The database {location.shown} cannot be {'made' if create else 'opened'}: {error.strerror}. "
-            "Choose another place with --db."
+            f"The database {location.shown} cannot be {'made' if create else 'opened'}: {error.strerror} "
+            f"({error.filename}). Choose another place with --db."
         ) from None
 
 
