@@ -1,7 +1,8 @@
 """The results database, in SQLite or PostgreSQL."""
 
+from bench.store.failures import NoResults
 from bench.store.queries import RunSummary
 from bench.store.store import Store, open_store, why_unwritable
 from bench.store.writer import RunWriter
 
-__all__ = ["RunSummary", "RunWriter", "Store", "open_store", "why_unwritable"]
+__all__ = ["NoResults", "RunSummary", "RunWriter", "Store", "open_store", "why_unwritable"]

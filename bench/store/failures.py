@@ -3,29 +3,38 @@
 from __future__ import annotations
 
 import os
+import re
 
 from bench.errors import BenchError
 from bench.store.location import Location
 
 _LOCKED = "is locked by another program. Wait for that to finish, or close it, and try again."
-_FULL = "cannot grow: its disk is full. Free some space and try again; what it held is intact."
+_FULL = "cannot grow: its disk is full. Free some space {where}; what it held is intact."
 _READ_ONLY = "cannot be written by this user. Get the right to write to it, or choose another with --db."
+_NO_TABLE = ("SQLITE_ERROR", "42P01")
 _BY_CODE = {
     "SQLITE_BUSY": _LOCKED,
     "SQLITE_LOCKED": _LOCKED,
-    "SQLITE_FULL": _FULL,
     "SQLITE_READONLY": _READ_ONLY,
     "SQLITE_IOERR": "met an I/O error. Check its disk, free space and quota, and try again.",
     "55P03": _LOCKED,
-    "53100": _FULL,
     "25006": _READ_ONLY,
 }
 
 
+class NoResults(BenchError):
+    """There is no database, or nothing in it."""
+
+
 def explain(error: BaseException, location: Location) -> BenchError:
-    sqlite_code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-    code = sqlite_code or getattr(error, "sqlstate", None)
+    sqlite_name = getattr(error, "sqlite_errorname", "")
+    code = "_".join(sqlite_name.split("_")[:2]) or getattr(error, "sqlstate", None)
     reason = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+    if sqlite_name == "SQLITE_READONLY_DBMOVED" or (code in _NO_TABLE and re.search(r'(table: |")runs\b', reason)):
+        return gone(location)
+    if code in ("SQLITE_FULL", "53100") or (code == "SQLITE_CANTOPEN" and _has_no_inodes(location)):
+        where = f"in {location.path.resolve().parent}" if location.path else f"on the server ({reason})"
+        return BenchError(f"The database {location.shown} {_FULL.format(where=where)}")
     if code in _BY_CODE:
         return BenchError(f"The database {location.shown} {_BY_CODE[code]}")
     if code in ("SQLITE_CONSTRAINT", "SQLITE_TOOBIG"):
@@ -40,6 +49,14 @@ def explain(error: BaseException, location: Location) -> BenchError:
         f"The database {location.shown} cannot be used: {reason}. Check that the server is up, that the database "
         "exists (createdb makes one) and that this user may use it. A password can come from ~/.pgpass or $PGPASSWORD."
     )
+
+
+def _has_no_inodes(location: Location) -> bool:
+    """Then SQLite cannot make its journal."""
+    if not (location.path and os.access(location.path, os.W_OK)):
+        return False
+    disk = os.statvfs(location.path)
+    return disk.f_files > 0 and disk.f_favail == 0
 
 
 def _why_not_opened(location: Location) -> str:
@@ -69,8 +86,12 @@ def foreign(location: Location) -> BenchError:
     )
 
 
+def gone(location: Location) -> BenchError:
+    return BenchError(f"The database {location.shown} has been deleted, moved or emptied.")
+
+
 def missing(location: Location) -> BenchError:
-    return BenchError(
+    return NoResults(
         f"There are no results in {location.shown} yet. Make some with `bench run SCENARIO` or `bench import FILE`, "
         "or name another database with --db."
     )

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from bench.errors import BenchError, did_you_mean
 from bench.records import RunRecord
-from bench.store import queries, writes
+from bench.store import leftovers, queries, writes
 from bench.store.queries import RunSummary
 from bench.store.store import RunName, Store
 
@@ -101,3 +101,4 @@ def delete(store: Store, numbers: Sequence[int]) -> None:
             queries.find_run(connection, store.database.location, number, lock=True)
             _check_deletable(queries.run_record(connection, number))
             writes.delete_run(connection, number)
+    leftovers.take_in(store.database)  # which removes their spools

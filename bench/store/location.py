@@ -24,6 +24,13 @@ class Location:
     path: Path | None = None  # of SQLite
     url: URL | None = field(default=None, repr=False)  # of PostgreSQL
 
+    def inode(self) -> int | None:
+        """Tells a file that was moved from a copy of it."""
+        try:
+            return self.path.stat().st_ino if self.path else None
+        except OSError:
+            return None
+
 
 def parse_location(given: str | os.PathLike[str] | None) -> Location:
     text = (os.environ.get("BENCH_DB") or DEFAULT) if given is None else os.fspath(given)

@@ -14,7 +14,7 @@ from bench.errors import BenchError, did_you_mean
 from bench.records import RunRecord, RunStatus, StateKind, TrialRecord
 from bench.store import failures, rows
 from bench.store.location import Location
-from bench.store.schema import attachments, metrics, runs, sources, states, trials
+from bench.store.schema import attachments, metrics, runs, sources, states, trials, writers
 
 _LARGEST_KEY = 2**31 - 1
 
@@ -86,6 +86,11 @@ def number_of(connection: Connection, uid: str, *, lock: bool = False) -> int | 
     return number
 
 
+def writes_made(connection: Connection, run: int | None) -> dict[str, int]:
+    """How many writes of each of the run's writers have arrived."""
+    return {row.id: row.written for row in connection.execute(select(writers).where(writers.c.run == run))}
+
+
 def run_record(connection: Connection, run: int) -> RunRecord:
     return run_records(connection, run)[0]
 
@@ -131,6 +136,10 @@ def summaries(connection: Connection, named: Collection[str] | None) -> list[Run
 def attempts(connection: Connection, run: int) -> list[tuple[str, int, str, str, str]]:
     query = select(*trials.c["state", "round", "workload", "point", "status"]).where(trials.c.run == run)
     return [tuple(row) for row in connection.execute(query.order_by(trials.c.id))]
+
+
+def trial_count(connection: Connection, run: int) -> int:
+    return connection.scalar(select(func.count()).where(trials.c.run == run)) or 0
 
 
 def trial_ids(connection: Connection, run: int) -> list[int]:

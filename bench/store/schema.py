@@ -105,3 +105,12 @@ writers = Table(
     Column("id", AnyText, primary_key=True),
     *_required(Integer, "written"),
 )
+
+# So that no spool, on any machine, brings a deleted run back. The first delete makes it, outside the format: a bench
+# that does not know it still opens the database.
+deleted_runs = Table(
+    "deleted_runs",
+    MetaData(),
+    Column("uid", AnyText, primary_key=True),
+    *_required(Integer, "number"),
+)

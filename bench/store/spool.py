@@ -1,31 +1,34 @@
-"""Writes that wait on this machine for their database.
+"""A run's writes on this machine, from which its database is brought up to date, whatever that has lost.
 
-A spool is a file of JSON lines, one write each, named after the run's uid and the writer. Its writer keeps it
-locked, so an unlocked one is left over and whoever opens the database takes it in.
+A spool is a file of JSON lines, one write each, named after the run's uid and the writer. The first write is the
+whole run as the writer found it. Its writer keeps the file locked, so an unlocked one is left over.
 """
 
 from __future__ import annotations
 
 import base64
+import errno
 import fcntl
 import json
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from bench.errors import BenchError
-from bench.store import queries, writes
+from bench.store import queries, whole_run, writes
 from bench.store.columns import plain
 from bench.store.database import Database
 from bench.store.rows import Row
 
+KEPT_DAYS = 7  # for which a spool waits for a database that another has stood in for
 _WRITES: dict[str, Callable[[Connection, int, Row], object]] = {
+    "whole": whole_run.catch_up,
     "trial": writes.add_trial,
     "run": writes.update_run,
     "state": writes.update_state,
@@ -41,112 +44,116 @@ def folder() -> Path:
 
 
 def encode(database: Database, sequence: int, kind: str, row: Row) -> bytes:
-    row = {name: value.isoformat() if isinstance(value, datetime) else value for name, value in row.items()}
-    if kind == "trial":
-        row["attachments"] = {name: base64.b64encode(data).decode() for name, data in row["attachments"].items()}
     write = {"sequence": sequence, "kind": kind, "file": database.location.path, "row": row}
-    return json.dumps(write, default=plain).encode() + b"\n"
+    if kind == "whole":
+        write |= {"server": database.location.url and database.location.shown, "inode": database.location.inode()}
+    return json.dumps(write, default=_as_json).encode() + b"\n"
+
+
+def _as_json(value: Any) -> Any:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else plain(value)
 
 
 def _decode(line: bytes) -> dict[str, Any]:
     write: dict[str, Any] = json.loads(line)
-    row = write["row"]
-    row.update({name: datetime.fromisoformat(row[name]) for name in row if name.endswith("_at") and row[name]})
-    if write["kind"] == "trial":
-        row["attachments"] = {name: base64.b64decode(text) for name, text in row["attachments"].items()}
+    for row in (write["row"], *write["row"].get("trials", ())):
+        row.update({name: datetime.fromisoformat(row[name]) for name in row if name.endswith("_at") and row[name]})
+        if "attachments" in row:
+            row["attachments"] = {name: base64.b64decode(text) for name, text in row["attachments"].items()}
     return write
 
 
-def deliver(database: Database, uid: str, writer: str, lines: Iterable[bytes]) -> int:
-    """Makes those of the writes that have not been made, in one transaction, and counts the trials among them."""
-    trials = 0
+class Delivery(NamedTuple):
+    run: int | None  # None if the user has deleted it
+    stand_in: bool = False  # this database got the run from a spool, so the one that it began in may yet come back
+    trials: int = 0  # that were added
+
+
+def deliver(database: Database, uid: str, writer: str, lines: Sequence[bytes]) -> Delivery:
+    """Makes those of the writes that the database lacks, in one transaction."""
+    last = json.loads(lines[-1])["sequence"]
+    with database.reading() as connection:  # with nothing to add, it need not be writable
+        run = queries.number_of(connection, uid)
+        made = queries.writes_made(connection, run)
+        if made.get(writer, 0) >= last:
+            return Delivery(run, whole_run.REBUILT in made)
     with database.writing() as connection:
         run = queries.number_of(connection, uid, lock=True)
-        if run is None:
-            raise BenchError(f"The database {database.location.shown} no longer has this run. Put the old one back.")
-        for write in map(_decode, lines):
-            if writes.claim_write(connection, run, writer, write["sequence"]):
-                _WRITES[write["kind"]](connection, run, write["row"])
-                trials += write["kind"] == "trial"
-    return trials
+        if lost := run is None:
+            if whole_run.is_deleted(connection, uid):
+                return Delivery(None)
+            whole = _decode(lines[0])["row"]
+            run = whole_run.rebuild(connection, whole)
+        assert run
+        made, before = queries.writes_made(connection, run), queries.trial_count(connection, run)
+        for write in map(_decode, lines[max(0, len(lines) - last + made.get(writer, 0)) :]):
+            _WRITES[write["kind"]](connection, run, write["row"])
+        writes.claim_write(connection, run, writer, last)
+        trials = queries.trial_count(connection, run) - before
+    if lost:
+        renumbered = "" if run == whole["number"] else f" It is now run {run}, as another run took its number."
+        print(
+            f"warning: The database {database.location.shown} no longer had run {whole['number']}, so bench wrote it "
+            f"again.{renumbered} Its spool stays in {folder()} for {KEPT_DAYS} days, in case the old one comes back.",
+            file=sys.stderr,
+        )
+    return Delivery(run, whole_run.REBUILT in made, trials)
+
+
+def remove(path: Path) -> None:
+    with suppress(OSError):  # one that stays is harmless: its writes are known to be made
+        path.unlink(missing_ok=True)
+        path.parent.rmdir()
 
 
 class Spool:
     def __init__(self, uid: str, writer: str) -> None:
         self.path = folder() / f"{uid}.{writer}.jsonl"
+        self._own_folder = not os.path.exists(folder().parent)
         self._file: int | None = None
-        self._size = 0
+        self._size = self._count = 0
 
-    def append(self, line: bytes) -> None:
-        """On the disk when it returns. After an OSError it may be called again."""
-        if self._file is None:
-            self._file = self._create()
-        written = 0
-        while written < len(line):  # over whatever a failed attempt left
-            written += os.pwrite(self._file, line[written:], self._size + written)
-        os.fsync(self._file)
-        self._size += written
-
-    def _create(self) -> int:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        unseen = self.path.with_suffix(".new")  # until it is locked
-        file = os.open(unseen, os.O_WRONLY | os.O_CREAT, 0o600)
-        fcntl.flock(file, fcntl.LOCK_EX)
-        unseen.rename(self.path)
-        directory = os.open(self.path.parent, os.O_RDONLY)
+    def save(self, lines: Sequence[bytes], spare: int = 0) -> None:
+        """All are on the disk when it returns, with `spare` bytes left free. It may be called again after an error."""
+        if self._file is not None and not self.path.exists():
+            self.close()
+        if not (data := b"".join(lines[self._count :])):
+            return
+        unseen = self.path.with_suffix(".new")  # until it is locked and has its first write
         try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
-        return file
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if spare and shutil.disk_usage(self.path.parent).free < len(data) + spare:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            if self._file is None:
+                self._file = os.open(unseen, os.O_WRONLY | os.O_CREAT, 0o600)
+                fcntl.flock(self._file, fcntl.LOCK_EX)
+            written = 0
+            while written < len(data):  # over whatever a failed attempt left
+                written += os.pwrite(self._file, data[written:], self._size + written)
+            os.fsync(self._file)
+            if not self._size:
+                unseen.rename(self.path)
+                _sync(self.path.parent)
+        except OSError:
+            remove(unseen)
+            raise
+        self._size, self._count = self._size + written, len(lines)
 
     def remove(self) -> None:
-        if self._file is not None:
-            with suppress(OSError):  # one that stays is harmless: its writes are known to be made
-                self.path.unlink()
-            self.close()
+        remove(self.path)
+        if self._own_folder:
+            with suppress(OSError):
+                self.path.parent.parent.rmdir()
 
     def close(self) -> None:
         if self._file is not None:
             os.close(self._file)
-        self._file, self._size = None, 0
+        self._file, self._size, self._count = None, 0, 0
 
 
-def take_in(database: Database) -> None:
-    """A spool that cannot be taken in now stays for the next time, and does not stop the database being read."""
+def _sync(directory: Path) -> None:
+    handle = os.open(directory, os.O_RDONLY)
     try:
-        paths = sorted(folder().glob("*.*.jsonl"), key=os.path.getmtime)
-    except OSError:
-        return
-    for path in paths:
-        uid, writer = path.name.split(".")[:2]
-        with database.reading() as connection:
-            run = queries.number_of(connection, uid)
-        if run is None:
-            continue
-        try:
-            with path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                trials = deliver(database, uid, writer, _whole_lines(file))
-                if not _is_copy(database, file):
-                    path.unlink()
-        except (BlockingIOError, FileNotFoundError):
-            continue  # its writer lives, or another process was quicker
-        except (BenchError, OSError, ValueError, KeyError) as error:
-            print(f"warning: part of run {run} still waits in {path}: {error}", file=sys.stderr)
-        else:
-            if trials:
-                print(f"Run {run}: took in {trials} trial(s) that had waited in {path}.", file=sys.stderr)
-
-
-def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
-    """A power cut may have torn the last."""
-    return (line for line in file if line.endswith(b"\n"))
-
-
-def _is_copy(database: Database, file: BinaryIO) -> bool:
-    """Whether the file that the writes were meant for is another one, which still needs them."""
-    file.seek(0)
-    meant = json.loads(next(_whole_lines(file), b"{}")).get("file")
-    opened = database.location.path
-    return bool(meant and opened and os.path.exists(meant) and not opened.samefile(meant))
+        os.fsync(handle)
+    finally:
+        os.close(handle)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from bench.bulk import collector_paused
 from bench.errors import BenchError
 from bench.records import RunRecord, StateRecord, TrialRecord
-from bench.store import queries, rows, spool, upgrade, writes
+from bench.store import leftovers, queries, rows, upgrade, whole_run, writes
 from bench.store.database import Database
 from bench.store.location import parse_location
 
@@ -26,8 +26,8 @@ def open_store(location: str | os.PathLike[str] | None = None, *, create: bool =
     """`location` is a path or a PostgreSQL URL. The default is `$BENCH_DB`, else `results/bench.db`."""
     database = Database(parse_location(location))
     try:
-        upgrade.prepare(database, create=create)
-        spool.take_in(database)
+        upgrade.prepare(database, create=create or leftovers.wait_for(database.location))
+        leftovers.take_in(database)
     except BaseException:
         database.close()
         raise
@@ -44,11 +44,17 @@ def why_unwritable(location: str | os.PathLike[str] | None = None) -> str | None
     return None
 
 
+def _checked_row(run: RunRecord) -> rows.Row:
+    if len({state.name for state in run.states}) < len(run.states):
+        raise BenchError(f"Two states of the run {run.name!r} have the same name. Rename one.")
+    return rows.run_row(run)
+
+
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.location = database.location.shown
-        self._uids: dict[int, str] = {}
+        self._new: dict[int, rows.Row] = {}  # runs that are still as they were created here
 
     def __enter__(self) -> Self:
         return self
@@ -66,20 +72,23 @@ class Store:
 
     @contextmanager
     def writing(self, run: RunName) -> Iterator[tuple[Connection, int]]:
+        self._new.clear()
         with self.database.writing() as connection:
             yield connection, queries.find_run(connection, self.database.location, run, lock=True)
 
     def create_run(self, run: RunRecord) -> int:
-        return self.add_runs([(run, [])])[0]
+        row = _checked_row(run)
+        with self.database.writing() as connection:
+            ((number, uid),) = writes.add_runs(connection, [row])
+        self._new[number] = whole_run.of_new(number, uid, row)
+        return number
 
     @collector_paused()
     def add_runs(self, runs: Iterable[tuple[RunRecord, Iterable[TrialRecord]]]) -> list[int]:
         """All of them or none."""
         run_rows, trial_rows = [], []
         for run, trials in runs:
-            if len({state.name for state in run.states}) < len(run.states):
-                raise BenchError(f"Two states of the run {run.name!r} have the same name. Rename one.")
-            run_rows.append(rows.run_row(run))
+            run_rows.append(_checked_row(run))
             trial_rows.append([rows.trial_row(trial) for trial in trials])
         with self.database.writing() as connection:
             added = dict(writes.add_runs(connection, run_rows))
@@ -87,7 +96,6 @@ class Store:
                 for row in own:
                     row["run"] = number
             writes.add_trials(connection, [row for own in trial_rows for row in own])
-        self._uids.update(added)
         return list(added)
 
     def update_run(self, number: RunName, **changes: Any) -> None:
@@ -104,12 +112,12 @@ class Store:
         with self.writing(number) as found:
             return writes.add_trial(*found, row)
 
-    def uid(self, number: int) -> str:
-        """Needs no database for a run that was created here."""
-        if number not in self._uids:
-            with self.reading(number) as found:
-                self._uids[number] = queries.uid_of(*found)
-        return self._uids[number]
+    def whole_run(self, number: int) -> rows.Row:
+        """Needs no database for a run that was just created here."""
+        if number in self._new:
+            return self._new.pop(number)
+        with self.reading(number) as found:
+            return whole_run.read(*found)
 
     def run(self, run: RunName = None) -> RunRecord:
         with self.reading(run) as found:

@@ -5,58 +5,54 @@ from __future__ import annotations
 import threading
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from bench.errors import BenchError
 from bench.records import StateRecord, TrialRecord
-from bench.store import rows, spool
+from bench.store import failures, rows, spool, upgrade
 from bench.store.store import Store
 
 PATIENCE = 5.0  # seconds that the run waits for the database
+SPARE = 1 << 20  # bytes that a spool leaves free while the database works: the journal lies on the same disk
 
 
 class _Attempt(threading.Thread):
     """In a thread, because no time-out of a driver covers a frozen server or a hung mount."""
 
-    def __init__(self, work: Callable[[], object], count: int) -> None:
+    def __init__(self, work: Callable[[], spool.Delivery]) -> None:
         super().__init__(name="bench-store", daemon=True)
         self._work = work
-        self.count = count
-        self.failure = ""
+        self.outcome: spool.Delivery | str | None = None  # text says why it failed
         self.ended = threading.Event()
 
     def run(self) -> None:
         try:
-            self._work()
+            self.outcome = self._work()
         except Exception as error:
-            self.failure = str(error) or repr(error)
+            self.outcome = str(error) or repr(error)
         self.ended.set()
 
 
 class RunWriter:
-    """When a call returns, its write is on a disk: in the database, or else in the spool."""
+    """Each write goes to the spool, and then the database gets all that it lacks.
+
+    When a call returns, its write is on at least one of those disks. `number` changes if the database is replaced by
+    one in which another run has it.
+    """
 
     def __init__(self, store: Store, number: int) -> None:
         self.number = number
+        self.spooled = ""  # where writes wait and why, as a warning for the user; empty when the database has them all
         self._database = store.database
-        self._uid, self._id = store.uid(number), uuid.uuid4().hex
+        whole = store.whole_run(number)
+        self._uid, self._id = whole["uid"], uuid.uuid4().hex
         self._spool = spool.Spool(self._uid, self._id)
-        self._sequence = 0
-        self._waiting: list[bytes] = []  # not known to be in the database
-        self._in_spool = 0  # how many of them, from the first
+        self._lines = [spool.encode(self._database, 1, "whole", whole)]  # kept, since either disk may lose them
         self._attempt: _Attempt | None = None
-        self._failure = ""
+        self._stand_in = False
         self._lock = threading.RLock()
-
-    @property
-    def spooled(self) -> str:
-        """Where writes wait and why, as a warning for the user. Empty when the database has them all."""
-        if not self._in_spool:
-            return ""
-        return (
-            f"{self._failure} Nothing is lost: the results of run {self.number} wait in {self._spool.path}, and go "
-            "into the database when it is back, or is next opened on this machine."
-        )
 
     def add_trial(self, trial: TrialRecord) -> None:
         self._write("trial", rows.trial_row(trial))
@@ -68,55 +64,61 @@ class RunWriter:
         self._write("state", rows.state_row(state))
 
     def close(self) -> None:
-        """Tries once more. `spooled` then says whether anything is left."""
+        """Makes sure once more that the database has everything. `spooled` then says whether it has not."""
         with self._lock:
             try:
                 if self._attempt:
                     self._attempt.ended.wait(PATIENCE)
-                self._flush()
+                try:
+                    self._flush()
+                except BenchError:  # with no spool, a new database is the last place for the run
+                    self._flush(create=True)
+                if not self.spooled and not self._stand_in:
+                    self._spool.remove()
             finally:
                 self._spool.close()
 
     def _write(self, kind: str, row: rows.Row) -> None:
         with self._lock:
-            self._sequence += 1
-            self._waiting.append(spool.encode(self._database, self._sequence, kind, row))
+            self._lines.append(spool.encode(self._database, len(self._lines) + 1, kind, row))
             self._flush()
 
-    def _flush(self) -> None:
+    def _flush(self, *, create: bool = False) -> None:
+        failure = f"The database {self._database.location.shown} is locked or does not answer."
         try:
-            self._collect()
-            if self._waiting and not self._attempt:
-                lines = list(self._waiting)
-                attempt = _Attempt(lambda: spool.deliver(self._database, self._uid, self._id, lines), len(lines))
-                self._failure = f"The database {self._database.location.shown} is locked or does not answer."
+            with suppress(OSError):
+                self._spool.save(self._lines, SPARE)
+            if not self._attempt or self._attempt.ended.is_set():
+                attempt = _Attempt(partial(self._deliver, list(self._lines), create))
                 attempt.start()
                 self._attempt = attempt
                 attempt.ended.wait(PATIENCE)
-                self._collect()
+                if isinstance(done := attempt.outcome, spool.Delivery):
+                    self.number, self._stand_in, self.spooled, failure = done.run or self.number, done.stand_in, "", ""
+                elif done:
+                    failure = done
         finally:  # on Ctrl-C too
-            self._keep_waiting()
+            if failure:
+                self._save_or_stop(failure)
 
-    def _collect(self) -> None:
-        attempt = self._attempt
-        if attempt is None or not attempt.ended.is_set():
-            return
-        self._attempt = None
-        if attempt.failure:
-            self._failure = attempt.failure
-            return
-        del self._waiting[: attempt.count]
-        self._in_spool = max(0, self._in_spool - attempt.count)
-        if not self._waiting:
-            self._spool.remove()
-
-    def _keep_waiting(self) -> None:
+    def _deliver(self, lines: list[bytes], create: bool) -> spool.Delivery:
+        """A database that is gone or empty is left alone: it may be in the middle of a move or a restore."""
         try:
-            for line in self._waiting[self._in_spool :]:
-                self._spool.append(line)
-                self._in_spool += 1
+            upgrade.prepare(self._database, create=create)
+        except failures.NoResults:
+            raise failures.gone(self._database.location) from None
+        return spool.deliver(self._database, self._uid, self._id, lines)
+
+    def _save_or_stop(self, failure: str) -> None:
+        try:
+            self._spool.save(self._lines)
         except OSError as error:
-            raise BenchError(
-                f"{self._failure} Nor can the results wait in {self._spool.path.parent}: {error.strerror}. "
-                f"Put either right, then go on with `bench resume {self.number}`."
-            ) from None
+            self.spooled = (
+                f"{failure} Nor can the results wait in {self._spool.path.parent}: {error.strerror}. A trial that is "
+                f"in neither when bench ends is lost. Put either right, then go on with `bench resume {self.number}`."
+            )
+            raise BenchError(self.spooled) from None
+        self.spooled = (
+            f"{failure} Nothing is lost: run {self.number} waits whole in {self._spool.path}. It goes into the "
+            "database, or a new one in its place, when this user next opens that on this machine, as `bench list` does."
+        )

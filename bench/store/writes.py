@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Table, func, select
 
 from bench.store.columns import AnyText
 from bench.store.rows import Row
-from bench.store.schema import attachments, metrics, runs, sources, states, trials, writers
+from bench.store.schema import attachments, deleted_runs, metrics, runs, sources, states, trials, writers
 
 _BULK = 50
 
@@ -22,6 +22,11 @@ def add_runs(connection: Connection, rows: Sequence[Row]) -> list[tuple[int, str
     numbers = _insert_numbered(connection, runs, [{**row, "uid": uid} for row, uid in zip(rows, uids, strict=True)])
     _add_parts(connection, list(zip(numbers, rows, strict=True)))
     return list(zip(numbers, uids, strict=True))
+
+
+def add_numbered_run(connection: Connection, row: Row) -> None:
+    _insert(connection, runs, [row])
+    _add_parts(connection, [(row["number"], row)])
 
 
 def _add_parts(connection: Connection, numbered: Sequence[tuple[int, Row]]) -> None:
@@ -65,11 +70,14 @@ def add_trials(connection: Connection, rows: Sequence[Row]) -> list[int]:
 
 
 def delete_run(connection: Connection, run: int) -> None:
+    deleted_runs.create(connection, checkfirst=True)
+    named = select(*runs.c["uid", "number"]).where(runs.c.number == run)
+    connection.execute(deleted_runs.insert().from_select(["uid", "number"], named))
     connection.execute(runs.delete().where(runs.c.number == run))
 
 
 def claim_write(connection: Connection, run: int, writer: str, sequence: int) -> bool:
-    """Counts a RunWriter's write as made. False if it had been made already."""
+    """Counts a RunWriter's writes up to that one as made. False if they had been made already."""
     mine = (writers.c.run == run, writers.c.id == writer)
     written = connection.scalar(select(writers.c.written).where(*mine))
     if written is None:

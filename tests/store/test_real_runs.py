@@ -54,4 +54,4 @@ def test_a_run_outlives_its_server(postgres, tmp_path):
             (state, round_) for state in ("baseline", "change") for round_ in (1, 2)
         ]
     assert PASSWORD[-6:] not in "".join([said, repr(record), *written])
-    assert not list(spool.folder().iterdir())
+    assert not spool.folder().exists()

@@ -2,8 +2,6 @@
 
 import os
 import sqlite3
-import subprocess
-import sys
 import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from bench.errors import BenchError
-from bench.store import RunWriter, database, open_store
+from bench.store import database, open_store
 from bench.store.location import parse_location
 from tests.support.postgres import PASSWORD
-from tests.support.runs import add_run, make_run
+from tests.support.runs import add_run
 
 
 def files():
@@ -126,31 +124,6 @@ def test_a_read_only_database_can_be_read():
             assert len(store.attempts(1)) == 8
             with pytest.raises(BenchError, match="cannot be written by this user"):
                 add_run(store)
-
-
-def fill_the_disk(folder):
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "bench", folder], check=True)
-    store = open_store(folder / "bench.db", create=True)
-    run, trials = make_run()
-    writer = RunWriter(store, store.create_run(run))
-    with pytest.raises(OSError, match="No space"):
-        (folder / "filler").write_bytes(bytes(1 << 20))
-    with pytest.raises(BenchError, match="disk is full"):
-        add_run(store)
-    writer.add_trial(trials[0])
-    assert "disk is full" in writer.spooled and len(store.summaries()) == 1
-    (folder / "filler").unlink()
-    writer.close()
-    assert not writer.spooled and store.trial(1) == trials[0]
-
-
-def test_a_full_disk(tmp_path, pytestconfig):
-    if subprocess.run("unshare --mount mount -t tmpfs bench .", shell=True, capture_output=True).returncode:
-        pytest.skip("there is no mount namespace to be had for a small file system")
-    (tmp_path / "disk").mkdir()
-    script = "import sys, tests.store.test_trouble as t; t.fill_the_disk(t.Path(sys.argv[1]))"
-    command = ["unshare", "--mount", sys.executable, "-c", script, tmp_path / "disk"]
-    assert subprocess.run(command, cwd=pytestconfig.rootpath).returncode == 0
 
 
 @pytest.mark.parametrize(

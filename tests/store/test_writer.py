@@ -11,6 +11,7 @@ from bench.store import RunWriter, open_store, spool, writer
 from tests.support.runs import START, add_run, make_run
 
 RUN, TRIALS = make_run(samples=2, cpus=1)
+FORMATS = Path(__file__).with_name("formats")
 
 
 def stored(store):
@@ -97,6 +98,7 @@ def test_a_commit_whose_answer_is_lost_is_not_made_twice(store, monkeypatch):
 def test_what_is_left_is_taken_in_once(left_over, capsys):
     content = left_over.read_bytes()
     for _ in range(2):
+        left_over.parent.mkdir(exist_ok=True)
         left_over.write_bytes(content + content[:50])  # and a torn last line
         assert stored(open_store()) == TRIALS[:2] and not spools()
     assert capsys.readouterr().err.count("took in 2 trial") == 1
@@ -118,13 +120,42 @@ def test_a_spool_that_cannot_be_read_is_kept(left_over, capsys):
     assert "still waits" in capsys.readouterr().err
 
 
-def test_a_new_database_in_the_old_ones_place_gets_nothing(local):
-    out = RunWriter(local, local.create_run(RUN))
-    os.remove(local.location)
-    open_store(create=True).create_run(RUN)
+def test_a_spool_of_the_first_release_is_taken_in(local):
+    shutil.copy(FORMATS / "spool-1.sqlite", local.location)
+    shutil.copytree(FORMATS / "spool-1", spool.folder())
+    assert open_store("other.db", create=True).summaries() == [] and spools()
+    with open_store() as store:
+        assert stored(store) == TRIALS[:3] and (store.run().status, store.run().finished_at) == ("done", START)
+    assert not spool.folder().exists()
+
+
+def test_a_finished_run_leaves_nothing_behind(store):
+    out = RunWriter(store, store.create_run(RUN))
     out.add_trial(TRIALS[0])
+    assert spools() and not out.spooled
     out.close()
-    assert "no longer has this run" in out.spooled and stored(open_store()) == []
+    assert not spool.folder().parent.exists()
+
+
+def test_a_spool_that_is_deleted_is_written_again(local):
+    out = RunWriter(local, local.create_run(RUN))
+    out.add_trial(TRIALS[0])
+    shutil.rmtree(spool.folder().parent)
+    os.remove(local.location)
+    out.close()
+    assert stored(open_store()) == TRIALS[:1]
+
+
+def test_with_no_spool_a_deleted_database_is_made_again_at_the_end(local):
+    Path(os.environ["BENCH_STATE_DIR"]).touch()
+    out = RunWriter(local, local.create_run(RUN))
+    out.add_trial(TRIALS[0])
+    os.remove(local.location)
+    with pytest.raises(BenchError, match="Nor can the results wait"):
+        out.add_trial(TRIALS[1])
+    assert "Nothing is lost" not in out.spooled
+    out.close()
+    assert stored(open_store()) == TRIALS[:2] and not out.spooled
 
 
 def test_it_raises_only_when_the_spool_fails_too(local):
