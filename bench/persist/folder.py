@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.analysis.wording import run_label
 from bench.errors import BenchError
 from bench.persist.choice import Choice
-from bench.persist.kept import HostTuning, left_to_the_user, tuning_by_host
+from bench.persist.kept import HostTuning, left_to_the_user, not_known, tuning_by_host
 from bench.persist.scripts import host_files
 from bench.persist.text import one_line
 
@@ -46,8 +46,12 @@ def write_folder(choice: Choice, out: Path | None) -> str:
 
 def _settings(tuning: HostTuning) -> Iterator[str]:
     for each in tuning.everything:
-        change = f"{each.old} -> {each.new}" if each.differs and each.old is not None else each.new
+        old = each.old if each.certain else "(not known)"
+        change = f"{old} -> {each.new}" if each.differs or not each.certain else each.new
         yield f"  {each.step}: {each.setting.key}: {change}"
+    if others := [f"{each.setting.key} = {each.old}" for each in tuning.others if each.certain]:
+        yield f"  In case the tuning moves them, undo.sh also sets: {', '.join(others)}."
+    yield from (f"  {sentence}" for sentence in not_known(tuning))
 
 
 def _plain(name: str) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from bench.knobs import Setting, knob_named
+from bench.knobs import Setting, all_knobs, knob_named
 from bench.knobs.module import without_reload
 from bench.persist.choice import Choice
+from bench.persist.found import Place, place_of, starting_values
 from bench.records import SettingRecord
 
 
@@ -16,8 +17,14 @@ from bench.records import SettingRecord
 class Kept:
     step: str
     setting: Setting
-    old: str | None  # as the run found it
+    old: str | None
     new: str
+    certain: bool  # that `old` is the value before the run. Otherwise it is the value before its step.
+    follows: bool  # another write was seen to move it
+
+    @property
+    def lasts(self) -> bool:
+        return self.setting.reboot or knob_named(self.setting.knob).lasts
 
     @property
     def differs(self) -> bool:
@@ -33,6 +40,7 @@ class HostTuning:
     at_boot: list[Kept] = field(default_factory=list)
     once: list[Kept] = field(default_factory=list)  # a write that outlasts a reboot
     at_vm_start: dict[str, list[Kept]] = field(default_factory=dict)  # by Proxmox id
+    others: list[Kept] = field(default_factory=list)  # of the run's other steps: the writes above may move them
 
     @property
     def everything(self) -> list[Kept]:
@@ -41,15 +49,35 @@ class HostTuning:
 
 def tuning_by_host(choice: Choice) -> dict[str, HostTuning]:
     hosts: dict[str, HostTuning] = {}
-    for host, each in sorted(_last_values(choice), key=lambda pair: _is_reset_by_a_driver(pair[1].setting)):
-        setting, where = each.setting, each.setting.where
-        if setting.reboot or knob_named(setting.knob).lasts:
+    found, chosen = starting_values(choice.run), _last_records(choice)
+    every = [record for state in (choice.state, *choice.run.states) for record in state.settings]
+    first = {place_of(record): record for record in reversed(every)}
+
+    def kept(record: SettingRecord) -> Kept:
+        place = place_of(record)
+        old = first[place].old
+        return Kept(
+            record.step,
+            _setting(record),
+            found.get(place, old),
+            record.new,
+            place in found,
+            found.get(place, old) != old,
+        )
+
+    for record in sorted(chosen.values(), key=_is_reset_by_a_driver):
+        host, each, where = record.host, kept(record), record.where
+        if each.lasts:
             if each.differs:
                 hosts.setdefault(host, HostTuning()).once.append(each)
         elif "thread" in where and "vm" in where:
             hosts.setdefault(host, HostTuning()).at_vm_start.setdefault(where["vm"], []).append(each)
         else:
             hosts.setdefault(host, HostTuning()).at_boot.append(each)
+    for place in dict.fromkeys(map(place_of, every)):
+        record = first[place]
+        if record.host in hosts and place not in chosen and _may_be_moved(record, kept(record), choice, chosen):
+            hosts[record.host].others.append(kept(record))
     return hosts
 
 
@@ -57,6 +85,17 @@ def in_undo_order(settings: Iterable[Kept]) -> list[Kept]:
     """As a run undoes them: the last knob first, but each knob's settings in their own order."""
     groups = [list(group) for _, group in groupby(settings, lambda each: (each.step, each.setting.knob))]
     return [each for group in reversed(groups) for each in group]
+
+
+def not_known(tuning: HostTuning) -> Iterator[str]:
+    """Where undo.sh cannot promise the value that the run found."""
+    for settings, consequence in (
+        ([each for each in tuning.everything if each.old is not None], "sets what it read before its step"),
+        ([each for each in tuning.everything if each.old is None], "leaves it alone"),
+        (tuning.others, "leaves it alone, though the tuning may move it"),
+    ):
+        if keys := [each.setting.key for each in settings if not each.certain]:
+            yield f"The value before the run is not known, so undo.sh {consequence}: {', '.join(keys)}."
 
 
 def left_to_the_user(choice: Choice) -> Iterator[str]:
@@ -91,16 +130,29 @@ def left_to_the_user(choice: Choice) -> Iterator[str]:
             yield f"Workload {workload} ran with {' '.join(changed)}. Do the same in your application."
 
 
-def _last_values(choice: Choice) -> list[tuple[str, Kept]]:
-    as_found: dict[tuple[str, str], str | None] = {}
-    last: dict[tuple[str, str], tuple[str, Kept]] = {}
+def _last_records(choice: Choice) -> dict[Place, SettingRecord]:
+    last: dict[Place, SettingRecord] = {}
     for record in choice.state.settings:
-        place = (record.host, record.key)
-        old = as_found.setdefault(place, record.old)
         if record.step not in choice.dropped and record.status != "refused":
-            last.pop(place, None)
-            last[place] = (record.host, Kept(record.step, _setting(record), old, record.new))
-    return list(last.values())
+            last.pop(place_of(record), None)
+            last[place_of(record)] = record
+    return last
+
+
+def _may_be_moved(record: SettingRecord, each: Kept, choice: Choice, chosen: Collection[Place]) -> bool:
+    """Whether the undo should see to a setting that the tuning does not set. Some are not worth a needless write."""
+    if record.knob not in all_knobs() or record.status == "refused" or record.transient or "thread" in record.where:
+        return False
+    if each.lasts or record.restart or ("restarts" in record.consents and record.knob != "command"):
+        return each.follows
+    if "ending" in record.where:  # an ordinary file, which its owner may edit meanwhile
+        for state in choice.run.states:
+            places = list(map(place_of, state.settings))
+            if place_of(record) in places:
+                position = places.index(place_of(record))
+                if set(chosen) <= set(places[:position]) and each.certain and state.settings[position].old == each.old:
+                    return False
+    return True
 
 
 def _setting(record: SettingRecord) -> Setting:
@@ -109,6 +161,6 @@ def _setting(record: SettingRecord) -> Setting:
     return Setting(record.knob, record.key, where, restart=record.restart, reboot=record.reboot)
 
 
-def _is_reset_by_a_driver(setting: Setting) -> bool:
+def _is_reset_by_a_driver(record: SettingRecord) -> bool:
     """These go last: a change of MTU, rings or channels would undo them."""
-    return setting.knob == "irq_affinity" or setting.key.endswith(("rps_cpus", "xps_cpus", "rps_flow_cnt"))
+    return record.knob == "irq_affinity" or record.key.endswith(("rps_cpus", "xps_cpus", "rps_flow_cnt"))

@@ -12,8 +12,9 @@ from bench.knobs.kernel_files import SYSCTL
 from bench.knobs.module import UNLOADED, module_parameters
 from bench.knobs.service import STOPPED
 from bench.persist import hook
-from bench.persist.kept import HostTuning, Kept, in_undo_order
+from bench.persist.kept import HostTuning, Kept, in_undo_order, not_known
 from bench.persist.text import comment, one_line
+from bench.persist.writes import put_back, settle, write
 
 HOME = "/etc/bench-tuning"
 UNIT = "bench-tuning.service"
@@ -27,7 +28,9 @@ _START = """LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_AL
 status=0
 say() { doing=$1; printf '%s\\n' "$1"; }
 failed() { printf 'FAILED: %s\\n' "$doing" >&2; status=1; }
-refuse() { printf '%s\\n' "$1" >&2; exit 2; }"""
+refuse() { printf '%s\\n' "$1" >&2; exit 2; }
+words() { { echo; cat; echo; } | tr -s ' \\t\\r\\n' '    '; }
+reads() { [ "$(sh -c "$2" </dev/null | words)" = "$(printf %s "$1" | words)" ]; }"""
 _NEEDS_ROOT = '[ "$(id -u)" = 0 ] || refuse "Run this as root."'
 
 
@@ -52,7 +55,7 @@ def host_files(tuning: HostTuning, origin: str) -> dict[str, str]:
     files["install.sh"] = _script(
         origin, "Makes the tuning permanent. undo.sh takes it away.", _install(tuning, copies)
     )
-    about = "Takes away what install.sh installed, and sets the values that the run found."
+    about = "Takes away what install.sh installed, and sets the values that the run found, where they are known."
     files["undo.sh"] = _script(origin, about, _undo(tuning, copies))
     return files
 
@@ -61,24 +64,17 @@ def _script(origin: str, about: str, parts: Iterable[str]) -> str:
     return "\n\n".join([f"#!/bin/sh\n{comment(origin)}\n{comment(about)}\n{_START}", *parts, 'exit "$status"\n'])
 
 
-def _write(each: Kept, value: str, *, may_fail: bool = False) -> str:
-    command = each.command(value)
-    # Not indented: a value may span lines.
-    wrapped = f"(\n{command}\n)" if "\n" in command else f"( {command} )"
-    announcement = quote(one_line(f"{each.setting.key} = {value}"))
-    return f"say {announcement}\n{wrapped} || {'true' if may_fail else 'failed'}"
-
-
-def _apply(settings: Iterable[Kept]) -> Iterator[str]:
+def _apply(settings: list[Kept]) -> Iterator[str]:
     restarts = {}
     for step, own in groupby(settings, lambda each: each.step):
         writes = []
         for each in own:
             # What was right already may be a feature that the NIC lacks; a thread may not be there yet.
-            writes.append(_write(each, each.new, may_fail=not each.differs or "thread" in each.setting.where))
+            writes.append(write(each, each.new, may_fail=not each.differs or "thread" in each.setting.where))
             if each.setting.restart and each.differs:
                 restarts[each.setting.restart] = knob_named(each.setting.knob).restart_command(each.setting)
         yield "\n".join([comment(f"Step: {step}"), *writes])
+    yield from settle((each, each.new) for each in settings)
     for what, command in restarts.items():
         yield f"say {quote(one_line(f'restart {what}'))}\n(\n{command}\n) || failed"
 
@@ -98,7 +94,7 @@ def _install(tuning: HostTuning, copies: Mapping[str, str]) -> Iterator[str]:
         lines.append(f"say 'enable {UNIT}'; systemctl daemon-reload && systemctl enable {UNIT} || failed")
     yield "\n".join(lines)
     for each in tuning.once:
-        yield f"{comment(f'Step: {each.step}')}\n{_write(each, each.new)}"
+        yield f"{comment(f'Step: {each.step}')}\n{write(each, each.new)}"
     for vm in tuning.at_vm_start:
         yield f"say {quote(f'hook script of VM {vm}')}\n{hook.install(vm, HOME)} || failed"
     now = f"To set the rest without a reboot: systemctl start {UNIT}" if tuning.at_boot else ""
@@ -117,14 +113,14 @@ def _undo(tuning: HostTuning, copies: Mapping[str, str]) -> Iterator[str]:
         yield f"rm -f {' '.join(copies.values())} && systemctl daemon-reload || failed"
     for vm in tuning.at_vm_start:
         yield f"say {quote(f'hook script of VM {vm}')}\n{hook.remove(vm, HOME)} || failed"
-    for each in in_undo_order(tuning.once):
+    following = [each for each in (*tuning.once, *tuning.others) if each.lasts and each.follows]
+    for each in (*in_undo_order(tuning.once), *following):
         if each.old is not None:
-            yield _write(each, each.old)
+            yield write(each, each.old)
     forget = f'if [ "$status" = 0 ]; then rm -r {HOME}; else echo "To try again: sh {HOME}/undo.sh" >&2; fi'
     yield "\n".join([forget, "sync", *_last_words(tuning, []), "fi"])
-    for each in in_undo_order(each for each in tuning.everything if each not in tuning.once):
-        if each.old is not None and each.differs:
-            yield _write(each, each.old, may_fail="thread" in each.setting.where)
+    yield from put_back(*([each for each in own if not each.lasts] for own in (tuning.everything, tuning.others)))
+    yield from _say(*not_known(tuning))
 
 
 def _last_words(tuning: HostTuning, restarts: Iterable[str]) -> list[str]:

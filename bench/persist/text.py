@@ -7,6 +7,11 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+def escaped(text: str) -> str:
+    """For text that is to be judged: nothing in it is hidden, or acts on the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
 def comment(text: str) -> str:
     """Without a backslash at its end, which in a unit or a modprobe file would swallow the next line."""
     line = f"# {one_line(text)}".rstrip()

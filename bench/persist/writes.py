@@ -1,0 +1,64 @@
+"""Shell text that sets values, also where writing one setting moves another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from shlex import quote
+
+from bench.persist.kept import Kept, in_undo_order
+from bench.persist.text import one_line
+
+_MOST_PASSES = 10
+
+
+def write(each: Kept, value: str, *, may_fail: bool = False) -> str:
+    command = each.command(value)
+    # Not indented: a value may span lines.
+    wrapped = f"(\n{command}\n)" if "\n" in command else f"( {command} )"
+    return f"{_announce(each, value)}\n{wrapped} || {'true' if may_fail else 'failed'}"
+
+
+def settle(values: Iterable[tuple[Kept, str]]) -> Iterator[str]:
+    """Write those that `sh` can read and that differ, until all hold at once."""
+    checks = [
+        f"if ! {holds}; then\nmoved=1\nif [ $passes = 0 ]; then {_announce(each, value)}; failed; else\n"
+        f"{write(each, value, may_fail=True)}\nfi\nfi"
+        for each, value in values
+        if (holds := _holds(each, value))
+    ]
+    if checks:
+        yield f"# One write may move another setting.\npasses={min(len(checks), _MOST_PASSES)}\nwhile moved=; do"
+        yield from checks
+        yield '[ "$moved" ] && [ $((passes -= 1)) -ge 0 ] || break\ndone'
+
+
+def put_back(own: Sequence[Kept], others: Sequence[Kept]) -> Iterator[str]:
+    """A value that is not certain is written only at first, so that undoing an earlier step has the last word."""
+    for each in in_undo_order(own):
+        if each.old is not None and each.differs:
+            yield write(each, each.old, may_fail=each.certain or "thread" in each.setting.where)
+    known = [(each, each.old) for each in (*own, *others) if each.certain and each.old is not None]
+    # Those that `sh` cannot read are written blind: the others first, since the kernel takes back `dirty_bytes`
+    # only by way of `dirty_ratio`, and last those that were seen to follow another.
+    blind = [(each, old) for each, old in known if not _holds(each, old)]
+    yield from (write(each, old, may_fail=True) for each, old in blind if each in others)
+    for each, old in sorted(blind, key=lambda pair: pair[0].follows):
+        needless = not (each.differs or each.follows)  # it may be a feature that the NIC lacks
+        yield write(each, old, may_fail=needless or "thread" in each.setting.where)
+    yield from settle(known)
+
+
+def _announce(each: Kept, value: str) -> str:
+    return f"say {quote(one_line(f'{each.setting.key} = {value}'))}"
+
+
+def _holds(each: Kept, value: str) -> str | None:
+    """A test that the setting has the value, whatever its white space. Other knobs need bench to read them."""
+    where = each.setting.where
+    if each.setting.knob == "command":
+        read = f"cd {quote(where['folder'])} 2>/dev/null\n{where['get']}"
+    elif each.setting.knob == "file" and "ending" in where:
+        read = f"cat {quote(where['path'])}"
+    else:
+        return None
+    return f"reads {quote(value)} {quote(read)}"
