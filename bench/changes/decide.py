@@ -71,7 +71,7 @@ def targets(entries: Entries, aim: Aim) -> dict[Place, str]:
 def is_back(entry: Entry, target: str, result: ReadResult, *, tried: bool = False) -> bool:
     ours = entry.status in (Status.WRITTEN, Status.EDITED)
     if isinstance(result, Absent):
-        return entry.setting.transient or not ours
+        return entry.setting.transient or entry.found is None or not ours
     if isinstance(result, Unreadable):
         # An error passes only for what the host did not have before the run, and that holds no write of bench's.
         return entry.found is None and not ours and not entry.setting.transient
@@ -163,6 +163,8 @@ def on_arrival(entries: Entries, aim: Aim, readings: Readings) -> dict[Place, En
 
 def after_the_lease(entry: Entry, result: ReadResult, *, undone: bool, keeps_edits: bool) -> Entry:
     """The entry as bench takes it over from a host that has put itself back."""
+    if entry.status == Status.FOUND and undone:
+        entry = replace(entry, status=Status.SAVED)
     if entry.status in (Status.FOUND, Status.REFUSED):
         return entry
     known = (entry.old, entry.original, *(() if undone else entry.left))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 from collections.abc import Mapping, Sequence
 
 from bench.changes.context import RunContext
@@ -14,9 +15,11 @@ from bench.changes.settings import is_pending, needs_downtime, read_settings, sh
 from bench.changes.undo import Undo
 from bench.errors import BenchError
 from bench.hosts import Host, HostLost, hypervisor
+from bench.hosts.base import BOOT_ID
 from bench.knobs import Reading, Setting, all_knobs
 
 REBOOT_COMMAND = "if [ -d /run/systemd/system ]; then systemctl reboot; else reboot; fi"
+_MOST_REQUESTS = 6  # the first few may end only because the host is going down
 
 
 class OwnRebootDue(Exception):
@@ -61,16 +64,21 @@ class Downtimes:
         if host.is_local:
             raise OwnRebootDue(journal)
         self._context.listener.say(f"Rebooting {host.name}.")
-        # It stays busy until it goes down, so that no undo begins on a host that is about to.
-        with contextlib.suppress(HostLost, WriteInDoubt):
-            (done,) = journal.hold.write([Command(f"{REBOOT_COMMAND} && sleep 600")], timeout=5)
-            if 0 < done.code < 128:  # above that, the shutdown has ended it
-                raise BenchError(f"{host.name} does not reboot: {done.reason}")
-        self._drop_other_connections(host)
+        failures: list[str] = []
 
         def has_rebooted() -> bool | None:
+            if (now := host.boot_id()) != boot:
+                return bool(now) or None
+            if journal.hold.is_idle():  # it has not been asked yet, or the request was lost
+                # It stays busy until it goes down, so that no undo begins on a host that is about to.
+                request = Command(f"{REBOOT_COMMAND} && sleep 600", f'[ "$(cat {BOOT_ID})" = {shlex.quote(boot)} ]')
+                with contextlib.suppress(HostLost, WriteInDoubt):
+                    failures.extend(done.reason for done in journal.hold.write([request], timeout=3))
+                if len(failures) >= _MOST_REQUESTS:
+                    raise BenchError(f"{host.name} does not reboot: {failures[-1]}")
+                self._drop_other_connections(host)
             host.close()
-            return host.boot_id() not in ("", boot) or None
+            return None
 
         self._context.until(host, has_rebooted, f"{host.name} to come back from its reboot")
         self._context.until(host, lambda: has_finished_booting(host) or None, f"{host.name} to finish booting")

@@ -183,14 +183,16 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
     def save_clean_ups(self, commands: Sequence[str]) -> None:
         self._put(self._own(".clean"), "".join(f"({command})\n" for command in commands))
 
+    def is_idle(self, *, end_brief_write: bool = False) -> bool:
+        script = f"b_living brief || b_living patient || {{ {_OLD_WRITE}; }} 2>/dev/null || echo idle"
+        return self.run("b_end_brief_write; " * end_brief_write + script, timeout=30, check=False).stdout == "idle\n"
+
     def wait_until_idle(self, context: RunContext) -> None:
         """Wait out a write that an earlier process or connection began, or the lease's undo."""
         began = time.monotonic()
 
         def is_idle() -> bool | None:
-            kill = "b_end_brief_write; " * (time.monotonic() - began > _ORPHAN_SECONDS)
-            script = f"{kill}b_living brief || b_living patient || {{ {_OLD_WRITE}; }} 2>/dev/null || echo idle"
-            return self.run(script, timeout=30, check=False).stdout == "idle\n" or None
+            return self.is_idle(end_brief_write=time.monotonic() - began > _ORPHAN_SECONDS) or None
 
         # Only a real wait may be interrupted, or a second Ctrl-C would call off the restore that the first began.
         with contextlib.suppress(HostLost):
@@ -210,9 +212,16 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         if self.run(f"b_held || exit; b_end_lease; {'true' if until_boot else 'b_remove_unit'}", check=False).ok:
             self.sign(replace(self.holder, process={}))
 
-    def release(self, only_if: str = "b_held") -> None:
-        self.run(f"! {{ {only_if}; }} || b_release")
+    def release(self) -> None:
+        if (done := self.run("b_held || exit 9; b_release", check=False)).code == 9:
+            raise self.lost()
+        if not done.ok:
+            raise BenchError(f"{self.host.name}: {self.journal_path} cannot be removed: {done.reason}. Remove it.")
         self._turn, self.claimed = 0, set()
+
+    def release_ended(self) -> None:
+        """Another run's hold, unless that run was resumed just now."""
+        self.run('if [ -e "$b_own.receipt" ] || [ ! -e "$b_journal" ]; then b_release; fi')
 
     def release_remains(self) -> None:
         """For a run that has no journal here: one of that name is another run's."""

@@ -6,6 +6,7 @@ import hashlib
 from dataclasses import dataclass
 
 from bench.hosts import Host
+from bench.hosts.base import BOOT_ID
 
 _MACHINE = "cat /etc/machine-id 2>/dev/null | grep . || cat /var/lib/dbus/machine-id"
 
@@ -25,6 +26,6 @@ class Identity:
 
 
 def identity_of(host: Host) -> Identity:
-    commands = (_MACHINE, "uname -n", "cat /proc/sys/kernel/random/boot_id", "readlink /proc/self/ns/net")
+    commands = (_MACHINE, "uname -n", f"cat {BOOT_ID}", "readlink /proc/self/ns/net")
     machine, *others = (done.stdout.strip() for done in host.run_many(commands).values())
     return Identity(machine and hashlib.sha256(f"bench {machine}".encode()).hexdigest()[:16], *others)

@@ -68,9 +68,13 @@ class Restore:
         for attempt in range(_MOST_RECONNECTS + 1):
             # Hosts that answer go first: one of them may have to start the guest that does not.
             self._settle()
+            for journal, progress in self._hosts.items():
+                if progress.taken and not progress.away and journal.host.name not in self.released:
+                    with self._noting(journal, writes_go_on=True):
+                        self._release(journal, progress)
             if attempt == _MOST_RECONNECTS or not self._reconnect():
                 break
-        return [line for journal in self._hosts for line in self._finish(journal)]
+        return [line for it in self._hosts if it.host.name not in self.released for line in self._give_up(it)]
 
     def _settle(self) -> None:
         for journal, progress in self._hosts.items():
@@ -183,29 +187,28 @@ class Restore:
             progress.stuck = str(error) if isinstance(error, BenchError | OSError) else repr(error)
             progress.taken = progress.taken and writes_go_on
 
-    def _finish(self, journal: Journal) -> Iterator[str]:
-        progress, name = self._hosts[journal], journal.host.name
-        left = list(self._leftovers(journal, progress))
-        if progress.taken and not progress.away and (not left or self._choices.accept):
-            if left:
-                self._context.listener.warn("\n  ".join([f"{name} is released as it is:", *left]))
-            progress.stuck, progress.left = "", {}
-            with self._noting(journal):
-                if journal.held:
-                    journal.release()
-                else:
-                    journal.hold.release_remains()
-                self.released.append(name)
-                if not left:
-                    (self.compared if progress.unjournalled else self.read_back).append(name)
-                return
-            left = [progress.away or progress.stuck]
-        if progress.away:
+    def _release(self, journal: Journal, progress: _Progress) -> None:
+        name, left = journal.host.name, list(self._leftovers(journal, progress))
+        if left and not self._choices.accept:
+            return
+        if journal.held:
+            journal.release()
+        else:
+            journal.hold.release_remains()
+        self.released.append(name)
+        if left:
+            self._context.listener.warn("\n  ".join([f"{name} is released as it is:", *left]))
+        else:
+            (self.compared if progress.unjournalled else self.read_back).append(name)
+
+    def _give_up(self, journal: Journal) -> Iterator[str]:
+        progress = self._hosts[journal]
+        if progress.away or not progress.taken:  # its lease may yet do what bench could not
             journal.lease.stop()
         else:
             journal.leave()
-        yield f"{name} is not restored:"
-        yield from (textwrap.indent(text, "  ") for text in left)
+        yield f"{journal.host.name} is not restored:"
+        yield from (textwrap.indent(text, "  ") for text in self._leftovers(journal, progress))
         yield f"  {self._remedy(journal, progress)}"
 
     def _leftovers(self, journal: Journal, progress: _Progress) -> Iterator[str]:

@@ -63,7 +63,7 @@ def _reads_as_found(journal: Journal, contents: Contents) -> bool:
 def release_ended_run(folder: StateFolder, token: str, context: RunContext) -> list[Hold]:
     holds = check_free(folder, token, context)
     for hold in holds:
-        hold.release(only_if='[ -e "$b_own.receipt" ] || [ ! -e "$b_journal" ]')  # unless it was resumed just now
+        hold.release_ended()
     return holds
 
 
@@ -123,11 +123,12 @@ def take_over(journal: Journal, context: RunContext) -> bool:
     _as_far_as_the_disk_allows(hold.sign, journal.lease.start)
     hold.wait_until_idle(context)
     contents = hold.folder.contents()
-    if not was_held:  # its last write may have saved it again
+    receipt, text = contents.receipt(token, hold.stem), contents.journal(hold.stem)
+    if text is not None and (receipt or not was_held):  # as its last write saved it, and as the lease read it
+        journal.load(text)
+    elif not was_held:
         journal.entries = {}
-        if (text := contents.journal(hold.stem)) is not None:
-            journal.load(text)
-    if receipt := contents.receipt(token, hold.stem):
+    if receipt:
         context.listener.say("\n".join(receipt.lines(journal.host.name)))
         _follow_receipt(journal, receipt)
         hold.accept_receipt()

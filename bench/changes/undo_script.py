@@ -31,8 +31,10 @@ def setting_lines(entries: Collection[Entry]) -> Iterator[Line]:
     for entry in sorted(entries, key=lambda entry: -entry.group):
         can_check = bool(check_command(entry.setting, entry.original))
         if entry.status == Status.FOUND:
-            if can_check and not entry.setting.transient:
+            if can_check and (restarts or not entry.setting.transient):
                 yield _line(("before", "second"), "keep", entry, entry.original)
+            elif restarts and not needs_downtime(entry.setting):  # a restart drops what was set by hand
+                yield _line(("second",), "try", entry, entry.original)
         elif entry.status == Status.EXPOSED:
             yield _line(("second",), "try", entry, entry.original)
         elif entry.status != Status.REFUSED:

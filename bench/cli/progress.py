@@ -28,6 +28,7 @@ _PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 class Progress(Listener):
     def __init__(self) -> None:
         self._log: Path | None = None
+        self._log_has_failed = False
         self._live: Live | None = None
         self._position: Position | None = None
         self._reached_at = 0.0
@@ -81,9 +82,15 @@ class Progress(Listener):
         self.say(f"warning: {text}")
 
     def record(self, text: str) -> None:
-        if self._log:
-            with contextlib.suppress(OSError), self._log.open("a", errors="replace") as log:
+        if not self._log:
+            return
+        try:
+            with self._log.open("a", errors="replace") as log:
                 log.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {text}\n")
+        except OSError as error:
+            if not self._log_has_failed:
+                self._log_has_failed = True
+                self.warn(f"The log {self._log} misses lines: {error.strerror}. The run goes on.")
 
     def reached(self, position: Position) -> None:
         self._position, self._reached_at = position, time.monotonic()

@@ -161,9 +161,9 @@ def _watch(
         outcome = work()
     for problem in () if detached else outcome.problems:
         progress.record(f"error: {problem}")
-    progress.record(f"Run {number} ends with exit code {int(outcome.code)}.")
-    if outcome.code != ExitCode.PAUSED:
-        _print_ladder(store, number)
+    progress.record(f"Run {active.number} ends with exit code {int(outcome.code)}.")
+    if outcome.code != ExitCode.PAUSED and not active.writer.spooled:
+        _print_ladder(store, active.number)
     terminal.leave_with(outcome)
 
 

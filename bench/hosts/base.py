@@ -23,6 +23,7 @@ PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL
 # Scripts travel on standard input, since the length of a command line is limited.
 RUN_INPUT = 'eval "$(command -p cat)"'
 _RUN_LINE = 'IFS= read -r line && eval "$(eval "$line")"'  # what follows the line is the lifeline
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _GREP_COMPLAINED = 123  # from xargs
 
 
@@ -181,7 +182,7 @@ class Host(ABC):
         return self.run("id -u").stdout.strip() == "0"
 
     def boot_id(self) -> str:
-        return (self.read("/proc/sys/kernel/random/boot_id") or "").strip()
+        return (self.read(BOOT_ID) or "").strip()
 
 
 def _as_script(command: str | Sequence[str]) -> str:

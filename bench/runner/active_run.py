@@ -61,7 +61,6 @@ class ActiveRun:
         states: Sequence[StateRecord],
     ) -> None:
         self.store = store
-        self.number = number
         self.checkpoint = checkpoint
         self.presence, self.hosts, self.journals = presence, presence.hosts, presence.journals
         self.context, self.listener = context, context.listener
@@ -70,6 +69,11 @@ class ActiveRun:
         self._states = states
         self._began_here = False  # whether this process has run trials, and so has checked its hosts
         self._keepers: dict[str, Process] = {}
+
+    @property
+    def number(self) -> int:
+        """It changes if the database is replaced by one in which another run has it."""
+        return self.writer.number
 
     def close(self) -> None:
         """Whatever is still held is left to its lease."""
@@ -132,7 +136,10 @@ class ActiveRun:
             open_runs.forget(self.checkpoint.token)
             self._say_restored(restore)
         self.checkpoint.ending, self.checkpoint.progress = "", {}
-        problems = [*problems, *self._close(status=status, finished_at=datetime.now(UTC), restored=not left, owner={})]
+        problems = [
+            *problems,
+            *self._close(problems, status=status, finished_at=datetime.now(UTC), restored=not left, owner={}),
+        ]
         code = ExitCode.NOT_RESTORED if left else _EXIT_CODES.get(status, ExitCode.FAILED)
         return Outcome(code, [*problems, *(["\n".join(left)] if left else [])])
 
@@ -160,7 +167,7 @@ class ActiveRun:
                 )
         self.context.given_up |= {name for name, it in self.hosts.items() if it.spec.hypervisor == journal.host.name}
         self.presence.end_visits()
-        problems += self._close(status="paused", owner={})
+        problems += self._close(problems, status="paused", owner={})
         if by_itself:
             self.listener.say(f"Rebooting this machine. Run {self.number} goes on by itself: see `bench status`.")
             journal.host.run(REBOOT_COMMAND, check=False)
@@ -182,12 +189,13 @@ class ActiveRun:
                 "still has the run's value. What its writes may have moved beside them was not checked."
             )
 
-    def _close(self, **changes: Any) -> list[str]:
+    def _close(self, said: Sequence[str], **changes: Any) -> list[str]:
         try:
-            self.note(**changes)
+            with contextlib.suppress(BenchError):  # closing tries again, and says what is left
+                self.note(**changes)
             self.writer.close()
         except BenchError as error:
-            return [str(error)]
+            return [] if any(str(error) in each for each in said) else [str(error)]
         if self.writer.spooled:
             self.listener.warn(self.writer.spooled)
         return []

@@ -57,24 +57,27 @@ class Execution:
     def run(self, good: Collection[Slot] = (), given_up: Collection[Slot] = ()) -> Outcome:
         """Run the trials that are in neither collection, then restore, whatever happens."""
         self._good = set(good)
-        resume = f"Every finished trial is kept. `bench resume {self._active.number}` goes on."
         try:
             failed = self._run_rounds(given_up)
         except OwnRebootDue as due:
             return self._active.pause(due.journal)
         except Interrupted:
-            self._listener.say(f"Interrupted. {resume}")
+            self._listener.say(f"Interrupted. {self._how_to_go_on()}")
             return self._active.end("interrupted")
         except (BenchError, OSError) as error:
-            return self._active.end("failed", [f"{error}\n{resume}"])
+            kept = "" if str(error) == self._active.writer.spooled else f"\n{self._how_to_go_on()}"
+            return self._active.end("failed", [f"{error}{kept}"])
         except BaseException as error:
-            resume = f"bench or a plugin failed with {type(error).__name__}: {error}\n{resume}"
             self._listener.record(traceback.format_exc())
-            return self._active.end("failed", [resume])
+            fault = f"bench or a plugin failed with {type(error).__name__}: {error}. The run's log has the details."
+            return self._active.end("failed", [f"{fault}\n{self._how_to_go_on()}"])
         if failed:
             again = f"`bench resume {self._active.number}` tries them again"
             return self._active.end("failed", [f"{failed} of the trials gave no valid result, as said above. {again}."])
         return self._active.end("done")
+
+    def _how_to_go_on(self) -> str:
+        return f"Every finished trial is kept. `bench resume {self._active.number}` goes on."
 
     def _run_rounds(self, given_up: Collection[Slot]) -> int:
         """Returns how many trials have no valid result."""

@@ -21,7 +21,7 @@ from bench.records import RunRecord, RunStatus
 from bench.runner import open_runs
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.resuming import take_up
-from bench.store import Store, open_store
+from bench.store import NoResults, Store, open_store
 from bench.store.location import parse_location
 
 _ENDINGS: dict[str, RunStatus] = {"done": "done", "failed": "failed", "died": "died", "running": "died"}
@@ -52,7 +52,7 @@ class Recovery:
         self._restore_from(db)
         for run in open_runs.open_runs():
             token = run.holder.token
-            if token not in self._seen and os.path.isfile(run.holder.db):
+            if token not in self._seen and os.path.isabs(run.holder.db):
                 self._restore_from(run.holder.db, only=token)
             if token not in self._seen and not is_alive(run.holder.process):
                 self._restore_without_database(run)
@@ -69,15 +69,8 @@ class Recovery:
     def _restore_from(self, db: str | None, only: str = "") -> None:
         """A database that cannot be read is reported, and does not keep this machine from being restored."""
         try:
-            location = parse_location(db)
-            if location.path and not location.path.exists():
-                self._listener.say(
-                    f"There is no database {location.shown}. Runs that began on another machine, or as another user, "
-                    "were not checked: name their database with --db, or a host with --ssh."
-                )
-                return
             with open_store(db) as store:
-                self._looked_at.append(f"the database {location.shown}")
+                self._looked_at.append(f"the database {store.location}")
                 for run in sorted(store.run_records(), key=lambda run: -run.number):
                     if not run.control or run.control["token"] != (only or run.control["token"]):
                         continue
@@ -86,6 +79,11 @@ class Recovery:
                     elif only:
                         open_runs.forget(only)
                         self._seen.add(only)
+        except NoResults:
+            self._listener.say(
+                f"There are no runs in {parse_location(db).shown}. Runs that began on another machine, or as another "
+                "user, were not checked: name their database with --db, or a host with --ssh."
+            )
         except BenchError as error:
             self._outcomes.append(Outcome(error.exit_code, [f"{error} {_OTHER_HOSTS}"]))
 

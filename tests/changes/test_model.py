@@ -4,7 +4,7 @@ import contextlib
 import os
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from bench.changes.context import RunContext
@@ -25,7 +25,12 @@ from tests.support.model import TOKEN, Killed, ModelArguments, ModelHold, ModelK
 FAULTS = ("error", "timeout", "lost", "exception", "kill", "second controller", "lease")
 EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 300))
 seeded = settings(
-    max_examples=EXAMPLES, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=EXAMPLES,
+    phases=[Phase.generate],  # the hosts are small, and shrinking a failure takes minutes
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 
 
@@ -97,6 +102,14 @@ class Controller:
 
 def play(traits, states, faults, ending="restore"):
     """Returns the number of calls that the run made."""
+    try:
+        return _play(traits, states, faults, ending)
+    except BaseException as error:
+        error.add_note(f"faults: {faults}, then {ending}")
+        raise
+
+
+def _play(traits, states, faults, ending):
     world = World(traits, dict(faults))
     found = world.state
     world.intruders = {

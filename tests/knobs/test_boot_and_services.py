@@ -39,10 +39,12 @@ def systemd_boot(grub):
 
 def test_grub_gets_the_parameters_in_order_and_its_files_back(grub):
     before = grub.snapshot("/etc", "/boot")
+    running = grub.text("/proc/cmdline")
     given = {"add": ["mitigations=off", "hugepagesz=1G hugepages=4"], "remove": "quiet"}
     assert findings(grub, "kernel_cmdline", given) == []
     with applied(grub, "kernel_cmdline", given):
         assert grub.text("/boot/grub/grub.cfg").endswith(" ro mitigations=off hugepagesz=1G hugepages=4")
+        grub.put({"/proc/cmdline": running})  # as before the reboot
         found = reading(grub, find(grub, "kernel_cmdline", given)[0].setting)
         assert (found.configured, found.effective) == ("mitigations=off", "mitigations=auto")
     assert grub.snapshot("/etc", "/boot") == before

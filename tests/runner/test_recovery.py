@@ -183,7 +183,7 @@ def test_a_lock_that_cannot_be_rewritten_does_not_stop_a_restore(bed, bench_here
 
 def test_this_machine_is_restored_even_if_its_run_cannot_be_taken_up(bed, bench_here, monkeypatch):
     bed.kill_at("trial 3 2")
-    monkeypatch.setattr(Store, "uid", refuse)
+    monkeypatch.setattr(Store, "whole_run", refuse)
     bench_here("restore", code=3)
     assert bed.values == ("1", "1")
 

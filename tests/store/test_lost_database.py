@@ -261,17 +261,18 @@ def test_the_commands_see_a_resumed_run_whole(store, place, bed, bench_here, how
         resumed.send_signal(signal.SIGKILL)
         resumed.wait()
     Path("on").touch()
-    said = resumed.communicate()[1]
+    shown, said = resumed.communicate()
     assert killed or resumed.returncode == 0, said
+    assert killed or how == "deleted" or "both" in shown  # its own ladder, whatever its number is now
     if how == "deleted":
         place.allow_a_new_one()
 
-    assert "mine" in bench_here("list").stdout
     if killed:
-        assert len(stored()) == sum(event.startswith("trial") for event in bed.events) - 2  # but for the two cut short
         bench_here("restore")
         assert bed.values == ("1", "1") and store.run("mine").restored
+        assert len(stored()) == sum(event.startswith("trial") for event in bed.events) - 2  # but for the two cut short
         bench_here("resume", "mine", "--yes")
+    assert "mine" in bench_here("list").stdout
     assert "is complete" in bench_here("resume", "mine").stderr
     bench_here("show", "mine")
     rows = [row.split(",")[1:3] for row in bench_here("export", "mine").stdout.splitlines() if ",throughput," in row]

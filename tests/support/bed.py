@@ -46,6 +46,10 @@ class Bed:
     def step(self, name, **values):
         return {"name": name, "host": self.host, "apply": [self.setting(*pair) for pair in values.items()]}
 
+    def file_step(self, name, **values):
+        items = [{"file": {"path": str(self.folder / file), "value": value}} for file, value in values.items()]
+        return {"name": name, "host": self.host, "apply": items}
+
     def scenario(self, **keys):
         document = {
             "name": "bed",

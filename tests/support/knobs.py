@@ -48,7 +48,7 @@ def applied(host, name, given):
     found = {each.setting: reading(host, each.setting).configured for each in find(host, name, given)}
     context = RunContext(Signals(), Listener())
     downtimes = Downtimes({host.name: host}, context)
-    downtimes.reboot = getattr(host, "reboot", None)
+    downtimes.reboot = lambda *_: host.reboot()  # only a TreeHost has one
     with tempfile.TemporaryDirectory() as folder:
         context.lease_seconds = None  # a watcher would not run in the host's made-up tree
         journal = Journal(Hold(StateFolder(host, folder), Holder("test")), context)
@@ -80,6 +80,12 @@ class TreeHost(LocalHost):
         return replace(
             done, stdout=done.stdout.replace(str(self.root), ""), stderr=done.stderr.replace(str(self.root), "")
         )
+
+    def reboot(self):
+        """The kernel gets the line that its boot loader has."""
+        menu = self.text("/boot/grub/grub.cfg").splitlines()[-1].split()[1:]
+        by_grub = self.text("/proc/cmdline").startswith("BOOT_IMAGE")
+        self.put({"/proc/cmdline": f"BOOT_IMAGE={' '.join(menu)}" if by_grub else self.text("esp")})
 
     def moved(self, text):
         return re.sub(r"(?<![\w/.*-])/(sys|proc|etc|boot|run)/", rf"{self.root}/\1/", text)

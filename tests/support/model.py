@@ -6,6 +6,8 @@ Only what runs on a host is replaced. The journal's text, and all that reads and
 import json
 from dataclasses import asdict, dataclass, field
 
+import pytest
+
 from bench.changes.downtime import REBOOT_COMMAND
 from bench.changes.folder import Contents, StateFolder
 from bench.changes.hold import Hold, WriteInDoubt
@@ -13,7 +15,7 @@ from bench.changes.identity import Identity
 from bench.changes.undo_script import restart_lines, setting_lines
 from bench.errors import BenchError
 from bench.hosts import Completed, Host, HostLost, HostSpec
-from bench.plugin import Arguments, Change, Knob, NotYet, Reading, Setting
+from bench.plugin import Absent, Arguments, Change, Knob, NotYet, Reading, Setting
 
 TOKEN = "model"
 DEFAULT = "default"
@@ -57,6 +59,8 @@ class World:
     def fault(self):
         """What goes wrong with this call, if that is the caller's to act out."""
         self.calls += 1
+        if self.calls > 3000:
+            pytest.fail("it does not come to an end")
         fault = self.faults.pop(self.calls, "")
         if fault in self.intruders:
             faults, self.faults = self.faults, {}
@@ -71,13 +75,14 @@ class World:
     def setting(self, name):
         trait = self.traits[name]
         restart, transient = "the box" * (trait.kind == "restart"), trait.bond == "vanishes"
+        transient |= trait.bond == "appears" and not trait.checkable
         return Setting("model", name, {}, restart, trait.kind == "reboot", trait.kind == "link", transient)
 
     def execute(self, text):
         match text.split():
             case ["set", name, value]:
                 if name not in self.values:
-                    return 77 if self.traits[name].bond == "vanishes" else 1
+                    return 77 if self.setting(name).transient else 1
                 self.set(name, value)
             case ["restart"]:
                 self.go_down("restart")
@@ -129,7 +134,7 @@ class World:
             if line.duty == "keep" and line.name not in kept:
                 continue
             if line.is_there and self.holds(line.is_there):
-                notes.append(f"undone {line.name}")
+                notes += [f"undone {line.name}"] * ("first" in line.rounds)
             elif line.is_as_left and self.execute(line.is_as_left):
                 notes.append(f"edited {line.name}")
             elif self.execute(line.command) in (0, 77):
@@ -148,7 +153,7 @@ class ModelArguments(Arguments):
 
 
 class ModelKnob(Knob):
-    """As a released plugin does, it leaves out what does not exist."""
+    """As a released plugin does, it leaves out a transient setting that does not exist."""
 
     name = "model"
     arguments = ModelArguments
@@ -177,7 +182,8 @@ class ModelKnob(Knob):
     def read(self, host, settings):
         self._may_fail()
         values, in_force = self.world.state
-        return {each: Reading(values[each.key], in_force.get(each.key)) for each in settings if each.key in values}
+        absent = {each: Absent() for each in settings if not each.transient}
+        return absent | {it: Reading(values[it.key], in_force.get(it.key)) for it in settings if it.key in values}
 
     def write_command(self, setting, value):
         return f"set {setting.key} {value}"
@@ -286,8 +292,9 @@ class ModelHold(Hold):
     def install_watcher(self, seconds_after_boot):
         self.world.fault()
 
-    def wait_until_idle(self, context):
+    def is_idle(self, *, end_brief_write=False):
         self.world.fault()
+        return True
 
     def accept_receipt(self):
         if f"{self.own}.receipt" in self.world.files:
@@ -296,10 +303,11 @@ class ModelHold(Hold):
     def leave(self, *, until_boot=False):
         self.world.fault()
 
-    def release(self, only_if=""):
+    def release(self):
         self.world.fault()
-        if self.stands:
-            self.world.files, self.world.claimed = {}, False
+        if not self.stands:
+            raise self.lost()
+        self.world.files, self.world.claimed = {}, False
 
     def release_remains(self):
         self.world.fault()

@@ -33,6 +33,7 @@ class NamespaceHost:
 
     def __init__(self, folder, name, address):
         self.name, self.address = name, address
+        self._folder, self._server = Path(folder, name), None
         self._holder = subprocess.Popen(
             ["unshare", "--net", "--mount", "--uts", "sh", "-c", _HOLD, name],
             stdin=subprocess.PIPE,
@@ -61,7 +62,17 @@ class NamespaceHost:
         assert done.returncode == 0, f"{script}: {done.stderr}"
         return done.stdout.strip()
 
+    def listen_for(self, other):
+        """A destination whose login really crosses the link from `other`, so that a change can cut it."""
+        self._server = Sshd(self._folder / "over-the-link", address=self.address, wrapper=self._enter).start()
+        relay = "exec 3<>/dev/tcp/%h/%p; cat <&3 & exec cat >&3"
+        with (self._server.folder / "ssh_config").open("a") as config:
+            config.write(f"ProxyCommand {shlex.join([*other._enter, 'bash', '-c', relay])}\n")
+        return self._server.destination
+
     def close(self):
+        if self._server:
+            self._server.stop()
         self._holder.communicate()
 
 
