@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from bench import open_results
-from bench.errors import BenchError
-from bench.results import Results
+from bench.api import Results
+from bench.model.errors import BenchError
 from bench.store.location import DEFAULT
 
 __all__ = ["explained", "find_results"]

@@ -1,11 +1,11 @@
 """The public names for packages that add a knob (entry point group `bench.knobs`) or a workload (`bench.workloads`)."""
 
-from bench.arguments import Arguments, CpuList
-from bench.errors import BenchError
-from bench.findings import Consent, Finding
 from bench.hosts import Completed, Host, Process
 from bench.knobs import Absent, Change, Knob, NotYet, Reading, Setting, Unreadable
-from bench.records import Measurement, Metric, Sample
+from bench.model.arguments import Arguments, CpuList
+from bench.model.errors import BenchError
+from bench.model.findings import Consent, Finding
+from bench.model.records import Measurement, Metric, Sample
 from bench.workloads import Job, OptionProblem, Session, Workload
 
 __all__ = [

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from bench.hosts import LocalHost
-from bench.hosts.telemetry import Recorder
+from bench.system.telemetry import Recorder
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.trees import CPU, Tree, interrupts_text, stat_text, thread_stat

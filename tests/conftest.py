@@ -7,7 +7,13 @@ import pytest
 
 from tests.support.places import claims_folder, end_leases
 
-pytest_plugins = ["tests.support.sshd", "tests.support.bed", "tests.support.namespaces"]
+pytest_plugins = [
+    "tests.support.sshd",
+    "tests.support.bed",
+    "tests.support.namespaces",
+    "tests.support.postgres",
+    "tests.support.databases",
+]
 _RUNNER_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 
 

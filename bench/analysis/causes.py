@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from bench.analysis.measured import Measured, Series
+from bench.analysis.run_data import RunData, Series
 from bench.analysis.wording import format_number, format_percent, listing
 
 Figures = Mapping[str, Mapping[int | str, float]]  # of one host in one trial: by name, then by CPU or device
@@ -50,7 +50,7 @@ class Explanation:
     has_telemetry: bool
 
 
-def explain(run: Measured, state: str, series: Series, clusters: Sequence[Sequence[int]]) -> Explanation:
+def explain(run: RunData, state: str, series: Series, clusters: Sequence[Sequence[int]]) -> Explanation:
     """`clusters` are of trial ids, lowest first."""
     every_trial = [trial for cluster in clusters for trial in cluster]
     hosts = _figures(run, every_trial)
@@ -83,11 +83,11 @@ def explain(run: Measured, state: str, series: Series, clusters: Sequence[Sequen
     return Explanation(found, [_saturation(host, hosts[host], every_trial) for host in always], bool(hosts))
 
 
-def saturated_cores(run: Measured, trials: Sequence[int]) -> list[str]:
+def saturated_cores(run: RunData, trials: Sequence[int]) -> list[str]:
     return list(filter(None, (_saturation(host, each, trials) for host, each in _figures(run, trials).items())))
 
 
-def _figures(run: Measured, trials: Sequence[int]) -> dict[str, dict[int, Figures]]:
+def _figures(run: RunData, trials: Sequence[int]) -> dict[str, dict[int, Figures]]:
     """By host and trial."""
     frame = run.telemetry
     if frame is None or frame.empty:
@@ -103,7 +103,7 @@ def _figures(run: Measured, trials: Sequence[int]) -> dict[str, dict[int, Figure
 class _Place:
     """Puts into words where things ran on one host."""
 
-    def __init__(self, run: Measured, state: str, series: Series, host: str) -> None:
+    def __init__(self, run: RunData, state: str, series: Series, host: str) -> None:
         options = run.state(state).options.get(series.workload, {})
         self._topology = run.record.environment.get(host, {}).get("topology") or {}
         self._both_ends, self._whose, self._where = False, "the tool's", f" on {host}"

@@ -14,7 +14,7 @@ from bench.analysis.causes import saturated_cores
 from bench.analysis.clusters import Clustering
 from bench.analysis.comparison import Comparison
 from bench.analysis.intervals import MIN_ROUNDS, Array, critical_t
-from bench.analysis.measured import OVERALL, ByRound, Measured, Series, as_array
+from bench.analysis.run_data import OVERALL, ByRound, RunData, Series, as_array
 from bench.analysis.steadiness import trend
 from bench.analysis.wording import (
     UNFINISHED,
@@ -33,7 +33,7 @@ _FEWEST_SAMPLES = 5
 _BLOCKS = 9  # neighbouring samples are not independent, so a window is judged by the means of its parts
 
 
-def about_run(run: Measured) -> Iterator[str]:
+def about_run(run: RunData) -> Iterator[str]:
     record = run.record
     if record.quick:
         yield f"Run {record.number} is a --quick rehearsal: its trials are too short to act on. Run it without --quick."
@@ -49,7 +49,7 @@ def about_run(run: Measured) -> Iterator[str]:
     yield from record.warnings
 
 
-def about_states(run: Measured, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
+def about_states(run: RunData, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
     yield from _lost_trials(run, states)
     yield from _reboots(run, states)
     yield from _unsteady_windows(run, states)
@@ -81,7 +81,7 @@ def about_rows(comparison: Comparison) -> Iterator[str]:
         )
 
 
-def about_limits(run: Measured) -> Iterator[str]:
+def about_limits(run: RunData) -> Iterator[str]:
     """Saturated cores, for network workloads: there one core, not the path, is often what was measured."""
     for workload in (name for name in run.workloads if run.headline(name) in ("throughput", "transactions")):
         states_by_cause = defaultdict(list)
@@ -96,7 +96,7 @@ def about_limits(run: Measured) -> Iterator[str]:
             )
 
 
-def _lost_trials(run: Measured, states: Sequence[str]) -> Iterator[str]:
+def _lost_trials(run: RunData, states: Sequence[str]) -> Iterator[str]:
     attempts = [attempt for attempt in run.attempts if attempt.state in states]
     for status, remedy in (("failed", "Put that right"), ("invalid", "Stop whatever changes the setting")):
         if lost := [attempt for attempt in attempts if attempt.status == status]:
@@ -119,7 +119,7 @@ def _lost_trials(run: Measured, states: Sequence[str]) -> Iterator[str]:
         )
 
 
-def _reboots(run: Measured, states: Sequence[str]) -> Iterator[str]:
+def _reboots(run: RunData, states: Sequence[str]) -> Iterator[str]:
     sides = defaultdict(list)
     for state in states:
         sides[run.state(state).boot_side].append(state)
@@ -132,7 +132,7 @@ def _reboots(run: Measured, states: Sequence[str]) -> Iterator[str]:
         )
 
 
-def _unsteady_windows(run: Measured, states: Sequence[str]) -> Iterator[str]:
+def _unsteady_windows(run: RunData, states: Sequence[str]) -> Iterator[str]:
     """One trial that moves is noise; it takes half of a point's trials, moving the same way."""
     moving: dict[tuple[bool, str, str], list[tuple[str, float]]] = defaultdict(list)
     for state in states:
@@ -180,7 +180,7 @@ def _movement(samples: Array) -> tuple[bool, float]:
     return False, 0.0
 
 
-def _drift(run: Measured, states: Sequence[str]) -> Iterator[str]:
+def _drift(run: RunData, states: Sequence[str]) -> Iterator[str]:
     by_series: dict[Series, list[ByRound]] = defaultdict(list)
     for state in states:
         for series in run.headline_series(state):
@@ -219,7 +219,7 @@ class _Extreme(NamedTuple):
         return cls(number, values[number], usual, distance, float(rest.std(ddof=1)))
 
 
-def _outliers(run: Measured, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
+def _outliers(run: RunData, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
     clustered = {
         (each.state, each.series, each.point, number)
         for each in clusterings

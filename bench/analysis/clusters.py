@@ -11,7 +11,7 @@ import numpy as np
 
 from bench.analysis.causes import Explanation, explain
 from bench.analysis.intervals import Array
-from bench.analysis.measured import Measured, Series
+from bench.analysis.run_data import RunData, Series
 from bench.analysis.wording import format_value, place_label
 
 FEWEST_TRIALS = 8
@@ -66,7 +66,7 @@ def find_clusters(values: Sequence[float]) -> list[list[int]]:
     return [sorted(order[part].tolist()) for part in best]
 
 
-def clusterings(run: Measured, state: str) -> Iterator[Clustering]:
+def clusterings(run: RunData, state: str) -> Iterator[Clustering]:
     for series in run.headline_series(state):
         for point, by_round in run.by_point(state, series).items():
             rounds = sorted(by_round)

@@ -12,11 +12,11 @@ import numpy as np
 from bench.analysis.cost import Cost, cost_series, costs_from
 from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.matching import Place, is_known, match_points
-from bench.analysis.measured import ByPoint, Measured, Series
 from bench.analysis.naming import TUNED, StateRef, tuned_of
 from bench.analysis.rows import TOLERANCE, Row, compare_series, summary_rows
+from bench.analysis.run_data import ByPoint, RunData, Series
 from bench.analysis.wording import finding, listing, metric_label, place_label
-from bench.errors import BenchError, did_you_mean
+from bench.model.errors import BenchError, did_you_mean
 
 
 class NothingToCompare(BenchError):
@@ -102,7 +102,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Side:
-    run: Measured
+    run: RunData
     state: str
 
     @property
@@ -115,7 +115,7 @@ class Side:
 
 
 def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
-    """The numbers, with the warnings that arise from lining the two sides up. `bench.review` adds the others."""
+    """The numbers, with the warnings that arise from lining the two sides up. `Analyses` adds the others."""
     for side in (base, new):
         _require_trials(side)
     if base.ref == new.ref:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.analysis.measured import WORK_METRICS, ByPoint, Series
 from bench.analysis.rows import Row
+from bench.analysis.run_data import WORK_METRICS, ByPoint, Series
 from bench.analysis.wording import format_ratio, format_value, metric_label
 
 _PER_CORE = "per_core"

@@ -8,8 +8,8 @@ from typing import Any
 from bench.analysis.comparison import Side
 from bench.analysis.matching import match_points
 from bench.analysis.wording import listing
-from bench.loads import load_options
-from bench.quantities import format_duration
+from bench.model.loads import load_options
+from bench.model.quantities import format_duration
 
 _LONGEST_SHOWN_WHOLE = 60
 _LOAD_OPTIONS = ("rw", "bs", "iodepth", "numjobs")

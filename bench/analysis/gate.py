@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.measured import WORK_METRICS
 from bench.analysis.rows import Row
+from bench.analysis.run_data import WORK_METRICS
 from bench.analysis.wording import format_change, listing, metric_label, place_label
 
 

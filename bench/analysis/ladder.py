@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.measured import Measured
+from bench.analysis.run_data import RunData
 from bench.analysis.variants import Smallest, StateCost, smallest_variants, state_costs
 from bench.analysis.wording import format_interval, format_percent, format_value, listing, metric_label
-from bench.findings import Consent
-from bench.records import RunRecord, StateRecord
+from bench.model.findings import Consent
+from bench.model.records import RunRecord, StateRecord
 
 Compare = Callable[[str | None, str | None], Comparison | None]  # None where two states have nothing in common
 
@@ -90,7 +90,7 @@ def insecure_steps(state: StateRecord) -> list[str]:
     return list(dict.fromkeys(setting.step for setting in state.settings if Consent.INSECURE in setting.consents))
 
 
-def build_ladder(run: Measured, compare: Compare, tolerance: float) -> Ladder:
+def build_ladder(run: RunData, compare: Compare, tolerance: float) -> Ladder:
     rungs = [
         Rung(
             state,
@@ -117,7 +117,7 @@ def build_ladder(run: Measured, compare: Compare, tolerance: float) -> Ladder:
     )
 
 
-def _why_unmeasured(run: Measured, state: StateRecord) -> str:
+def _why_unmeasured(run: RunData, state: StateRecord) -> str:
     if state.skipped:
         return f"skipped: {state.skipped}"
     if any(attempt.state == state.name for attempt in run.attempts):
@@ -125,14 +125,14 @@ def _why_unmeasured(run: Measured, state: StateRecord) -> str:
     return "not measured yet" if run.record.status in ("running", "paused") else "not measured"
 
 
-def _most_tuned_while_secure(run: Measured) -> str | None:
+def _most_tuned_while_secure(run: RunData) -> str | None:
     if not (run.tuned and insecure_steps(run.state(run.tuned))):
         return None
     secure = [s for s in run.states if (s.kind in ("baseline", "step") or s.leaves_out) and not insecure_steps(s)]
     return max(reversed(secure), key=lambda state: len(state.steps)).name if secure else None
 
 
-def _best(run: Measured, steps: Sequence[Rung]) -> Best | None:
+def _best(run: RunData, steps: Sequence[Rung]) -> Best | None:
     if run.baseline is None:
         return None
     comparisons = [rung.against_baseline for rung in steps if rung.against_baseline]
@@ -150,7 +150,7 @@ def _is_established(comparison: Comparison) -> bool:
     return "better" in verdicts and "worse" not in verdicts
 
 
-def _gaps(run: Measured, compare: Compare) -> Iterator[Gap]:
+def _gaps(run: RunData, compare: Compare) -> Iterator[Gap]:
     for reference in (state.name for state in run.states if state.kind == "reference"):
         if not (comparison := compare(reference, run.parent(reference))):
             continue
@@ -166,7 +166,7 @@ def _gaps(run: Measured, compare: Compare) -> Iterator[Gap]:
         yield Gap(reference, comparison, sentence)
 
 
-def _left_out(run: Measured, compare: Compare) -> Iterator[LeftOut]:
+def _left_out(run: RunData, compare: Compare) -> Iterator[LeftOut]:
     for state in run.states:
         # Tidy CSV keeps only the name and the kind.
         by_name = not state.steps and state.kind == "variant" and state.name.startswith("without-")

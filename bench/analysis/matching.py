@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from bench.loads import format_block_size, load_options
+from bench.model.loads import format_block_size, load_options
 
 _NAMES = {"blocksize": "bs", "readwrite": "rw", "parallel": "streams"}
 _POWERS = {"": 0, "k": 10, "m": 20, "g": 30}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from bench.errors import BenchError, did_you_mean
+from bench.model.errors import BenchError, did_you_mean
 
 TUNED = "tuned"
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bench.analysis import intervals
 from bench.analysis.intervals import MIN_ROUNDS, Array, Intervals
-from bench.analysis.measured import OVERALL, ByPoint, Measured, Series, as_array
+from bench.analysis.run_data import OVERALL, ByPoint, RunData, Series, as_array
 
 Verdict = Literal["better", "worse", "no change", "inconclusive"]
 TOLERANCE = 0.02
@@ -84,7 +84,7 @@ def summary_rows(rows: Sequence[Row]) -> list[Row]:
     return list({row.series: row for row in rows}.values())
 
 
-def state_values(run: Measured, state: str) -> list[Value]:
+def state_values(run: RunData, state: str) -> list[Value]:
     found = []
     for series in run.series(state):
         by_point = run.by_point(state, series)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from bench.analysis.comparison import NothingToCompare, Side, compare
-from bench.analysis.measured import Measured
 from bench.analysis.rows import state_values
-from bench.records import RunRecord
+from bench.analysis.run_data import RunData
+from bench.model.records import RunRecord
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,16 +22,16 @@ def precise_enough(trials_frame: pd.DataFrame, run_record: RunRecord, target: fl
     """Whether every headline of the ladder is known to within ±`target`."""
     if trials_frame.empty:
         return False
-    last, whole = trials_frame["round"].max(), Measured(run_record, trials_frame)
+    last, whole = trials_frame["round"].max(), RunData(run_record, trials_frame)
     trials_frame = trials_frame[trials_frame["metric"].isin([whole.headline(name) for name in whole.workloads])]
     for ago in range(CONFIRMING_ROUNDS + 1):
-        widths = list(_half_widths(Measured(run_record, trials_frame[trials_frame["round"] <= last - ago])))
+        widths = list(_half_widths(RunData(run_record, trials_frame[trials_frame["round"] <= last - ago])))
         if not widths or any(width is None or width > target for width in widths):
             return False
     return True
 
 
-def _half_widths(run: Measured) -> Iterator[float | None]:
+def _half_widths(run: RunData) -> Iterator[float | None]:
     if len(run.states) == 1:
         values = [
             value for value in state_values(run, run.states[0].name) if value.metric == run.headline(value.workload)

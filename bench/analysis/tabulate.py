@@ -9,10 +9,10 @@ from typing import Any
 from bench.analysis.clusters import Clustering
 from bench.analysis.comparison import Comparison
 from bench.analysis.ladder import Ladder
-from bench.analysis.measured import Measured
 from bench.analysis.rows import Row, Value
-from bench.errors import BenchError, did_you_mean
-from bench.records import RunRecord
+from bench.analysis.run_data import RunData
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.records import RunRecord
 
 _PLACE = ("workload", "point", "direction", "host", "metric")
 _AGAINST = ("change", "low", "high", "difference", "verdict")
@@ -28,7 +28,7 @@ COST_COLUMNS = (
 
 
 def ladder_rows(
-    ladder: Ladder, values: Sequence[Value], run: Measured, metrics: Sequence[str] = ()
+    ladder: Ladder, values: Sequence[Value], run: RunData, metrics: Sequence[str] = ()
 ) -> list[dict[str, Any]]:
     """For each state, `overall` or the only point of each headline metric, or of `metrics`."""
     known = [value.metric for value in values]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bench.analysis.cost import Cost, summary_costs
-from bench.analysis.measured import Measured
+from bench.analysis.run_data import RunData
 from bench.analysis.wording import format_percent, listing, metric_label
-from bench.records import StateRecord
+from bench.model.records import StateRecord
 
 if TYPE_CHECKING:
     from bench.analysis.ladder import Compare
@@ -36,7 +36,7 @@ class Smallest:
     sentence: str
 
 
-def state_costs(run: Measured, compare: Compare) -> list[StateCost]:
+def state_costs(run: RunData, compare: Compare) -> list[StateCost]:
     costs = [
         (state, cost)
         for state in run.states
@@ -61,7 +61,7 @@ def state_costs(run: Measured, compare: Compare) -> list[StateCost]:
     return found
 
 
-def smallest_variants(run: Measured, compare: Compare, tolerance: float) -> list[Smallest]:
+def smallest_variants(run: RunData, compare: Compare, tolerance: float) -> list[Smallest]:
     sweeps: dict[str, list[tuple[float, str]]] = {}
     for state in run.states:
         if len(state.swept) == 1:
@@ -96,7 +96,7 @@ def _competes(state: StateRecord) -> bool:
     return state.kind in ("step", "variant") and not state.leaves_out
 
 
-def _prefix(run: Measured, workload: str) -> str:
+def _prefix(run: RunData, workload: str) -> str:
     return f"{workload}: " if len(run.workloads) > 1 else ""
 
 

@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from bench.metrics import METRICS
+from bench.model.metrics import METRICS
 
 if TYPE_CHECKING:
     from bench.analysis.rows import Row
-    from bench.records import RunRecord
+    from bench.model.records import RunRecord
 
 UNFINISHED = {
     "running": "is still being measured",

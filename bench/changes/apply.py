@@ -23,10 +23,10 @@ from bench.changes.settings import (
     needs_downtime,
     shown,
 )
-from bench.errors import BenchError
-from bench.findings import Consent
 from bench.hosts import Completed
 from bench.knobs import Change, Item, Reading, Setting, knob_named
+from bench.model.errors import BenchError
+from bench.model.findings import Consent
 
 
 @dataclass(frozen=True)

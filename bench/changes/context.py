@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from bench.changes.events import Listener
 from bench.changes.signals import Signals
-from bench.errors import BenchError
 from bench.hosts import Host, HostLost
-from bench.quantities import duration_setting, format_duration
+from bench.model.errors import BenchError
+from bench.model.quantities import duration_setting, format_duration
 
 T = TypeVar("T")
 

@@ -13,10 +13,11 @@ from bench.changes.journal import Journal, next_group
 from bench.changes.lease import LOGIN_AFTER_BOOT
 from bench.changes.settings import is_pending, needs_downtime, read_settings, shown
 from bench.changes.undo import Undo
-from bench.errors import BenchError
-from bench.hosts import Host, HostLost, hypervisor
+from bench.hosts import Host, HostLost
 from bench.hosts.base import BOOT_ID
 from bench.knobs import Reading, Setting, all_knobs
+from bench.model.errors import BenchError
+from bench.platforms.proxmox import hypervisor
 
 REBOOT_COMMAND = "if [ -d /run/systemd/system ]; then systemctl reboot; else reboot; fi"
 _MOST_REQUESTS = 6  # the first few may end only because the host is going down

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from bench.changes.settings import attempt, needs_downtime
-from bench.errors import BenchError
 from bench.knobs import Setting, knob_named
+from bench.model.errors import BenchError
 
 
 class Status(StrEnum):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 
-from bench.records import TrialRecord
+from bench.model.records import TrialRecord
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from typing import Any
 
 from bench.changes.receipt import Receipt, parse_receipt
 from bench.changes.undo_script import HEAD
-from bench.errors import BenchError
 from bench.hosts import Host
-from bench.liveness import is_alive
+from bench.model.errors import BenchError
+from bench.model.liveness import is_alive
 
 _DEFAULT = """if [ -n "$BENCH_STATE_DIR" ]; then folder=$BENCH_STATE_DIR
 elif [ "$(id -u)" = 0 ]; then folder=/var/lib/bench

@@ -18,11 +18,11 @@ from bench.changes import claims, units
 from bench.changes.context import RunContext
 from bench.changes.folder import Contents, Holder, StateFolder, stem_of
 from bench.changes.identity import Identity, identity_of
-from bench.errors import BenchError
 from bench.hosts import Completed, HostLost
 from bench.hosts.base import PRELUDE
 from bench.hosts.process import as_output
 from bench.knobs import Setting
+from bench.model.errors import BenchError
 
 BRIEF_SECONDS = 300  # the limit of ordinary writes. One that restarts something ends by itself, and is never killed
 _ORPHAN_SECONDS = 10  # how long an ordinary write may go on after its run has died

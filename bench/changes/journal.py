@@ -18,10 +18,10 @@ from bench.changes.identity import Identity
 from bench.changes.lease import Lease
 from bench.changes.settings import Place
 from bench.changes.undo_script import undo_script
-from bench.errors import BenchError, NotRestored
 from bench.hosts import Completed, HostLost
 from bench.hosts.base import PRELUDE
 from bench.knobs import Setting
+from bench.model.errors import BenchError, NotRestored
 
 _DATA_MARK = "\n# journal: "
 FORMAT = 2

@@ -9,9 +9,9 @@ import time
 
 from bench.changes.context import RunContext
 from bench.changes.hold import Command, Hold, WriteInDoubt
-from bench.errors import BenchError
 from bench.hosts import Completed, HostLost
-from bench.quantities import format_duration
+from bench.model.errors import BenchError
+from bench.model.quantities import format_duration
 
 LOGIN_AFTER_BOOT = 120  # seconds that a host which has just booted allows for bench's login, on top of the lease
 _LEAST_SLACK = 2  # seconds, for the renewal's own way to the host

@@ -14,10 +14,10 @@ from bench.changes.identity import Identity, identity_of
 from bench.changes.journal import Journal
 from bench.changes.lease import Lease
 from bench.changes.taking import acquire, check_free
-from bench.errors import BenchError
 from bench.hosts import Host, HostLost
 from bench.knobs import Setting
-from bench.quantities import format_duration
+from bench.model.errors import BenchError
+from bench.model.quantities import format_duration
 
 
 def check_host(host: Host, token: str, settings: Collection[Setting], context: RunContext) -> list[str]:

@@ -24,10 +24,10 @@ from bench.changes.settings import (
 )
 from bench.changes.taking import refresh_found
 from bench.changes.undo import Undo
-from bench.errors import BenchError
-from bench.findings import Consent
 from bench.knobs import Change, Item, Reading, ReadResult, Setting, Unreadable
-from bench.records import SettingRecord
+from bench.model.errors import BenchError
+from bench.model.findings import Consent
+from bench.model.records import SettingRecord
 
 _MOST_PASSES = 20
 

@@ -18,9 +18,9 @@ from bench.changes.signals import Interrupted
 from bench.changes.taking import acquire, take_over
 from bench.changes.undo import Undo
 from bench.changes.unjournalled import compare
-from bench.errors import BenchError
 from bench.hosts import HostLost
 from bench.knobs import Setting
+from bench.model.errors import BenchError
 
 _MOST_DOWNTIMES = 20
 _MOST_RECONNECTS = 3

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from bench.errors import BenchError
-from bench.findings import Consent
 from bench.hosts import Completed, Host, HostLost
 from bench.hosts.gathering import gather
 from bench.knobs import Absent, Change, Item, Knob, Reading, ReadResult, Setting, Unreadable, all_knobs, knob_named
-from bench.records import SettingRecord
+from bench.model.errors import BenchError
+from bench.model.findings import Consent
+from bench.model.records import SettingRecord
 
 T = TypeVar("T")
 Place = tuple[str, Setting]  # a setting on a named host

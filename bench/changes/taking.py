@@ -13,9 +13,9 @@ from bench.changes.hold import Hold
 from bench.changes.journal import Journal, entries_of, token_in
 from bench.changes.receipt import Receipt
 from bench.changes.settings import is_pending, keeps_edits, read_settings, shown
-from bench.errors import BenchError, NotRestored
 from bench.hosts import HostLost
 from bench.knobs import Reading, Setting
+from bench.model.errors import BenchError, NotRestored
 
 
 class WrongHost(NotRestored):

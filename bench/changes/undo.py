@@ -14,9 +14,9 @@ from bench.changes.entries import Status
 from bench.changes.hold import BRIEF_SECONDS, Command, WriteInDoubt
 from bench.changes.journal import Journal, by_machine, entries_of, expose
 from bench.changes.settings import Place, attempt, described, excuse, is_quick, read_settings
-from bench.errors import BenchError
 from bench.hosts import HostLost
 from bench.knobs import ReadResult, Unreadable
+from bench.model.errors import BenchError
 
 
 class Undo:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from bench.changes.entries import Entry, Status
 from bench.changes.settings import described, is_pending, read_settings, same, shown
-from bench.findings import Consent
 from bench.hosts import Host
 from bench.knobs import Reading, Setting, Unreadable
-from bench.records import SettingRecord
+from bench.model.findings import Consent
+from bench.model.records import SettingRecord
 
 
 @dataclass

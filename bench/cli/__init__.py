@@ -8,9 +8,9 @@ import sys
 
 import click
 
-from bench import __version__
 from bench.cli.summaries import SUMMARIES
-from bench.errors import BenchError, ExitCode, did_you_mean
+from bench.model.errors import BenchError, ExitCode, did_you_mean
+from bench.model.version import __version__
 
 
 class _Commands(click.Group):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 
 if TYPE_CHECKING:
     from bench.store import RunSummary
@@ -49,7 +49,7 @@ def complete_state(ctx: click.Context, param: click.Parameter, typed: str) -> li
 
 
 def complete_metric(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
-    from bench.metrics import METRICS
+    from bench.model.metrics import METRICS
 
     return _starting_with(typed, {name: kind.label for name, kind in METRICS.items()})
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bench.cli.layout import Table
 
 if TYPE_CHECKING:
-    from bench.history import Line
+    from bench.results.history import Line
     from bench.store import RunSummary
 
 

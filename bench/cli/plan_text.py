@@ -8,26 +8,26 @@ from itertools import groupby
 
 from bench.analysis.wording import count_of
 from bench.changes.settings import shown
-from bench.quantities import format_duration
-from bench.records import SettingRecord
-from bench.runner.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
-from bench.runner.preparation import Preparation, Prepared
+from bench.model.quantities import format_duration
+from bench.model.records import SettingRecord
+from bench.planning.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
+from bench.runner.preflight import CheckedPlan, Preflight
 from bench.scenario.points import count_points
 
 _LONG_RUN = 2 * 3600
 _MOST_TIMES = 8
 
 
-def plan_lines(preparation: Preparation, prepared: Prepared) -> Iterator[str]:
-    plan, scenario = prepared.plan, prepared.plan.scenario
-    yield f"{scenario.name}{' (a rehearsal: --quick)' if preparation.request.quick else ''}"
+def plan_lines(preflight: Preflight, checked: CheckedPlan) -> Iterator[str]:
+    plan, scenario = checked.plan, checked.plan.scenario
+    yield f"{scenario.name}{' (a rehearsal: --quick)' if preflight.request.quick else ''}"
     remote = [f"{name} (ssh {spec.ssh})" for name, spec in scenario.hosts.items() if spec.ssh]
     if remote:
         yield f"Hosts: {', '.join(remote)}"
-    known = preparation.variables.known
-    if preparation.discovery.why:
+    known = preflight.variables.known
+    if preflight.discovery.why:
         yield "\nChosen:"
-    for name, why in preparation.discovery.why.items():
+    for name, why in preflight.discovery.why.items():
         value = known.get(name, "")
         yield f"  {name}{' = ' if value else ''}{value if isinstance(value, str) else ', '.join(value)}: {why}"
     yield "\nWorkloads:"
@@ -40,10 +40,10 @@ def plan_lines(preparation: Preparation, prepared: Prepared) -> Iterator[str]:
         yield f"  {spec.name}: {spec.tool}, {points}, {warmup} of warm-up + {format_duration(spec.measure)} measured"
     yield "\nStates:"
     for state in plan.states:
-        yield from _state_lines(state, prepared)
+        yield from _state_lines(state, checked)
     yield ""
     yield from time_lines(plan, plan.trials_of(scenario.rounds))
-    yield from prepared.lease_terms
+    yield from checked.lease_terms
 
 
 def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
@@ -69,7 +69,7 @@ def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
         )
 
 
-def _state_lines(state: State, prepared: Prepared) -> Iterator[str]:
+def _state_lines(state: State, checked: CheckedPlan) -> Iterator[str]:
     record = state.record
     kind = f" ({record.kind}, on top of {record.parent})" if record.kind in ("variant", "reference") else ""
     if record.skipped:
@@ -77,14 +77,14 @@ def _state_lines(state: State, prepared: Prepared) -> Iterator[str]:
         return
     about = record.description.partition("\n")[0]
     yield f"  {record.name}{'' if record.leaves_out else kind}{f': {about}' if about else ''}"
-    parent = next((other.record for other in prepared.plan.states if other.name == record.parent), None)
+    parent = next((other.record for other in checked.plan.states if other.name == record.parent), None)
     own = {*record.steps, record.name} - set(parent.steps if parent else ())
     if record.leaves_out:
         return
     for (host, step), settings in groupby(record.settings, lambda each: (each.host, each.step)):
         if step in own:
             yield from (f"      {host}: {_change(setting)}" for setting in settings)
-    for item, why in prepared.survey.later.items():
+    for item, why in checked.found.later.items():
         if item.step in own:
             yield f"      {item.host}: {item.knob}, once the steps before it are applied ({why.rstrip('.')})"
     for workload, options in record.options.items() if parent else ():

@@ -17,9 +17,9 @@ from rich.text import Text
 
 from bench.changes.events import Listener, Position
 from bench.cli.terminal import confirm, is_interactive
-from bench.metrics import METRICS
-from bench.quantities import format_duration
-from bench.records import TrialRecord
+from bench.model.metrics import METRICS
+from bench.model.quantities import format_duration
+from bench.model.records import TrialRecord
 
 _BAR_WIDTH = 24
 _PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from bench.quantities import parse_percent
+from bench.model.quantities import parse_percent
 
 
 def _fraction(ctx: click.Context, param: click.Parameter, text: str) -> float:

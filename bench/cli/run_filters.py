@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 
-# Those of bench.records, which `bench --help` has no time to import.
+# Those of bench.model.records, which `bench --help` has no time to import.
 STATUSES = ("running", "done", "failed", "interrupted", "paused", "died", "imported")
 
 
 def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
-    from bench.quantities import parse_duration
+    from bench.model.quantities import parse_duration
 
     if text is None:
         return None

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from bench.errors import BenchError
-from bench.findings import Consent
-from bench.labels import check_label
-from bench.quantities import parse_duration
+from bench.model.errors import BenchError
+from bench.model.findings import Consent
+from bench.model.labels import check_label
+from bench.model.quantities import parse_duration
 from bench.scenario import timing
 
 if TYPE_CHECKING:

@@ -18,16 +18,16 @@ from bench.cli import terminal
 from bench.cli.layout import echo_warnings
 from bench.cli.plan_text import plan_lines, time_lines
 from bench.cli.progress import Progress
-from bench.errors import BenchError, ExitCode
-from bench.findings import Consent
+from bench.model.errors import BenchError, ExitCode
+from bench.model.findings import Consent
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.consent import lacking, settle_consents
-from bench.runner.execution import Execution
 from bench.runner.missing_vars import complete_vars
-from bench.runner.preparation import Preparation, Prepared
+from bench.runner.preflight import CheckedPlan, Preflight
 from bench.runner.request import Request
 from bench.runner.resuming import Resumption, Taken, run_to_resume
 from bench.runner.starting import environment_of, start_run
+from bench.runner.trial_loop import TrialLoop
 from bench.scenario.document import read_document
 from bench.scenario.given import answers_path, gather_vars, saved_answers
 from bench.store import Store, open_store, why_unwritable
@@ -36,50 +36,48 @@ _NEEDS_YES = "This run changes a host, and there is no terminal to ask on. Add -
 
 
 @contextlib.contextmanager
-def preparing(path: Path, files: Iterable[Path], assignments: Iterable[str], request: Request) -> Iterator[Preparation]:
+def preparing(path: Path, files: Iterable[Path], assignments: Iterable[str], request: Request) -> Iterator[Preflight]:
     document = read_document(path)
     ask = terminal.ask_var if terminal.is_interactive() else None
     given = gather_vars(document, files, assignments)
     if saved := [name for name, value in saved_answers(document).items() if given.given[name] == value]:
         _say(f"{answers_path(document)} gives {', '.join(saved)}. Edit it to change them, or use --set.")
     variables = complete_vars(document, given, request.skip, ask, _say, ["bench", *sys.argv[1:]])
-    with contextlib.closing(
-        Preparation(document, variables, request, RunContext(Signals(), Progress()))
-    ) as preparation:
-        yield preparation
+    with contextlib.closing(Preflight(document, variables, request, RunContext(Signals(), Progress()))) as preflight:
+        yield preflight
 
 
-def show_plan(preparation: Preparation) -> None:
-    scenario = preparation.load()
-    prepared = settle_consents(preparation, scenario, preparation.check(scenario), None)
-    click.echo("\n".join(plan_lines(preparation, prepared)))
-    for need in lacking(preparation, prepared):
+def show_plan(preflight: Preflight) -> None:
+    scenario = preflight.load()
+    checked = settle_consents(preflight, scenario, preflight.check(scenario), None)
+    click.echo("\n".join(plan_lines(preflight, checked)))
+    for need in lacking(preflight, checked):
         click.echo(str(need))
-    echo_warnings(prepared.warnings)
-    prepared.refuse_if_blocked()
+    echo_warnings(checked.warnings)
+    checked.refuse_if_blocked()
 
 
-def run_scenario(preparation: Preparation, db: str | None, *, yes: bool, detach: bool) -> None:
+def run_scenario(preflight: Preflight, db: str | None, *, yes: bool, detach: bool) -> None:
     terminal.outlive_the_terminal()
-    progress = preparation.context.listener = Progress()
-    scenario = preparation.load()
-    first = preparation.check(scenario)
+    progress = preflight.context.listener = Progress()
+    scenario = preflight.load()
+    first = preflight.check(scenario)
     unwritable = why_unwritable(db)
     asking = terminal.is_interactive() and not unwritable and not any(finding.blocks for finding in first.findings)
-    prepared = first if asking else settle_consents(preparation, scenario, first, None)
-    _print_plan(preparation, prepared)
-    if asking and (prepared := settle_consents(preparation, scenario, first, terminal.ask_consent)) is not first:
-        _print_plan(preparation, prepared)
-    _refuse_if_blocked(preparation, prepared, yes, unwritable)
-    environment = environment_of(preparation, prepared)
+    checked = first if asking else settle_consents(preflight, scenario, first, None)
+    _print_plan(preflight, checked)
+    if asking and (checked := settle_consents(preflight, scenario, first, terminal.ask_consent)) is not first:
+        _print_plan(preflight, checked)
+    _refuse_if_blocked(preflight, checked, yes, unwritable)
+    environment = environment_of(preflight, checked)
     for host, record in environment.items():
         echo_warnings(f"{host}: {each['text']}" for each in record.get("doctor", ()) if each["status"] == "problem")
-    _confirm(prepared, yes)
+    _confirm(checked, yes)
     detached = terminal.Detached() if detach else None
     with open_store(db, create=True) as store:
-        preparation.context.signals.install()
-        active = start_run(preparation, prepared, environment, store)
-        _watch(active, progress, detached, Execution(preparation, prepared, active, prepared.warnings).run)
+        preflight.context.signals.install()
+        active = start_run(preflight, checked, environment, store)
+        _watch(active, progress, detached, TrialLoop(preflight, checked, active, checked.warnings).run)
 
 
 def resume_run(
@@ -99,14 +97,14 @@ def resume_run(
         with contextlib.ExitStack() as stack:
             stack.callback(resumption.active.close)
             try:
-                preparation, prepared = resumption.prepare(allowed)
-                stack.callback(preparation.close)
-                times = time_lines(prepared.plan, resumption.due(prepared.plan))
+                preflight, checked = resumption.prepare(allowed)
+                stack.callback(preflight.close)
+                times = time_lines(checked.plan, resumption.due(checked.plan))
                 click.echo("\n".join([f"Run {run.number}, {run.name}, goes on.", *times]), err=True)
-                _ask_consents(preparation, prepared)
-                _refuse_if_blocked(preparation, prepared, yes or unattended)
-                _confirm(prepared, yes or unattended)
-                work = resumption.begin(preparation, prepared)
+                _ask_consents(preflight, checked)
+                _refuse_if_blocked(preflight, checked, yes or unattended)
+                _confirm(checked, yes or unattended)
+                work = resumption.begin(preflight, checked)
             except BenchError as error:
                 if not unattended or isinstance(error, Taken | WrongHost):
                     raise
@@ -116,31 +114,29 @@ def resume_run(
             _watch(resumption.active, progress, detached, work)
 
 
-def _ask_consents(preparation: Preparation, prepared: Prepared) -> None:
+def _ask_consents(preflight: Preflight, checked: CheckedPlan) -> None:
     for consent in Consent if terminal.is_interactive() else ():
-        needs = [need for need in lacking(preparation, prepared) if need.consent == consent]
+        needs = [need for need in lacking(preflight, checked) if need.consent == consent]
         if needs and terminal.confirm("\n".join([*(f"  {need.text}" for need in needs), f"Allow {consent}?"])):
-            preparation.request = replace(preparation.request, allowed=preparation.request.allowed | {consent})
+            preflight.request = replace(preflight.request, allowed=preflight.request.allowed | {consent})
 
 
 def _say(text: str) -> None:
     click.echo(text, err=True)
 
 
-def _print_plan(preparation: Preparation, prepared: Prepared) -> None:
-    click.echo("\n".join(plan_lines(preparation, prepared)), err=True)
-    echo_warnings(prepared.warnings)
+def _print_plan(preflight: Preflight, checked: CheckedPlan) -> None:
+    click.echo("\n".join(plan_lines(preflight, checked)), err=True)
+    echo_warnings(checked.warnings)
 
 
-def _refuse_if_blocked(preparation: Preparation, prepared: Prepared, yes: bool, unwritable: str | None = None) -> None:
-    unconfirmed = prepared.changes_a_host and not yes and not terminal.is_interactive()
-    prepared.refuse_if_blocked(
-        lacking(preparation, prepared), [*filter(None, [unwritable]), *[_NEEDS_YES] * unconfirmed]
-    )
+def _refuse_if_blocked(preflight: Preflight, checked: CheckedPlan, yes: bool, unwritable: str | None = None) -> None:
+    unconfirmed = checked.changes_a_host and not yes and not terminal.is_interactive()
+    checked.refuse_if_blocked(lacking(preflight, checked), [*filter(None, [unwritable]), *[_NEEDS_YES] * unconfirmed])
 
 
-def _confirm(prepared: Prepared, yes: bool) -> None:
-    if prepared.changes_a_host and not yes and not terminal.confirm("Apply these changes? They are undone at the end"):
+def _confirm(checked: CheckedPlan, yes: bool) -> None:
+    if checked.changes_a_host and not yes and not terminal.confirm("Apply these changes? They are undone at the end"):
         raise BenchError("Declined. Nothing was changed.")
 
 

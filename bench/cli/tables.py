@@ -11,8 +11,8 @@ import click
 from bench.analysis.comparison import Comparison
 from bench.analysis.cost import summary_costs
 from bench.analysis.ladder import Ladder
-from bench.analysis.measured import OVERALL
 from bench.analysis.rows import Row, summary_rows
+from bench.analysis.run_data import OVERALL
 from bench.analysis.tabulate import cluster_rows, cost_rows, ladder_rows, setting_rows
 from bench.analysis.wording import (
     count_of,
@@ -25,7 +25,7 @@ from bench.analysis.wording import (
     run_label,
 )
 from bench.cli.layout import Table, echo_blocks, echo_warnings
-from bench.review import Review, RunName
+from bench.results.analyses import Analyses, RunName
 
 if TYPE_CHECKING:
     from bench.store import Store
@@ -34,7 +34,7 @@ _MOST_SETTINGS_OF_A_KNOB = 8
 
 
 def print_ladder(store: Store, number: int) -> None:
-    print_run(Review(store), number, settings=False)
+    print_run(Analyses(store), number, settings=False)
 
 
 def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
@@ -58,7 +58,7 @@ def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
 
 
 def print_run(
-    review: Review, run: RunName, metrics: Sequence[str] = (), *, settings: bool = True, markdown: bool = False
+    review: Analyses, run: RunName, metrics: Sequence[str] = (), *, settings: bool = True, markdown: bool = False
 ) -> None:
     ladder, measured = review.ladder(run), review.run(run)
     record = ladder.run
@@ -79,7 +79,7 @@ def print_run(
     _echo(blocks, review.warnings(run), ladder.sentences, markdown)
 
 
-def run_as_json(review: Review, run: RunName, metrics: Sequence[str] = ()) -> dict[str, Any]:
+def run_as_json(review: Analyses, run: RunName, metrics: Sequence[str] = ()) -> dict[str, Any]:
     ladder = review.ladder(run)
     record = ladder.run
     plain = ("label", "name", "description", "status", "quick", "extended", "restored", "rounds", "planned_trials")
@@ -178,7 +178,7 @@ def _against(row: dict[str, Any], prefix: str) -> list[str]:
     return [format_change(change), format_interval(low, high), verdict] if verdict else ["", "", ""]
 
 
-def _point_tables(review: Review, run: RunName, metrics: Sequence[str]) -> Iterator[Table]:
+def _point_tables(review: Analyses, run: RunName, metrics: Sequence[str]) -> Iterator[Table]:
     """A run of one state has nothing to compare, so its figures are what there is to show."""
     values = [value for value in review.values(run) if value.point != OVERALL]
     for workload, own in groupby(values, lambda value: value.workload):

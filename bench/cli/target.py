@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bench.cpusets import parse_cpu_list
-from bench.errors import BenchError
+from bench.model.cpusets import parse_cpu_list
+from bench.model.errors import BenchError
 
 if TYPE_CHECKING:
     from click.decorators import FC

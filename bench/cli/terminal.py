@@ -14,9 +14,9 @@ from bench.changes.signals import STOP
 
 if TYPE_CHECKING:
     from bench.discovery import Choices
-    from bench.findings import Consent
+    from bench.model.findings import Consent
     from bench.runner.active_run import Outcome
-    from bench.runner.preparation import Need
+    from bench.runner.preflight import Need
     from bench.scenario.variables import Declared
 
 

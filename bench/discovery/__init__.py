@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from bench.discovery.base import Choices, Finder, Found, Offer, VarValue
-from bench.registry import find_classes
+from bench.model.registry import find_classes
 
 __all__ = ["Choices", "Finder", "Found", "Offer", "VarValue", "all_finders", "all_offers"]
 

@@ -9,8 +9,8 @@ from typing import ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel
 
-from bench.findings import Finding
 from bench.hosts import Host
+from bench.model.findings import Finding
 
 ArgumentsT = TypeVar("ArgumentsT", bound=BaseModel)
 VarValue = str | list[str]

@@ -7,19 +7,19 @@ from typing import Any, Self, get_args
 
 from pydantic import Field, model_validator
 
-from bench.arguments import Arguments, CpuList
-from bench.cpusets import MAX_CPUS, format_cpu_list, name_cpus, parse_cpu_list
 from bench.discovery.base import Finder, Found, VarValue
 from bench.discovery.placement import Relation, Role, place
-from bench.errors import BenchError, did_you_mean
-from bench.findings import Finding
 from bench.hosts import Files, Host
-from bench.hosts.nics import physical_ports
-from bench.hosts.ports import read_ports, watched_ports
-from bench.hosts.topology import Topology, read_topology
+from bench.model.arguments import Arguments, CpuList
+from bench.model.cpusets import MAX_CPUS, format_cpu_list, name_cpus, parse_cpu_list
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.findings import Finding
+from bench.system.nics import physical_ports
+from bench.system.ports import read_ports, watched_ports
+from bench.system.topology import Topology, read_topology
 
 
-class Wish(Arguments):
+class CpuRequest(Arguments):
     """What one role wants. `one`, `rest` and a bare number are short forms."""
 
     count: int = Field(default=1, ge=1, le=MAX_CPUS)
@@ -33,7 +33,7 @@ class Wish(Arguments):
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, value: Any) -> Any:
-        if isinstance(value, Mapping | Wish):
+        if isinstance(value, Mapping | CpuRequest):
             return value
         word = str(value).strip().lower()
         if word not in ("one", "rest") and not word.isdecimal():
@@ -56,7 +56,7 @@ class Wish(Arguments):
 
 
 class CpusArguments(Arguments):
-    roles: dict[str, Wish] = Field(min_length=1)
+    roles: dict[str, CpuRequest] = Field(min_length=1)
     interface: str | None = None
     avoid: CpuList = ()
 
@@ -86,7 +86,7 @@ def choose_cpus(host: Host, roles: Sequence[str], interface: str | None) -> Foun
     """One CPU for each role."""
     if not roles:
         return Found()
-    return find_cpus(host, host.name, CpusArguments(roles=dict.fromkeys(roles, Wish()), interface=interface), {})
+    return find_cpus(host, host.name, CpusArguments(roles=dict.fromkeys(roles, CpuRequest()), interface=interface), {})
 
 
 def find_cpus(files: Files, host: str, arguments: CpusArguments, known: Mapping[str, VarValue]) -> Found:

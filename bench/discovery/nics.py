@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from bench.arguments import Arguments
 from bench.discovery.base import Choices, Finder, Found, Offer, VarValue
-from bench.errors import BenchError
-from bench.findings import Finding
 from bench.hosts import Host
-from bench.hosts.nics import Links, read_links
-from bench.hosts.ports import read_ports
-from bench.hosts.routing import addresses_by_interface, way_to
+from bench.model.arguments import Arguments
+from bench.model.errors import BenchError
+from bench.model.findings import Finding
+from bench.system.nics import Links, read_links
+from bench.system.ports import read_ports
+from bench.system.routing import addresses_by_interface, way_to
 
 
 class PathArguments(Arguments):

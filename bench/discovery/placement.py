@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bench.cpusets import format_cpu_list, name_cpus
-from bench.hosts.topology import Group, Topology
+from bench.model.cpusets import format_cpu_list, name_cpus
+from bench.system.topology import Group, Topology
 
 Relation = Literal["same_core", "same_l3", "other_l3"]
 

@@ -8,19 +8,19 @@ from itertools import pairwise
 
 from pydantic import Field
 
-from bench.arguments import Arguments
-from bench.cpusets import format_cpu_list
 from bench.discovery.base import Choices, Finder, Found, Offer, VarValue
-from bench.errors import BenchError
-from bench.findings import Finding
-from bench.formats.flows import plain_address
 from bench.hosts import Host
-from bench.hosts.nic_queues import carrying_ports, count_queues, read_channels, usable_queues
-from bench.hosts.nics import read_links
-from bench.hosts.nvme.connections import connection_to, read_connections
-from bench.hosts.routing import way_to
-from bench.hosts.topology import Topology, read_topology
-from bench.knobs.nvme_connection import Nqn
+from bench.model.arguments import Arguments
+from bench.model.cpusets import format_cpu_list
+from bench.model.errors import BenchError
+from bench.model.findings import Finding
+from bench.platforms.nvme.connection_knob import Nqn
+from bench.platforms.nvme.connections import connection_to, read_connections
+from bench.system.flows import plain_address
+from bench.system.nic_queues import carrying_ports, count_queues, read_channels, usable_queues
+from bench.system.nics import read_links
+from bench.system.routing import way_to
+from bench.system.topology import Topology, read_topology
 
 
 def doubling(highest: int) -> list[int]:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from bench.errors import BenchError
-from bench.records import Metric, Sample
+from bench.model.errors import BenchError
+from bench.model.records import Metric, Sample
 
 NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,20})?"
 MAX_TEXT = 16 << 20

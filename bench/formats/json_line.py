@@ -7,8 +7,8 @@ import re
 import sys
 
 from bench.formats.base import Unusable
-from bench.metrics import METRICS
-from bench.records import Metric
+from bench.model.metrics import METRICS
+from bench.model.records import Metric
 
 _MAX_LINE = 100_000
 _NAME = re.compile(r"\w[\w ./%+-]{0,63}")

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from bench.formats.base import NUMBER, Result, Unusable, as_words, damage_refused, figure
-from bench.loads import request_response_load, stream_load
-from bench.records import Metric
+from bench.model.loads import request_response_load, stream_load
+from bench.model.records import Metric
 
 _BANNER = re.compile(r"\b(TCP|UDP|SCTP|OMNI) ((?:[A-Za-z/|]{1,30} ){1,3})TEST(?= from| to|\s*\n)")
 _KEY_VALUE = re.compile(r"(?<![A-Z_])([A-Z][A-Z0-9_]{2,40})=(\S*)")

@@ -16,7 +16,7 @@ from bench.formats.iperf3.text import read_text as read_iperf3_text
 from bench.formats.netperf import is_netperf, read_netperf
 from bench.formats.sockperf import is_sockperf, read_sockperf
 
-Execution = list[Result]  # what one start of a tool measured
+TrialLoop = list[Result]  # what one start of a tool measured
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,300}\x07")
 _QUOTING = re.compile(r"(?m)^(?:> ?){1,20}")
@@ -31,7 +31,7 @@ def plain(text: str) -> str:
     return _TERMINAL_CODE.sub("", _QUOTING.sub("", head) if "\n>" in head else head) + text[MAX_TEXT:]
 
 
-def read_output(text: str) -> list[Execution]:
+def read_output(text: str) -> list[TrialLoop]:
     """Raises Unusable if any run in the text failed or is cut off."""
     with damage_refused("output"):
         found = find_documents(plain(text), limited=True)

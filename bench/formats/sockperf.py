@@ -6,8 +6,8 @@ import re
 from itertools import pairwise
 
 from bench.formats.base import NUMBER, Result, Unusable, as_words
-from bench.loads import request_response_load, stream_load
-from bench.records import Metric
+from bench.model.loads import request_response_load, stream_load
+from bench.model.records import Metric
 
 _OPENING = re.compile(r"sockperf: == version #|test was performed using")
 _MEAN = re.compile(rf"avg-(lat|latency|rtt)= ?({NUMBER})")

@@ -10,15 +10,15 @@ from functools import lru_cache
 from operator import getitem, itemgetter
 from typing import Any
 
-from bench import __version__
-from bench.bulk import collector_paused
 from bench.formats import sheets, units
 from bench.formats.base import Unusable
 from bench.formats.sheets import BadLine, quoted
 from bench.formats.tidy_cells import OPTIONAL, REQUIRED, Column
-from bench.labels import as_label, check_label
-from bench.metrics import METRICS
-from bench.records import Measurement, Metric, RunRecord, StateKind, StateRecord, TrialRecord
+from bench.model.bulk import collector_paused
+from bench.model.labels import as_label, check_label
+from bench.model.metrics import METRICS
+from bench.model.records import Measurement, Metric, RunRecord, StateKind, StateRecord, TrialRecord
+from bench.model.version import __version__
 
 MOST_LINES = 2_000_000
 _NO_VALUE = frozenset(("", "na", "n/a", "nan", "null", "none"))

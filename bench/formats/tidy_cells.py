@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, get_args
 
-from bench.errors import did_you_mean
 from bench.formats.sheets import cell_text, keyword, number, quoted
-from bench.metrics import DIRECTIONS, METRICS
-from bench.quantities import parse_switch
-from bench.records import StateKind, TrialStatus
+from bench.model.errors import did_you_mean
+from bench.model.metrics import DIRECTIONS, METRICS
+from bench.model.quantities import parse_switch
+from bench.model.records import StateKind, TrialStatus
 
 REQUIRED = ("run", "state", "round", "workload", "point", "direction", "metric", "value", "unit")
 OPTIONAL = (

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-from bench.errors import BenchError
 from bench.hosts import gathering
 from bench.hosts.process import CommandFailed, Completed, Process, as_output, supervised
+from bench.model.errors import BenchError
 
 __all__ = ["CommandFailed", "Completed", "Files", "Host", "HostLost", "HostSpec", "absent_program", "quote_glob"]
 

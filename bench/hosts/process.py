@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import IO, Self
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 
 MAX_OUTPUT_BYTES = 256 << 20  # it is held in memory, so a command that prints more is stopped
 _LOOK_EVERY = 0.25  # seconds, at the size of the output

@@ -11,10 +11,10 @@ import weakref
 from functools import cached_property
 from pathlib import Path
 
-from bench.errors import BenchError
 from bench.hosts.base import RUN_INPUT, Host, HostLost, HostSpec
 from bench.hosts.process import Completed, Process
 from bench.hosts.shell import Shell
+from bench.model.errors import BenchError
 
 _OPTIONS_WITH_VALUE = frozenset("BbcFIiJlmoPp")
 _PLAIN_OPTIONS = frozenset("46AaCKkqvx")

@@ -7,7 +7,7 @@ import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 
 _MAX_LINKS = 40  # as the kernel's
 _MAX_FILE_BYTES = 32 << 20

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from bench.errors import BenchError, did_you_mean
 from bench.knobs.base import Absent, Change, Item, Knob, NotYet, Reading, ReadResult, Setting, Unreadable
-from bench.registry import find_classes
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.registry import find_classes
 
 __all__ = [
     "Absent",

@@ -13,9 +13,9 @@ from typing import ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel
 
-from bench.errors import BenchError
-from bench.findings import Consent, Finding
 from bench.hosts import Completed, Host
+from bench.model.errors import BenchError
+from bench.model.findings import Consent, Finding
 
 ArgumentsT = TypeVar("ArgumentsT", bound=BaseModel)
 

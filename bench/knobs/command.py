@@ -9,15 +9,15 @@ from shlex import quote
 
 from pydantic import Field, field_validator
 
-from bench.arguments import Arguments
-from bench.errors import BenchError
-from bench.findings import Finding
 from bench.hosts import CommandFailed, Completed, Host
 from bench.hosts.base import absent_program
+from bench.hosts.shelltext import with_values
 from bench.knobs.base import Change, Knob, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.file import Text, is_text
 from bench.knobs.kernel_files import is_kernel_file, kernel_claim, kernel_setting
-from bench.shelltext import with_values
+from bench.model.arguments import Arguments
+from bench.model.errors import BenchError
+from bench.model.findings import Finding
 
 _QUOTED_DOCUMENT = re.compile(r"""<<-?[ \t]*['"\\](\w+).*\n((?s:.*?))^\t*\1$""", re.MULTILINE)
 _VALUE = re.compile(r"\$\{?value\b")

@@ -9,13 +9,13 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from bench.arguments import Arguments, CpuList
-from bench.cpusets import format_cpu_list, parse_cpu_list
-from bench.errors import BenchError, did_you_mean
 from bench.hosts import Host
 from bench.knobs.base import Change
 from bench.knobs.kernel_files import KernelFileKnob, kernel_changes
 from bench.knobs.spelling import Words, respell
+from bench.model.arguments import Arguments, CpuList
+from bench.model.cpusets import format_cpu_list, parse_cpu_list
+from bench.model.errors import BenchError, did_you_mean
 
 CPU = "/sys/devices/system/cpu"
 _ALL = "all"

@@ -10,14 +10,14 @@ from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict, model_validator
 
-from bench.arguments import Arguments
-from bench.errors import BenchError
 from bench.hosts import Completed, Host
-from bench.hosts.nics import NET, read_links
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.shell import require_program
 from bench.knobs.spelling import Interfaces
-from bench.quantities import parse_switch
+from bench.model.arguments import Arguments
+from bench.model.errors import BenchError
+from bench.model.quantities import parse_switch
+from bench.system.nics import NET, read_links
 
 ON, OFF = "on", "off"
 

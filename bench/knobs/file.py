@@ -10,9 +10,6 @@ from typing import Annotated
 
 from pydantic import Field, RootModel, field_validator, model_validator
 
-from bench.arguments import Arguments
-from bench.errors import BenchError, did_you_mean
-from bench.findings import Finding
 from bench.hosts import Host
 from bench.knobs.base import Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.kernel_files import (
@@ -24,6 +21,9 @@ from bench.knobs.kernel_files import (
     sysctl_path,
 )
 from bench.knobs.shell import rewrite_file
+from bench.model.arguments import Arguments
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.findings import Finding
 
 MAX_BYTES = 16384  # the old content is journalled inside a shell command
 Text = Annotated[str, Field(max_length=MAX_BYTES, pattern=r"^[^\x00]*$")]

@@ -6,11 +6,11 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
-from bench.arguments import Arguments
-from bench.errors import BenchError
-from bench.findings import Finding
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.model.arguments import Arguments
+from bench.model.errors import BenchError
+from bench.model.findings import Finding
 
 CPUIDLE = "/sys/devices/system/cpu/cpuidle"
 HALTPOLL = "haltpoll"

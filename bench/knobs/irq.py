@@ -11,16 +11,16 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from bench.arguments import Arguments, CpuList
-from bench.cpusets import format_cpu_list, parse_cpu_list
-from bench.errors import BenchError, did_you_mean
-from bench.formats.interrupts import parse_interrupts, queue_number
 from bench.hosts import Completed, Host
-from bench.hosts.nics import NET, Irq, port_irqs, read_links
 from bench.knobs.base import Change, Knob, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
 from bench.knobs.shell import gone
 from bench.knobs.spelling import Interfaces, Words, respell
+from bench.model.arguments import Arguments, CpuList
+from bench.model.cpusets import format_cpu_list, parse_cpu_list
+from bench.model.errors import BenchError, did_you_mean
+from bench.system.interrupts import parse_interrupts, queue_number
+from bench.system.nics import NET, Irq, port_irqs, read_links
 
 _IRQBALANCE = "grep -qsx irqbalance /proc/[0-9]*/comm"
 

@@ -9,12 +9,12 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from bench.arguments import Arguments
-from bench.findings import Consent, Finding
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.bootloaders import GRUB, UNKNOWN, edit_grub, edit_systemd_boot, read_boot_lines
 from bench.knobs.shell import fail
+from bench.model.arguments import Arguments
+from bench.model.findings import Consent, Finding
 
 ABSENT = "(absent)"
 _UNFINISHED = "(edited, but not installed in the boot loader)"

@@ -8,12 +8,12 @@ from contextlib import suppress
 from glob import escape
 from shlex import quote
 
-from bench.cpusets import parse_cpu_list, parse_cpu_mask
-from bench.errors import BenchError
-from bench.findings import Finding
 from bench.hosts import Host
 from bench.knobs.base import Absent, ArgumentsT, Change, Knob, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.shell import gone, write_file
+from bench.model.cpusets import parse_cpu_list, parse_cpu_mask
+from bench.model.errors import BenchError
+from bench.model.findings import Finding
 
 SYSCTL = "/proc/sys/"
 _SWAP_SEPARATORS = str.maketrans("./", "/.")

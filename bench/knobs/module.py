@@ -9,13 +9,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from bench.arguments import Arguments
-from bench.errors import BenchError
-from bench.findings import Finding
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.shell import require_program
 from bench.knobs.spelling import respell
+from bench.model.arguments import Arguments
+from bench.model.errors import BenchError
+from bench.model.findings import Finding
 
 LOADED, UNLOADED = "loaded", "unloaded"
 # A reading is `loaded with a=1` and a wish is `loaded a=1`: only a wish may reload, so an undo never unloads a driver.

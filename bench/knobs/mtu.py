@@ -9,15 +9,15 @@ from shlex import quote
 
 from pydantic import Field, model_validator
 
-from bench.arguments import Arguments
-from bench.errors import BenchError
-from bench.findings import Finding
 from bench.hosts import Host
-from bench.hosts.nics import NET, Links, read_links
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.irq import disturbed_irqs
 from bench.knobs.shell import require_program
 from bench.knobs.spelling import Interfaces, respell
+from bench.model.arguments import Arguments
+from bench.model.errors import BenchError
+from bench.model.findings import Finding
+from bench.system.nics import NET, Links, read_links
 
 _IPV6_MINIMUM = 1280
 

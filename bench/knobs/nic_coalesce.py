@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from bench.errors import BenchError, did_you_mean
-from bench.findings import Finding
-from bench.formats.ethtool import parse_coalescing
 from bench.hosts import Completed, Host
 from bench.knobs.base import Change, Reading, Setting
 from bench.knobs.ethtool import OFF, ON, EthtoolArguments, EthtoolKnob, switch, whole_number
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.findings import Finding
+from bench.system.ethtool import parse_coalescing
 
 _MODES = ("adaptive-rx", "adaptive-tx", "cqe-mode-rx", "cqe-mode-tx")
 _NUMBERS = (

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from glob import escape
 from typing import ClassVar
 
-from bench.errors import BenchError, did_you_mean
-from bench.findings import Finding
-from bench.formats.ethtool import parse_sizes
 from bench.hosts import Completed, Host
-from bench.hosts.nics import NET
 from bench.knobs.base import Change, Reading
 from bench.knobs.ethtool import OFF, EthtoolArguments, EthtoolKnob, switch, whole_number
 from bench.knobs.irq import disturbed_irqs
 from bench.knobs.kernel_files import kernel_setting
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.findings import Finding
+from bench.system.ethtool import parse_sizes
+from bench.system.nics import NET
 
 _MAX = "max"
 

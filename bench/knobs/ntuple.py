@@ -8,15 +8,15 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from bench.arguments import Arguments
-from bench.errors import BenchError
-from bench.formats.flows import Flow, parse_sockets, plain_address
 from bench.hosts import Host
-from bench.hosts.nic_queues import carrying_ports, has_ntuple, read_masks, read_rules
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.nic_offload import NicOffload, OffloadArguments
 from bench.knobs.shell import require_program
 from bench.knobs.spelling import Interfaces, respell
+from bench.model.arguments import Arguments
+from bench.model.errors import BenchError
+from bench.system.flows import Flow, parse_sockets, plain_address
+from bench.system.nic_queues import carrying_ports, has_ntuple, read_masks, read_rules
 
 _NO_RULE = "no rule"
 # The numbers of the rules for exactly one flow. In a mask a set bit is ignored, though some drivers invert it.

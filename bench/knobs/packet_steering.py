@@ -8,15 +8,15 @@ from typing import ClassVar
 
 from pydantic import Field, model_validator
 
-from bench.arguments import Arguments, CpuList
-from bench.cpusets import format_cpu_list, format_cpu_mask
-from bench.errors import BenchError
 from bench.hosts import Host
-from bench.hosts.nic_queues import carrying_ports, mask_path, read_masks
 from bench.knobs.base import Change
 from bench.knobs.cpu import online_cpus
 from bench.knobs.kernel_files import KernelFileKnob, kernel_setting
 from bench.knobs.spelling import Interfaces, respell
+from bench.model.arguments import Arguments, CpuList
+from bench.model.cpusets import format_cpu_list, format_cpu_mask
+from bench.model.errors import BenchError
+from bench.system.nic_queues import carrying_ports, mask_path, read_masks
 
 
 class SteeringArguments(Arguments):

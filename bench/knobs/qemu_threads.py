@@ -8,15 +8,15 @@ from typing import Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from bench.arguments import Arguments, CpuList
-from bench.cpusets import format_cpu_list, parse_cpu_list
-from bench.errors import BenchError
-from bench.findings import Finding
 from bench.hosts import CommandFailed, Host
-from bench.hosts.proxmox.node import DiskName, Node, VmId
-from bench.hosts.qemu import Thread, pin_command, qmp_socket_of, read_threads, still_runs_command
 from bench.knobs.base import Change, Knob, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
+from bench.model.arguments import Arguments, CpuList
+from bench.model.cpusets import format_cpu_list, parse_cpu_list
+from bench.model.errors import BenchError
+from bench.model.findings import Finding
+from bench.platforms.proxmox.node import DiskName, Node, VmId
+from bench.system.qemu import Thread, pin_command, qmp_socket_of, read_threads, still_runs_command
 
 
 class ThreadArguments(Arguments):

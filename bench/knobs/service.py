@@ -9,11 +9,11 @@ from shlex import quote
 
 from pydantic import RootModel, field_validator
 
-from bench.errors import BenchError, did_you_mean
-from bench.findings import Finding
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.irq import disturbed_irqs
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.findings import Finding
 
 RUNNING, STOPPED = "running", "stopped"
 _STATES = {

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from shlex import quote
 
-from bench.errors import BenchError
 from bench.hosts import Host
+from bench.model.errors import BenchError
 
 
 def fail(message: str) -> str:

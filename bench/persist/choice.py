@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from bench.analysis.comparison import NothingToCompare
 from bench.analysis.ladder import Ladder, insecure_steps
 from bench.analysis.naming import TUNED, StateRef, resolve, state_in
-from bench.errors import BenchError, did_you_mean
-from bench.records import RunRecord, StateRecord
-from bench.review import Review, RunName
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.records import RunRecord, StateRecord
+from bench.results.analyses import Analyses, RunName
 from bench.store import Store
 
 
@@ -33,7 +33,7 @@ def run_and_state(store: Store, word: str | None, state: str | None) -> tuple[Ru
     return found.run, found.state if word.endswith(found.state) else TUNED
 
 
-def choose(review: Review, run: RunName, named: str | None, keep: Collection[str], drop: Collection[str]) -> Choice:
+def choose(review: Analyses, run: RunName, named: str | None, keep: Collection[str], drop: Collection[str]) -> Choice:
     measured, ladder = review.run(run), review.ladder(run)
     record = measured.record
     if not any(state.settings for state in record.states):
@@ -124,7 +124,7 @@ def _twin(ladder: Ladder, state: StateRecord, gone: Collection[str]) -> StateRec
     return next((rung.state for rung in ladder.rungs if not rung.unmeasured and set(_steps(rung.state)) == steps), None)
 
 
-def _outcome(review: Review, ladder: Ladder, state: StateRecord, gone: Collection[str]) -> Iterator[str]:
+def _outcome(review: Analyses, ladder: Ladder, state: StateRecord, gone: Collection[str]) -> Iterator[str]:
     twin = _twin(ladder, state, gone)
     if twin is None:
         yield "This combination of steps was never measured. Measure it first, with `bench run --skip STEP`."

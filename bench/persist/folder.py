@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from bench.analysis.wording import run_label
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.persist.choice import Choice
-from bench.persist.kept import HostTuning, left_to_the_user, not_known, tuning_by_host
 from bench.persist.scripts import host_files
+from bench.persist.settings import HostTuning, left_to_the_user, not_known, tuning_by_host
 from bench.persist.text import one_line
 
 _README = "README.txt"

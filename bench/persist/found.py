@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bench.records import RunRecord, SettingRecord
+from bench.model.records import RunRecord, SettingRecord
 
 Place = tuple[str, str]  # host and key
 

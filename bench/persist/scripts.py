@@ -11,10 +11,10 @@ from bench.knobs.kernel_cmdline import ABSENT
 from bench.knobs.kernel_files import SYSCTL
 from bench.knobs.module import UNLOADED, module_parameters
 from bench.knobs.service import STOPPED
-from bench.persist import hook
-from bench.persist.kept import HostTuning, Kept, in_undo_order, not_known
+from bench.persist.settings import HostTuning, PersistentSetting, in_undo_order, not_known
 from bench.persist.text import comment, one_line
 from bench.persist.writes import put_back, settle, write
+from bench.platforms.proxmox import hook
 
 HOME = "/etc/bench-tuning"
 UNIT = "bench-tuning.service"
@@ -64,7 +64,7 @@ def _script(origin: str, about: str, parts: Iterable[str]) -> str:
     return "\n\n".join([f"#!/bin/sh\n{comment(origin)}\n{comment(about)}\n{_START}", *parts, 'exit "$status"\n'])
 
 
-def _apply(settings: list[Kept]) -> Iterator[str]:
+def _apply(settings: list[PersistentSetting]) -> Iterator[str]:
     restarts = {}
     for step, own in groupby(settings, lambda each: each.step):
         writes = []
@@ -134,7 +134,7 @@ def _say(*sentences: str) -> list[str]:
     return [f"say {quote(one_line(sentence))}" for sentence in sentences if sentence]
 
 
-def _unit(settings: list[Kept]) -> Iterator[str]:
+def _unit(settings: list[PersistentSetting]) -> Iterator[str]:
     if not settings:
         return
     stopped = [each.setting.where["name"] for each in _of("service", settings) if each.new == STOPPED]
@@ -150,13 +150,13 @@ def _unit(settings: list[Kept]) -> Iterator[str]:
     yield "# A device may appear late.\nRestart=on-failure\nRestartSec=10\n\n[Install]\nWantedBy=multi-user.target"
 
 
-def _sysctls(settings: Iterable[Kept]) -> list[str]:
+def _sysctls(settings: Iterable[PersistentSetting]) -> list[str]:
     """apply.sh sets them again, for those of an interface or module that comes late."""
     own = [each for each in settings if each.setting.where.get("path", "").startswith(SYSCTL)]
     return [one_line(f"{each.setting.key} = {each.new}") for each in own]
 
 
-def _module_options(settings: Iterable[Kept]) -> Iterator[str]:
+def _module_options(settings: Iterable[PersistentSetting]) -> Iterator[str]:
     for each in _of("module", settings):
         if each.new == UNLOADED:
             yield f"blacklist {each.setting.where['name']}"
@@ -164,12 +164,12 @@ def _module_options(settings: Iterable[Kept]) -> Iterator[str]:
             yield f"options {each.setting.where['name']} {' '.join(parameters)}"
 
 
-def _kernel_parameters(settings: Iterable[Kept]) -> Iterator[str]:
+def _kernel_parameters(settings: Iterable[PersistentSetting]) -> Iterator[str]:
     if own := _of("kernel_cmdline", settings):
         yield "# install.sh puts these on the kernel command line. This file is only for reading."
         yield from (f"# It removes {each.old}" for each in own if each.new == ABSENT)
         yield " ".join(each.new for each in own if each.new != ABSENT)
 
 
-def _of(knob: str, settings: Iterable[Kept]) -> list[Kept]:
+def _of(knob: str, settings: Iterable[PersistentSetting]) -> list[PersistentSetting]:
     return [each for each in settings if each.setting.knob == knob]

@@ -6,11 +6,11 @@ import json
 import re
 from collections.abc import Iterator
 
-from bench.errors import BenchError
 from bench.knobs import knob_named
+from bench.model.errors import BenchError
 from bench.persist.choice import Choice
-from bench.persist.kept import Kept, tuning_by_host
 from bench.persist.scripts import host_files
+from bench.persist.settings import PersistentSetting, tuning_by_host
 from bench.persist.text import escaped
 
 # Knobs check a scenario's arguments, and then trust their own settings: some fields reach shell text, sed, a unit or
@@ -48,12 +48,12 @@ def review(choice: Choice) -> list[str]:
     return list(map(escaped, lines))
 
 
-def _brings_shell_text(each: Kept) -> bool:
+def _brings_shell_text(each: PersistentSetting) -> bool:
     """What a plugin makes of its fields is not known here."""
     return each.setting.knob == "command" or not type(knob_named(each.setting.knob)).__module__.startswith("bench.")
 
 
-def _check(each: Kept, values: list[str]) -> None:
+def _check(each: PersistentSetting, values: list[str]) -> None:
     setting = each.setting
     fields = [("key", setting.key), ("restart", setting.restart), *(("value", value) for value in values)]
     for name, text in (*fields, *setting.where.items()):
@@ -71,7 +71,7 @@ def _texts(data: object) -> Iterator[str]:
         yield str(data)
 
 
-def _shown(host: str, each: Kept, values: list[str]) -> Iterator[str]:
+def _shown(host: str, each: PersistentSetting, values: list[str]) -> Iterator[str]:
     """With `where`, since the key is only a name and need not say what is written."""
     setting = each.setting
     yield f"Host {host}, step {each.step}, {setting.knob}: {setting.key}"

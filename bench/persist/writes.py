@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from shlex import quote
 
-from bench.persist.kept import Kept, in_undo_order
+from bench.persist.settings import PersistentSetting, in_undo_order
 from bench.persist.text import one_line
 
 _MOST_PASSES = 10
 
 
-def write(each: Kept, value: str, *, may_fail: bool = False) -> str:
+def write(each: PersistentSetting, value: str, *, may_fail: bool = False) -> str:
     command = each.command(value)
     # Not indented: a value may span lines.
     wrapped = f"(\n{command}\n)" if "\n" in command else f"( {command} )"
     return f"{_announce(each, value)}\n{wrapped} || {'true' if may_fail else 'failed'}"
 
 
-def settle(values: Iterable[tuple[Kept, str]]) -> Iterator[str]:
+def settle(values: Iterable[tuple[PersistentSetting, str]]) -> Iterator[str]:
     """Write those that `sh` can read and that differ, until all hold at once."""
     checks = [
         f"if ! {holds}; then\nmoved=1\nif [ $passes = 0 ]; then {_announce(each, value)}; failed; else\n"
@@ -32,7 +32,7 @@ def settle(values: Iterable[tuple[Kept, str]]) -> Iterator[str]:
         yield '[ "$moved" ] && [ $((passes -= 1)) -ge 0 ] || break\ndone'
 
 
-def put_back(own: Sequence[Kept], others: Sequence[Kept]) -> Iterator[str]:
+def put_back(own: Sequence[PersistentSetting], others: Sequence[PersistentSetting]) -> Iterator[str]:
     """A value that is not certain is written only at first, so that undoing an earlier step has the last word."""
     for each in in_undo_order(own):
         if each.old is not None and each.differs:
@@ -48,11 +48,11 @@ def put_back(own: Sequence[Kept], others: Sequence[Kept]) -> Iterator[str]:
     yield from settle(known)
 
 
-def _announce(each: Kept, value: str) -> str:
+def _announce(each: PersistentSetting, value: str) -> str:
     return f"say {quote(one_line(f'{each.setting.key} = {value}'))}"
 
 
-def _holds(each: Kept, value: str) -> str | None:
+def _holds(each: PersistentSetting, value: str) -> str | None:
     """A test that the setting has the value, whatever its white space. Other knobs need bench to read them."""
     where = each.setting.where
     if each.setting.knob == "command":

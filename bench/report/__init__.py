@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from bench.results import Results
+    from bench.api import Results
 
 
 def chart(results: Results, name: str, run: int | str | None = None, **choices: Any) -> Figure:

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from bench.analysis.comparison import Comparison, NothingToCompare
 from bench.analysis.naming import StateRef
 from bench.analysis.wording import metric_label, run_label
-from bench.records import RunRecord
+from bench.model.records import RunRecord
 from bench.report.charts.labels import joined
 from bench.report.charts.step import side_names
 from bench.report.document import Block, Bullets, Cell, Document, Heading, Paragraph, Table
 from bench.report.gallery import Gallery
-from bench.report.sections import background, closer, opening, steps, tables
+from bench.report.sections import background, opening, steps, tables
+from bench.report.sections import details as closer
 from bench.report.view import RunView
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.report.writers import MARK
 
 _SIGNED = {

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from bench.analysis.wording import format_value, metric_label
-from bench.errors import BenchError
-from bench.history import Line
+from bench.model.errors import BenchError
 from bench.report.lettering import wrap
 from bench.report.style import BLUE, GREY, MARGIN, MUTED, SMALL, TEXT, WIDTH, Chart, Look, styled
+from bench.results.history import Line
 
 _MOST_PANELS = 16
 _MOST_TICKS = 8

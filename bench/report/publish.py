@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench.analysis.comparison import NothingToCompare
 from bench.analysis.naming import StateRef
+from bench.api import Results, ladder_frame
 from bench.report import compose
 from bench.report.document import Document, Paragraph
 from bench.report.folder import check_folder, replace_report, slug
@@ -18,8 +19,7 @@ from bench.report.view import RunView
 from bench.report.writers.markdown import write_markdown
 from bench.report.writers.notebook import Query, write_notebook
 from bench.report.writers.page import write_page
-from bench.results import Results, ladder_frame
-from bench.review import Review
+from bench.results.analyses import Analyses
 
 _REPORTS = Path("reports")
 
@@ -36,7 +36,7 @@ def write_report(results: Results, words: Sequence[str], out: Path | None = None
     numbers = list(dict.fromkeys(ref.run for ref in pair)) or [results.store.run(*words).number]
     redactor = redactor_for(results, numbers) if redact else None
     shown = redacted_by(results, redactor) if redactor else results
-    review = Review(shown.store)
+    review = Analyses(shown.store)
     views = [RunView(shown.store, number, review) for number in numbers]
     if redactor:
         pair = [StateRef(ref.run, redactor.text(ref.state)) for ref in pair]
@@ -59,7 +59,7 @@ def write_report(results: Results, words: Sequence[str], out: Path | None = None
 
 def _pair(results: Results, words: Sequence[str]) -> list[StateRef]:
     """As in `bench compare`, but a whole run stands for its tuned state."""
-    review, runs = Review(results.store), results.store.summaries()
+    review, runs = Analyses(results.store), results.store.summaries()
     states = {state.name for run in runs for state in run.states}
 
     def exact(word: str) -> str:

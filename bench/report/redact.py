@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
-from bench.metrics import METRICS
-from bench.records import RunRecord
+from bench.model.metrics import METRICS
+from bench.model.records import RunRecord
 
 if TYPE_CHECKING:
-    from bench.results import Results
+    from bench.api import Results
     from bench.store import Store
 
 # bench's own words identify nobody, and the analysis goes by them.

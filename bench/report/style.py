@@ -31,7 +31,7 @@ from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 from PIL import Image
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.report.lettering import FONT, text_height, text_width, wrap
 
 # Hues from Okabe and Ito's colour-blind safe set, at lightnesses that stay apart in grey.

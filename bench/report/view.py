@@ -8,12 +8,12 @@ from functools import cached_property
 
 from bench.analysis.comparison import Comparison
 from bench.analysis.ladder import Ladder, Rung
-from bench.analysis.measured import OVERALL, Attempt, Series
 from bench.analysis.naming import state_in
 from bench.analysis.rows import Row, Value, state_values
-from bench.errors import BenchError, did_you_mean
+from bench.analysis.run_data import OVERALL, Attempt, Series
+from bench.model.errors import BenchError, did_you_mean
 from bench.report.charts.labels import NothingToDraw
-from bench.review import Review
+from bench.results.analyses import Analyses
 from bench.store import Store
 
 
@@ -62,9 +62,9 @@ def row_at(comparison: Comparison | None, series: Series, point: str) -> Row | N
 
 
 class RunView:
-    def __init__(self, store: Store, run: int | str | None, review: Review | None = None) -> None:
+    def __init__(self, store: Store, run: int | str | None, review: Analyses | None = None) -> None:
         self.store = store
-        self.review = review or Review(store)
+        self.review = review or Analyses(store)
         self.run = self.review.run(run)
         self.record = self.run.record
         self._values: dict[str, dict[tuple[Series, str], Value]] = {}

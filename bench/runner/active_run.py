@@ -22,10 +22,10 @@ from bench.changes.restore import Choices, Restore
 from bench.changes.signals import STOP
 from bench.changes.taking import check_identity
 from bench.changes.unjournalled import recorded_entries
-from bench.errors import BenchError, ExitCode
 from bench.hosts import Host, Process
-from bench.liveness import this_process
-from bench.records import RunStatus, StateRecord
+from bench.model.errors import BenchError, ExitCode
+from bench.model.liveness import this_process
+from bench.model.records import RunStatus, StateRecord
 from bench.runner import open_runs, own_reboot
 from bench.runner.request import Checkpoint
 from bench.store import RunWriter, Store

@@ -5,54 +5,54 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from bench.findings import Consent
-from bench.runner.preparation import Need, Preparation, Prepared
+from bench.model.findings import Consent
+from bench.runner.preflight import CheckedPlan, Need, Preflight
 from bench.scenario.model import Scenario
 
 AskConsent = Callable[[Consent, Sequence[Need]], bool]
 
 
-def lacking(preparation: Preparation, prepared: Prepared) -> list[Need]:
-    return [need for need in prepared.needs if need.consent not in preparation.request.allowed]
+def lacking(preflight: Preflight, checked: CheckedPlan) -> list[Need]:
+    return [need for need in checked.needs if need.consent not in preflight.request.allowed]
 
 
 def settle_consents(
-    preparation: Preparation, scenario: Scenario, prepared: Prepared, ask: AskConsent | None
-) -> Prepared:
+    preflight: Preflight, scenario: Scenario, checked: CheckedPlan, ask: AskConsent | None
+) -> CheckedPlan:
     """The plan without the optional workloads that lack a consent, and without the steps that the user declines."""
     optional = {spec.name for spec in scenario.workloads if spec.optional}
     for consent in Consent:
-        needs = [need for need in lacking(preparation, prepared) if need.consent == consent]
+        needs = [need for need in lacking(preflight, checked) if need.consent == consent]
         if not needs:
             continue
-        request = preparation.request
+        request = preflight.request
         if ask and ask(consent, needs):
-            preparation.request = replace(request, allowed=request.allowed | {consent})
+            preflight.request = replace(request, allowed=request.allowed | {consent})
             continue
         dropped = {need.workload: f"It needs --allow {consent}." for need in needs if need.workload in optional}
         declined = {
             step: f"{consent} were not allowed" if consent != Consent.INSECURE else "weaker security was declined"
             for need in (needs if ask else ())
             if need.workload not in optional
-            for step in _steps_behind(preparation, prepared, need)
+            for step in _steps_behind(preflight, checked, need)
         }
         if dropped or declined:
-            preparation.dropped |= {name: why for name, why in dropped.items() if name}
-            preparation.request = replace(request, skip={**request.skip, **declined})
-            prepared = preparation.check(scenario)
-    return prepared
+            preflight.dropped |= {name: why for name, why in dropped.items() if name}
+            preflight.request = replace(request, skip={**request.skip, **declined})
+            checked = preflight.check(scenario)
+    return checked
 
 
-def _steps_behind(preparation: Preparation, prepared: Prepared, need: Need) -> list[str]:
+def _steps_behind(preflight: Preflight, checked: CheckedPlan, need: Need) -> list[str]:
     """The steps whose absence would lift the need. There are none if the baseline has it already."""
     if need.workload is None:
         return [need.step] if need.step and need.step != "baseline" else []
     needing = [
         state
-        for state in prepared.plan.measured
-        if any(finding.needs == need.consent for finding in preparation.workload_findings(need.workload, [state]))
+        for state in checked.plan.measured
+        if any(finding.needs == need.consent for finding in preflight.workload_findings(need.workload, [state]))
     ]
     if any(state.record.kind == "baseline" for state in needing):
         return []
-    changers = {step.name for step in prepared.plan.scenario.all_steps if need.workload in step.options}
+    changers = {step.name for step in checked.plan.scenario.all_steps if need.workload in step.options}
     return [state.name for state in needing if state.name in changers]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from bench.discovery import Choices, all_offers
-from bench.errors import BenchError
 from bench.hosts import open_host
+from bench.model.errors import BenchError
 from bench.scenario.build import build_scenario
 from bench.scenario.discover import undecided
 from bench.scenario.document import Document

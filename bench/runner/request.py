@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from bench.findings import Consent
 from bench.hosts import HostSpec
+from bench.model.findings import Consent
 from bench.scenario.model import Scenario
 from bench.scenario.timing import parse_warmup
 

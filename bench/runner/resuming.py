@@ -13,17 +13,17 @@ from bench.changes.entries import Status
 from bench.changes.journal import Journal, entries_of
 from bench.changes.settings import same, shown
 from bench.changes.taking import WrongHost, take_over
-from bench.errors import BenchError, NotRestored
-from bench.findings import Consent
 from bench.hosts import HostLost, open_host
-from bench.liveness import is_alive, this_process
-from bench.records import RunRecord
+from bench.model.errors import BenchError, NotRestored
+from bench.model.findings import Consent
+from bench.model.liveness import is_alive, this_process
+from bench.model.records import RunRecord
+from bench.planning.plan import Plan, Trial, as_found_state
 from bench.runner.active_run import ActiveRun, Outcome, holder_of, presence_of
-from bench.runner.execution import Execution, attempt_counts
-from bench.runner.plan import Plan, Trial, as_found_state
-from bench.runner.preparation import Preparation, Prepared
+from bench.runner.preflight import CheckedPlan, Preflight
 from bench.runner.request import Checkpoint, Request
 from bench.runner.starting import take_hosts
+from bench.runner.trial_loop import TrialLoop, attempt_counts
 from bench.scenario.context import AutoCpus
 from bench.scenario.document import parse_document
 from bench.scenario.timing import MAX_TRIALS, too_many_trials
@@ -56,32 +56,32 @@ class Resumption:
         self._good, self._used_up = attempt_counts(store.attempts(run.number))
         self.active = take_up(store, run, context)
 
-    def prepare(self, allowed: frozenset[Consent]) -> tuple[Preparation, Prepared]:
+    def prepare(self, allowed: frozenset[Consent]) -> tuple[Preflight, CheckedPlan]:
         _take_over(self.active, self._run)
         changed = [name for name, journal in self.active.journals.items() if journal.is_needed]
         if changed and self._run.status != "paused":
             self.active.listener.say(
                 f"Run {self._run.number} left {', '.join(changed)} changed. If it does not go on, run `bench restore`."
             )
-        preparation, prepared = _prepare_again(self.active, self._run, allowed, self._more_rounds)
+        preflight, checked = _prepare_again(self.active, self._run, allowed, self._more_rounds)
         if self._good and not changed:
-            _refuse_another_start(self._run, self.active.checkpoint, prepared)
-        return preparation, prepared
+            _refuse_another_start(self._run, self.active.checkpoint, checked)
+        return preflight, checked
 
     def due(self, plan: Plan) -> list[Trial]:
         return [trial for trial in plan.trials_of(plan.scenario.rounds) if trial.slot not in self._good]
 
-    def begin(self, preparation: Preparation, prepared: Prepared) -> Callable[[], Outcome]:
+    def begin(self, preflight: Preflight, checked: CheckedPlan) -> Callable[[], Outcome]:
         """Lock the hosts and mark the run as running. Returns the work."""
-        run, active, rounds = self._run, self.active, prepared.plan.scenario.rounds
+        run, active, rounds = self._run, self.active, checked.plan.scenario.rounds
         now = active.store.run(run.number)
         if (now.status, now.owner, now.finished_at) != (run.status, run.owner, run.finished_at):
             raise Taken(f"Another process has taken up run {run.number} meanwhile. See `bench status`.")
         active.context.signals.install()
-        take_hosts(active.presence, prepared, active.store, active.checkpoint.token, active.context)
+        take_hosts(active.presence, checked, active.store, active.checkpoint.token, active.context)
         active.checkpoint.released = []
         active.begin()
-        active.checkpoint.allowed, active.checkpoint.ending = sorted(preparation.request.allowed), ""
+        active.checkpoint.allowed, active.checkpoint.ending = sorted(preflight.request.allowed), ""
         if run.status != "paused":
             active.checkpoint.deadline = None
         active.note(
@@ -90,12 +90,12 @@ class Resumption:
             finished_at=None,
             restored=run.restored and not active.journals,
             rounds=rounds,
-            planned_trials=len(prepared.plan.trials_of(rounds)),
+            planned_trials=len(checked.plan.trials_of(rounds)),
             extended=run.extended or bool(self._more_rounds),
         )
         # After a pause, going back to a failed trial could cost a reboot, and then another, without end.
         given_up = self._used_up if run.status == "paused" else set()
-        return partial(Execution(preparation, prepared, active, run.warnings).run, self._good, given_up)
+        return partial(TrialLoop(preflight, checked, active, run.warnings).run, self._good, given_up)
 
 
 def take_up(store: Store, run: RunRecord, context: RunContext) -> ActiveRun:
@@ -145,13 +145,13 @@ def _refuse_if_taken(journal: Journal, run: RunRecord) -> None:
 
 def _prepare_again(
     active: ActiveRun, run: RunRecord, allowed: frozenset[Consent], more_rounds: int
-) -> tuple[Preparation, Prepared]:
+) -> tuple[Preflight, CheckedPlan]:
     checkpoint = active.checkpoint
     document = parse_document(run.scenario_text, checkpoint.source)
     if run.status == "paused":  # nobody stopped it, so its consents still stand
         allowed |= frozenset(map(Consent, checkpoint.allowed))
     skip = {state.name: state.skipped for state in run.states if state.skipped}
-    preparation = Preparation(
+    preflight = Preflight(
         document,
         Variables(
             document.declared, {**run.vars, **dict.fromkeys(checkpoint.declined, "none")}, checkpoint.unavailable
@@ -164,7 +164,7 @@ def _prepare_again(
         auto_cpus=AutoCpus(checkpoint.auto_cpus),
         held={place: entry.original for place, entry in entries_of(active.journals.values()).items()},
     )
-    scenario = preparation.load()
+    scenario = preflight.load()
     workloads = (
         replace(spec, **dict(zip(("warmup", "max_warmup", "measure"), checkpoint.windows[spec.name], strict=True)))
         for spec in scenario.workloads
@@ -180,18 +180,18 @@ def _prepare_again(
         max_rounds=checkpoint.most_rounds,
         precision=None if more_rounds or run.extended else run.precision,
     )
-    prepared = preparation.check(scenario)
-    if not any(finding.blocks for finding in prepared.findings):
+    checked = preflight.check(scenario)
+    if not any(finding.blocks for finding in checked.findings):
         for name in filter(active.presence.is_another_host, active.hosts):
             raise WrongHost(f"{name} is another host than run {run.number} measured. Resume it where it began.")
-    return preparation, replace(prepared, plan=_as_first_planned(prepared.plan, run))
+    return preflight, replace(checked, plan=_as_first_planned(checked.plan, run))
 
 
-def _refuse_another_start(run: RunRecord, checkpoint: Checkpoint, prepared: Prepared) -> None:
+def _refuse_another_start(run: RunRecord, checkpoint: Checkpoint, checked: CheckedPlan) -> None:
     """On a host that has been tuned since, new trials would be counted with old ones of another state."""
     moved = [
         f"  {setting.key} on {host} was {shown(then)}, and is {shown(now)}"
-        for (host, setting), now in prepared.survey.values.items()
+        for (host, setting), now in checked.found.values.items()
         if (then := checkpoint.found.get(host, {}).get(setting.key)) is not None and not same(setting, then, now)
     ]
     if moved:

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from bench.analysis.steadiness import is_steady
 from bench.hosts import Host
-from bench.hosts.telemetry import Recorder, Recording
-from bench.quantities import format_duration
-from bench.records import Counter, Measurement, Metric, Sample
+from bench.model.quantities import format_duration
+from bench.model.records import Counter, Measurement, Metric, Sample
 from bench.runner.active_run import ActiveRun
 from bench.scenario.points import Point
+from bench.system.telemetry import Recorder, Recording
 from bench.workloads import Job, Session, Workload
 
 _SAMPLES_A_BURST = 5

@@ -12,10 +12,10 @@ from typing import Any
 from bench.changes.folder import StateFolder, stem_of
 from bench.changes.receipt import Receipt
 from bench.changes.signals import STOP
-from bench.errors import BenchError
 from bench.hosts import open_host
-from bench.liveness import is_alive
-from bench.records import RunRecord
+from bench.model.errors import BenchError
+from bench.model.liveness import is_alive
+from bench.model.records import RunRecord
 from bench.runner.request import Checkpoint
 from bench.store import Store
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from bench.errors import BenchError, did_you_mean
-from bench.quantities import parse_switch
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.quantities import parse_switch
 from bench.scenario import timing
 from bench.scenario.context import AutoCpus, Context
 from bench.scenario.discover import finder_entries

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bench.discovery import Finder, all_finders
-from bench.errors import BenchError, did_you_mean
-from bench.findings import Finding
 from bench.hosts import Host
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.findings import Finding
 from bench.scenario.document import Document
 from bench.scenario.hosts import check_host_name, host_names
 from bench.scenario.reader import Reader

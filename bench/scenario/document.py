@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.discovery import VarValue, all_offers
-from bench.errors import BenchError, did_you_mean
-from bench.quantities import parse_switch
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.quantities import parse_switch
 from bench.scenario.reader import Reader
 from bench.scenario.tree import Items, Keys, Node, is_null, parse_tree, plain, read_text
 from bench.scenario.variables import NAME, Declared, names_in

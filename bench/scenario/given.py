@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from bench.discovery import VarValue
-from bench.errors import BenchError, did_you_mean
+from bench.model.errors import BenchError, did_you_mean
 from bench.scenario.document import Document, read_var_value
 from bench.scenario.reader import Reader
 from bench.scenario.tree import Text, parse_tree, plain, read_text

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from bench.errors import did_you_mean
 from bench.hosts import HostSpec
 from bench.hosts.ssh import ssh_words
-from bench.quantities import parse_switch
+from bench.model.errors import did_you_mean
+from bench.model.quantities import parse_switch
 from bench.scenario.reader import Reader
 from bench.scenario.tree import Keys, Node, Text
 from bench.scenario.variables import Unsettled, Variables

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from bench.errors import BenchError, did_you_mean
+from bench.model.errors import BenchError, did_you_mean
 from bench.scenario.tree import Items, Keys, Node, Text, is_null, plain
 
 T = TypeVar("T")

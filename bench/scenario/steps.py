@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from bench.errors import did_you_mean
 from bench.knobs import Item, all_knobs
+from bench.model.errors import did_you_mean
 from bench.scenario.context import Context
 from bench.scenario.hosts import check_host_name
 from bench.scenario.model import Step, WorkloadSpec

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from bench.quantities import parse_duration, parse_percent
+from bench.model.quantities import parse_duration, parse_percent
 
 DEFAULT_WARMUP = 5.0
 DEFAULT_MAX_WARMUP = 300.0

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 
 import yaml
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 
 MAX_BYTES = 256 << 10
 MAX_DEPTH = 20

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from bench.discovery import VarValue
-from bench.errors import BenchError
+from bench.hosts.shelltext import with_values
+from bench.model.errors import BenchError
 from bench.scenario.tree import Items, Keys, Node, Text, texts
-from bench.shelltext import with_values
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$(?:({NAME})|\{{({NAME})\}})")

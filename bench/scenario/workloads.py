@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bench.errors import did_you_mean
-from bench.quantities import parse_switch
+from bench.model.errors import did_you_mean
+from bench.model.quantities import parse_switch
 from bench.scenario.context import Context
 from bench.scenario.hosts import check_host_name
 from bench.scenario.model import OptionValue, WorkloadSpec

@@ -12,7 +12,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.store.failures import damaged, explain
 from bench.store.location import Location
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.store.location import Location
 
 _LOCKED = "is locked by another program. Wait for that to finish, or close it, and try again."

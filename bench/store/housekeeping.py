@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 
-from bench.errors import BenchError, did_you_mean
-from bench.records import RunRecord
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.records import RunRecord
 from bench.store import leftovers, queries, writes
 from bench.store.queries import RunSummary
 from bench.store.store import RunName, Store

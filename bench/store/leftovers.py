@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.store import queries, spool, whole_run
 from bench.store.database import Database
 from bench.store.location import Location

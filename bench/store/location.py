@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 
 DEFAULT = "results/bench.db"
 _FORM = "Give a file's path, or a URL like postgresql://USER@HOST:5432/DATABASE."

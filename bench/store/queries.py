@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, func, select, true
 
-from bench.errors import BenchError, did_you_mean
-from bench.records import RunRecord, RunStatus, StateKind, TrialRecord
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.records import RunRecord, RunStatus, StateKind, TrialRecord
 from bench.store import failures, rows
 from bench.store.location import Location
 from bench.store.schema import attachments, metrics, runs, sources, states, trials, writers

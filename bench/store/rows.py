@@ -9,10 +9,10 @@ from dataclasses import fields
 from functools import cache
 from typing import Any
 
-from bench.labels import check_label
-from bench.liveness import is_alive
-from bench.metrics import METRICS
-from bench.records import Measurement, Metric, RunRecord, SettingRecord, StateRecord, TrialRecord
+from bench.model.labels import check_label
+from bench.model.liveness import is_alive
+from bench.model.metrics import METRICS
+from bench.model.records import Measurement, Metric, RunRecord, SettingRecord, StateRecord, TrialRecord
 from bench.store import series
 
 Row = dict[str, Any]

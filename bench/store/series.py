@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.records import Counter, Sample
+from bench.model.records import Counter, Sample
 
 METRIC_PREFIX = "values."
 

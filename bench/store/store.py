@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Connection
 
-from bench.bulk import collector_paused
-from bench.errors import BenchError
-from bench.records import RunRecord, StateRecord, TrialRecord
+from bench.model.bulk import collector_paused
+from bench.model.errors import BenchError
+from bench.model.records import RunRecord, StateRecord, TrialRecord
 from bench.store import leftovers, queries, rows, upgrade, whole_run, writes
 from bench.store.database import Database
 from bench.store.location import parse_location

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect
 
-from bench import __version__
-from bench.errors import BenchError
+from bench.model.errors import BenchError
+from bench.model.version import __version__
 from bench.store import failures, schema
 from bench.store.database import Database
 from bench.store.location import Location

@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from bench.errors import BenchError
-from bench.records import StateRecord, TrialRecord
+from bench.model.errors import BenchError
+from bench.model.records import StateRecord, TrialRecord
 from bench.store import failures, rows, spool, upgrade
 from bench.store.store import Store
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from bench.registry import find_classes
+from bench.model.registry import find_classes
 from bench.workloads.base import Job, OptionProblem, Session, Workload
 
 __all__ = ["Job", "OptionProblem", "Session", "Workload", "all_tools"]

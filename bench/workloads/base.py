@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from bench.findings import Consent, Finding
 from bench.hosts import Host, Process
-from bench.quantities import duration_setting
-from bench.records import Measurement
+from bench.model.findings import Consent, Finding
+from bench.model.quantities import duration_setting
+from bench.model.records import Measurement
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Workload(ABC):
         return list(dict.fromkeys(job.options.get(option, "local") for option in self.host_options))
 
     def load(self, job: Job) -> str:
-        """See `bench.loads`. Where it is empty, points are matched across runs by their names."""
+        """See `bench.model.loads`. Where it is empty, points are matched across runs by their names."""
         return ""
 
     def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:

@@ -6,13 +6,13 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 
-from bench.errors import did_you_mean
-from bench.findings import Finding
 from bench.formats.base import Unusable
 from bench.formats.json_line import read_metrics
 from bench.hosts.base import absent_program
-from bench.quantities import parse_duration
-from bench.records import Measurement
+from bench.model.errors import did_you_mean
+from bench.model.findings import Finding
+from bench.model.quantities import parse_duration
+from bench.model.records import Measurement
 from bench.workloads.base import Job, OptionProblem, Session, Workload
 
 _OPTIONS = ("host", "run", "timeout")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
-from bench.cpusets import format_cpu_list, parse_cpu_list
-from bench.findings import Finding
 from bench.hosts import Host
+from bench.model.cpusets import format_cpu_list, parse_cpu_list
+from bench.model.findings import Finding
 
 # Goes to a new private folder, in memory where the host has such a place, which is removed when the shell ends.
 # TERM is caught so that the shell outlives its tool and gets to do that.

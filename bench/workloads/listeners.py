@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from bench.errors import BenchError
 from bench.hosts import Completed, Host, Process
+from bench.model.errors import BenchError
 from bench.workloads.base import Session
 
 _PORTS = range(20000, 32000)  # below those that Linux and AIX give to outgoing connections

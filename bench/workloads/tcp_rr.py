@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from bench.cpusets import format_cpu_list
-from bench.errors import BenchError, did_you_mean
-from bench.findings import Finding
 from bench.formats.fio.jobs import complaints
 from bench.formats.fio.options import parse_size
 from bench.hosts import HostLost
-from bench.loads import request_response_load
-from bench.records import Measurement, Metric
+from bench.model.cpusets import format_cpu_list
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.findings import Finding
+from bench.model.loads import request_response_load
+from bench.model.records import Measurement, Metric
 from bench.workloads.base import Job, OptionProblem, Session, Workload
 from bench.workloads.common import missing_program, pinned_cpus, unusable_cpus, whole_number
 from bench.workloads.fio.command import milliseconds, phases, read_trial, trial_script

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bench.review import Review
+from bench.results.analyses import Analyses
 from bench.store import open_store
 
 
@@ -17,7 +17,7 @@ def compare(store):
     """Of two states as the user names them."""
 
     def run(base="baseline", new="tuned", **choices):
-        review = Review(store, **choices)
+        review = Analyses(store, **choices)
         return review.compare(*review.resolve(base, new))
 
     return run

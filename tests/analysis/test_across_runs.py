@@ -4,8 +4,8 @@ from scipy import stats
 
 from bench.analysis.intervals import ERROR_RATE
 from bench.analysis.matching import Place, match_points
-from bench.errors import BenchError
-from bench.records import StateRecord
+from bench.model.errors import BenchError
+from bench.model.records import StateRecord
 from tests.support.runs import add_run
 from tests.support.values import add_values
 

@@ -5,8 +5,8 @@ import pytest
 
 from bench.analysis.steadiness import is_steady
 from bench.analysis.stopping import precise_enough
-from bench.records import Sample, StateRecord
-from bench.review import Review
+from bench.model.records import Sample, StateRecord
+from bench.results.analyses import Analyses
 from tests.support.runs import BLOCK_SIZES, add_run
 from tests.support.values import add_trials, add_values, around, trial, trials_of
 
@@ -83,7 +83,7 @@ def test_a_runs_marks_are_in_the_title_and_the_warnings(store, compare, fields, 
 
 def test_plain_noise_seldom_gets_a_warning(store):
     numbers = [add_run(store, points=BLOCK_SIZES[:3], samples=10, noise=0.05, seed=seed) for seed in range(12)]
-    assert sum(bool(Review(store).warnings(number)) for number in numbers) <= 1
+    assert sum(bool(Analyses(store).warnings(number)) for number in numbers) <= 1
 
 
 def first_steady(values):

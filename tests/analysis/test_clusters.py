@@ -3,8 +3,8 @@ import random
 import pytest
 
 from bench.analysis.clusters import find_clusters
-from bench.records import Counter, Metric, StateRecord
-from bench.review import Review
+from bench.model.records import Counter, Metric, StateRecord
+from bench.results.analyses import Analyses
 from tests.support import calibration
 from tests.support.values import add_trials, trial
 
@@ -37,8 +37,8 @@ def sentence(store, telemetry, rates=(65,) * 6 + (83,) * 9 + (99,) * 15, server=
     ]
     states = [StateRecord("baseline", "baseline", options={"w": {"client": "a", "server": server}})]
     number = add_trials(store, trials, states, environment={"b": {"topology": TOPOLOGY}})
-    (found,) = Review(store).clusters(number)
-    assert found.sentence in Review(store).warnings(number)
+    (found,) = Analyses(store).clusters(number)
+    assert found.sentence in Analyses(store).warnings(number)
     return found.sentence
 
 

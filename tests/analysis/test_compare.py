@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from bench.errors import BenchError
-from bench.loads import storage_load
-from bench.records import Metric
+from bench.model.errors import BenchError
+from bench.model.loads import storage_load
+from bench.model.records import Metric
 from tests.support.runs import BLOCK_SIZES, add_run
 from tests.support.values import add_trials, add_values, around, trial, trials_of
 

@@ -1,8 +1,8 @@
 import pytest
 
-from bench.liveness import this_process
-from bench.records import SettingRecord, StateRecord
-from bench.review import Review
+from bench.model.liveness import this_process
+from bench.model.records import SettingRecord, StateRecord
+from bench.results.analyses import Analyses
 from tests.support.runs import add_run
 from tests.support.values import add_trials, add_values, around, trial, trials_of
 
@@ -14,7 +14,7 @@ def ladder_of(store, levels, states=None, metric="latency_mean"):
         name: level if isinstance(level, list) else around(level, phase=index)
         for index, (name, level) in enumerate(levels.items())
     }
-    return Review(store).ladder(add_values(store, values, metric, states=states))
+    return Analyses(store).ladder(add_values(store, values, metric, states=states))
 
 
 def test_each_step_against_the_one_before_and_the_baseline(store, as_json):

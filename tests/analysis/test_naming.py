@@ -1,8 +1,8 @@
 import pytest
 
 from bench.analysis.naming import resolve, resolve_pair
-from bench.errors import BenchError
-from bench.records import RunRecord, StateRecord
+from bench.model.errors import BenchError
+from bench.model.records import RunRecord, StateRecord
 
 
 def runs(*descriptions):

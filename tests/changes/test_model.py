@@ -16,10 +16,10 @@ from bench.changes.reconcile import Reconciler
 from bench.changes.restore import Choices, Restore
 from bench.changes.signals import Signals
 from bench.changes.taking import acquire, take_back
-from bench.errors import BenchError
-from bench.findings import Consent
 from bench.hosts import HostLost
 from bench.knobs import Item, all_knobs
+from bench.model.errors import BenchError
+from bench.model.findings import Consent
 from tests.support.model import TOKEN, Killed, ModelArguments, ModelHold, ModelKnob, Trait, World
 
 FAULTS = ("error", "timeout", "lost", "exception", "kill", "second controller", "lease")

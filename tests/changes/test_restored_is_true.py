@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from bench.hosts import LocalHost, qemu
+from bench.hosts import LocalHost
 from bench.knobs import all_knobs
 from bench.plugin import Arguments, Change, Knob, Reading, Setting
+from bench.system import qemu
 from tests.support.bed import stored_run, stored_trials
 from tests.support.proxmox import EMPTY_QEMU
 from tests.support.waiting import wait_until

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bench.hosts import SshHost
-from bench.runner import plan
+from bench.planning import plan
 from tests.support.bed import stored_trials
 
 pytestmark = pytest.mark.parametrize("bed", ["ssh"], indirect=True)

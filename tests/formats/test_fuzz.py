@@ -5,9 +5,9 @@ import re
 import pytest
 
 from bench.formats.base import Unusable
-from bench.importing.arranging import arrange
-from bench.importing.batch import read_batch
-from bench.importing.files import File
+from bench.results.importing.arranging import arrange
+from bench.results.importing.batch import read_batch
+from bench.results.importing.files import File
 from tests.support.recorded import RECORDED, results
 
 ODD_VALUES = ["0", "-1", "1e999", "NaN", "null", "[]", "{}", '""', "true", "9" * 400, "0.0", '"x"', "\u0663", ""]

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
-from bench.errors import BenchError
 from bench.hosts import CommandFailed, HostLost, HostSpec, open_host
+from bench.model.errors import BenchError
 from tests.support.bed import has_ended
 from tests.support.waiting import wait_until
 

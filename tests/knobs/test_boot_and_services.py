@@ -3,9 +3,9 @@
 import pytest
 from pydantic import ValidationError
 
-from bench.errors import BenchError
-from bench.findings import Consent
 from bench.knobs import knob_named
+from bench.model.errors import BenchError
+from bench.model.findings import Consent
 from tests.support.knobs import applied, find, findings, reading, wanted
 
 UPDATE_GRUB = """[ ! -e $ROOT/broken ] || exit 1

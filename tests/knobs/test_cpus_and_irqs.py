@@ -3,11 +3,11 @@ import shutil
 
 import pytest
 
-from bench.errors import BenchError
-from bench.formats.interrupts import parse_interrupts, queue_number
 from bench.hosts import Completed
-from bench.hosts.nics import physical_ports, port_irqs
 from bench.knobs import knob_named
+from bench.model.errors import BenchError
+from bench.system.interrupts import parse_interrupts, queue_number
+from bench.system.nics import physical_ports, port_irqs
 from tests.support.knobs import applied, find, reading, wanted
 
 CPU = "/sys/devices/system/cpu"

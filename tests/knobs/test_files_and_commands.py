@@ -3,8 +3,8 @@ import os
 import pytest
 from pydantic import ValidationError
 
-from bench.errors import BenchError
 from bench.knobs import NotYet, knob_named
+from bench.model.errors import BenchError
 from tests.support.knobs import applied, find, findings, reading, wanted
 
 AWKWARD = ["a b", "it's", 'say "x"', "$(touch made); `touch made`", "* -n \\n %s", "", "two\nlines"]

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from bench.errors import BenchError
-from bench.formats.ethtool import parse_coalescing, parse_sizes
 from bench.hosts import LocalHost
 from bench.knobs import knob_named
+from bench.model.errors import BenchError
+from bench.system.ethtool import parse_coalescing, parse_sizes
 from tests.support.knobs import applied, find, findings, reading, wanted
 from tests.support.waiting import wait_until
 

@@ -4,9 +4,9 @@ import contextlib
 
 import pytest
 
-from bench.errors import BenchError
-from bench.findings import Consent
 from bench.hosts import HostSpec, open_host
+from bench.model.errors import BenchError
+from bench.model.findings import Consent
 from bench.workloads.fio.workload import Fio
 from tests.support.workloads import job, session, values
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from bench import open_results
-from bench.cpusets import parse_cpu_list
+from bench.model.cpusets import parse_cpu_list
 from tests.support.lab import temporary_guest
 from tests.support.streams import by_cpu, stream_scenario
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.errors import BenchError
 from bench.hosts import HostSpec, open_host
+from bench.model.errors import BenchError
 from bench.store import open_store
 from tests.support import knobs
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bench.hosts import LocalHost
-from bench.records import SettingRecord, StateRecord
+from bench.model.records import SettingRecord, StateRecord
 from bench.store import open_store
 from tests.support.knobs import TreeHost, find
 from tests.support.proxmox import temporary_node

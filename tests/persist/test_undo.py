@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.records import SettingRecord, StateRecord
+from bench.model.records import SettingRecord, StateRecord
 from bench.store import open_store
 from tests.released.machine import MADE, Machine
 from tests.support.runs import make_run

@@ -12,9 +12,9 @@ import surface
 import bench
 from bench.cli import cli
 from bench.discovery import all_finders, all_offers
-from bench.discovery.cpus import Wish
-from bench.errors import BenchError, ExitCode
+from bench.discovery.cpus import CpuRequest
 from bench.knobs import all_knobs
+from bench.model.errors import BenchError, ExitCode
 from bench.scenario import build, document, reader, variables, workloads
 from bench.workloads import all_tools, command, tcp_rr
 from bench.workloads.fio import options as fio
@@ -37,7 +37,7 @@ def flags(command):
 def scenario_keys():
     keys = {
         "a workload": list(workloads.OWN_KEYS),
-        "a role": [it.alias or key for key, it in Wish.model_fields.items()],
+        "a role": [it.alias or key for key, it in CpuRequest.model_fields.items()],
     }
     section = reader.Reader.section
 

@@ -4,7 +4,7 @@ import string
 import pandas as pd
 import pytest
 
-from bench.records import RunRecord
+from bench.model.records import RunRecord
 from bench.report.redact import Redactor
 
 

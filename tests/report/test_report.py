@@ -9,9 +9,9 @@ import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
 
-from bench import liveness
 from bench.analysis.wording import format_change, format_interval, format_value
-from bench.records import SettingRecord
+from bench.model import liveness
+from bench.model.records import SettingRecord
 from bench.report.document import Bullets, Code, Heading, Paragraph, Table
 from bench.report.style import Chart
 from bench.report.writers.markdown import markdown_of

@@ -12,7 +12,7 @@ import pytest
 from bench.changes import restore as restoring
 from bench.changes.hold import Hold
 from bench.cli import terminal
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.store import Store
 from tests.support.bed import has_ended, status, stored_run, stored_trials
 from tests.support.waiting import wait_until

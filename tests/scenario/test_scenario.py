@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.scenario.document import parse_document
 from bench.scenario.tree import MAX_BYTES, parse_tree, plain, read_text
 from tests.scenario.loading import load

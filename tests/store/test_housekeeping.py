@@ -10,8 +10,8 @@ from typing import get_args
 import pytest
 
 from bench.cli.run_filters import STATUSES
-from bench.liveness import this_process
-from bench.records import RunStatus
+from bench.model.liveness import this_process
+from bench.model.records import RunStatus
 from tests.support.runs import START, add_run
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from bench.store import open_store, schema
-from tests.support.kept import contents, like
+from tests.support.dump import contents, like
 from tests.support.runs import add_run
 
 FORMATS = Path(__file__).with_name("formats")

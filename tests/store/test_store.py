@@ -10,9 +10,9 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from sqlalchemy import inspect
 
-from bench.errors import BenchError
-from bench.liveness import this_process
-from bench.records import Counter, Measurement, Metric, Sample, StateRecord, TrialRecord
+from bench.model.errors import BenchError
+from bench.model.liveness import this_process
+from bench.model.records import Counter, Measurement, Metric, Sample, StateRecord, TrialRecord
 from bench.store import housekeeping, open_store, series
 from tests.support.runs import START, add_run, make_run
 

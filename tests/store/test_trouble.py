@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.store import database, open_store
 from bench.store.location import parse_location
 from tests.support.postgres import PASSWORD

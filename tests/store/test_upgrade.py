@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.store import open_store, schema, upgrade
 from tests.support.runs import add_run
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.store import RunWriter, open_store, spool, writer
 from tests.support.runs import START, add_run, make_run
 

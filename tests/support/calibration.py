@@ -16,7 +16,7 @@ from bench.analysis import intervals
 from bench.analysis.clusters import find_clusters
 from bench.analysis.rows import TOLERANCE
 from bench.analysis.stopping import CONFIRMING_ROUNDS
-from bench.runner.order import trial_order
+from bench.planning.order import trial_order
 
 SHAPES = list(itertools.product((2, 3, 4, 6, 8), (1, 7), (3, 4, 6, 10)))  # states, points, rounds
 ORDERS = 500

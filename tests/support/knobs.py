@@ -17,9 +17,9 @@ from bench.changes.restore import Choices, Restore
 from bench.changes.settings import read_settings
 from bench.changes.signals import Signals
 from bench.changes.taking import acquire
-from bench.findings import Consent
 from bench.hosts import LocalHost
 from bench.knobs import Item, Reading, knob_named
+from bench.model.findings import Consent
 
 
 def find(host, name, given):

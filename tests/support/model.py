@@ -13,8 +13,8 @@ from bench.changes.folder import Contents, StateFolder
 from bench.changes.hold import Hold, WriteInDoubt
 from bench.changes.identity import Identity
 from bench.changes.undo_script import restart_lines, setting_lines
-from bench.errors import BenchError
 from bench.hosts import Completed, Host, HostLost, HostSpec
+from bench.model.errors import BenchError
 from bench.plugin import Absent, Arguments, Change, Knob, NotYet, Reading, Setting
 
 TOKEN = "model"

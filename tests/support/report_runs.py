@@ -4,7 +4,7 @@ import itertools
 import random
 from dataclasses import replace
 
-from bench.records import Counter, Measurement, Metric, RunRecord, Sample, SettingRecord, StateRecord, TrialRecord
+from bench.model.records import Counter, Measurement, Metric, RunRecord, Sample, SettingRecord, StateRecord, TrialRecord
 from tests.support.runs import make_run
 
 HOSTILE = ("<script>alert(1)</script>", "$x^2$", "=1+1", "a|b", "_x_ *y* `z` [a](b) \\", "../../up", "{{ 7*7 }} 'q\"")

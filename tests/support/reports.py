@@ -11,7 +11,7 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
-from bench.results import Results
+from bench.api import Results
 from bench.store import open_store
 
 

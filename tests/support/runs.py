@@ -8,8 +8,8 @@ import random
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from bench.loads import storage_load, stream_load
-from bench.records import Counter, Measurement, Metric, RunRecord, Sample, SettingRecord, StateRecord, TrialRecord
+from bench.model.loads import storage_load, stream_load
+from bench.model.records import Counter, Measurement, Metric, RunRecord, Sample, SettingRecord, StateRecord, TrialRecord
 
 START = datetime(2025, 1, 6, 9, tzinfo=UTC)
 BLOCK_SIZES = ("512", "4k", "8k", "16k", "32k", "64k", "128k")

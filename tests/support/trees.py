@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from bench.cpusets import format_cpu_list, format_cpu_mask
 from bench.hosts.sysroot import Sysroot
+from bench.model.cpusets import format_cpu_list, format_cpu_mask
 
 CPU = "sys/devices/system/cpu"
 

@@ -1,7 +1,7 @@
 """Runs made from chosen values, for tests of the analysis."""
 
-from bench.metrics import METRICS
-from bench.records import Measurement, Metric, RunRecord, StateRecord, TrialRecord
+from bench.model.metrics import METRICS
+from bench.model.records import Measurement, Metric, RunRecord, StateRecord, TrialRecord
 
 
 def trial(state, round_, figures, *, point="", workload="w", status="ok", samples=(), **fields):

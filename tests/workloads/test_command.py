@@ -1,6 +1,6 @@
 import pytest
 
-from bench.records import Metric
+from bench.model.records import Metric
 from bench.workloads.command import Command
 from tests.support.workloads import blockers, job, problems, session, trial, values
 

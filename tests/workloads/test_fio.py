@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from bench.errors import BenchError
-from bench.findings import Consent
 from bench.hosts import HostSpec, LocalHost, open_host
+from bench.model.errors import BenchError
+from bench.model.findings import Consent
 from bench.workloads.fio.workload import Fio
 from tests.support.workloads import blockers, job, problems, session, trial, values, wrap_program
 

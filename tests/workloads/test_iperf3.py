@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from bench.errors import BenchError
 from bench.formats.documents import find_documents
 from bench.formats.iperf3.transfer import Figures, Interval, Transfer
 from bench.hosts import HostSpec, LocalHost, open_host
+from bench.model.errors import BenchError
 from bench.workloads.iperf3.window import Window
 from bench.workloads.iperf3.workload import Iperf3
 from tests.support.sshd import free_port

@@ -7,7 +7,7 @@ import click
 from bench.cli.completion import complete_state
 from bench.cli.options import db_option, json_option
 from bench.cli.result_options import format_option, metric_option, tolerance_option
-from bench.errors import ExitCode
+from bench.model.errors import ExitCode
 
 
 @click.command()
@@ -43,11 +43,11 @@ def command(
     from bench.analysis.gate import judge
     from bench.cli.layout import echo_warnings, printable
     from bench.cli.tables import print_comparison
-    from bench.review import Review
+    from bench.results.analyses import Analyses
     from bench.store import open_store
 
     with open_store(db) as store:
-        review = Review(store, tolerance)
+        review = Analyses(store, tolerance)
         comparison = review.compare(*review.resolve(base, new)).only(metrics)
     if as_json:
         click.echo(json.dumps(comparison.as_json(), indent=2, allow_nan=False))

@@ -33,10 +33,10 @@ def command(
     Runs core-to-core-latency, or reads its text or CSV from FILE. With FILE, --ssh or --sysroot names the host to
     check against; `--ssh local` is this machine.
     """
-    from bench.core_latency import sources
-    from bench.core_latency.grouping import find_groups
-    from bench.hosts.topology import read_topology
-    from bench.quantities import format_duration
+    from bench.analysis.core_latency import find_groups
+    from bench.model.quantities import format_duration
+    from bench.system import core_latency as sources
+    from bench.system.topology import read_topology
 
     if chart and chart.suffix.lower() not in (".svg", ".png"):
         raise click.BadParameter("End its name with .svg or .png.", param_hint="--chart")
@@ -67,7 +67,7 @@ def command(
     else:
         print_lines(grouping.lines())
     if chart:
-        from bench.core_latency.chart import matrix_chart
+        from bench.report.charts.core_latency import matrix_chart
         from bench.report.style import save
 
         save(matrix_chart(grouping), chart)

@@ -6,7 +6,7 @@ import click
 
 from bench.cli.completion import complete_run
 from bench.cli.options import db_option
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 
 
 @click.command("delete")

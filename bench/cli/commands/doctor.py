@@ -28,7 +28,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Find what will spoil a measurement on a host. It changes nothing."""
-    from bench.hosts import doctor
+    from bench.system import doctor
 
     if peer and sysroot:
         raise click.UsageError("--peer needs a live host. Leave out --peer or --sysroot.")

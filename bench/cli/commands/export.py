@@ -7,7 +7,7 @@ import click
 
 from bench.cli.completion import complete_run
 from bench.cli.options import db_option
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 
 
 @click.command("export")
@@ -21,7 +21,8 @@ def command(
     runs: tuple[str, ...], everything: bool, samples: bool, telemetry: bool, raw: Path | None, db: str | None
 ) -> None:
     """Print runs as tidy CSV: one row per trial and metric. The default is the newest run."""
-    from bench.store import export, open_store
+    from bench.results import export
+    from bench.store import open_store
 
     others = samples + telemetry + (raw is not None)
     if everything and runs:

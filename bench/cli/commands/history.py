@@ -23,7 +23,7 @@ from bench.cli.run_filters import filter_options
 def command(metric: str, state: str, chart: Path | None, as_json: bool, db: str | None, **filters: Any) -> None:
     """Follow one metric, such as latency_mean, from run to run. Rehearsals count only when there is nothing else."""
     from bench.cli import layout, listings
-    from bench.history import CAVEAT, history
+    from bench.results.history import CAVEAT, history
     from bench.store import open_store
     from bench.store.housekeeping import RunFilter
 

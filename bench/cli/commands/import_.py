@@ -19,7 +19,7 @@ def command(paths: tuple[str, ...], label: str | None, skip_bad: bool, again: bo
     A FILE may be gzipped, a folder, or - for standard input. The format is found from the content. All tool output
     of one command becomes one run, in which repeats of a load are the rounds.
     """
-    from bench.importing.importer import import_paths
+    from bench.results.importing.importer import import_paths
 
     if not paths and sys.stdin.isatty():
         raise click.UsageError("Name the files or folders to import, or pipe a tool's output in.")

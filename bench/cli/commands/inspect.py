@@ -15,7 +15,7 @@ from bench.cli.target import open_target, print_lines, sysroot_option
 @json_option
 def command(ssh: str | None, sudo: bool, sysroot: str | None, as_json: bool) -> None:
     """Show a host's sockets, NUMA nodes, L3 groups, SMT siblings, NICs and NVMe/TCP queues."""
-    from bench.hosts import inspection
+    from bench.system import inspection
 
     with open_target(ssh, sudo, sysroot) as files:
         sections = inspection.inspect_host(files)

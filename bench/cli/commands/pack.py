@@ -17,8 +17,8 @@ def command(run: str | None, out: Path | None, db: str | None) -> None:
 
     It holds the run's host names, addresses and vars.
     """
+    from bench.results.packing import write_pack
     from bench.store import open_store
-    from bench.store.packing import write_pack
 
     with open_store(db) as store:
         record = store.run(run)

@@ -6,7 +6,7 @@ import click
 
 from bench.cli.completion import complete_run
 from bench.cli.options import db_option
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 
 
 @click.command()
@@ -43,11 +43,11 @@ def command(
     from bench.persist.choice import choose, run_and_state
     from bench.persist.folder import write_folder
     from bench.persist.text import one_line
-    from bench.review import Review
+    from bench.results.analyses import Analyses
     from bench.store import open_store
 
     with open_store(db) as store:
-        review = Review(store)
+        review = Analyses(store)
         choice = choose(review, *run_and_state(store, run, state), keep, drop)
         if choice.run.status == "imported" and (lines := untrusted.review(choice)):
             head = f"Run {choice.run.number} was imported. The scripts would set and run this from it, as root:"

@@ -20,5 +20,5 @@ def command(scenario: Path, files: list[Path], assignments: list[str], **flags: 
     """
     from bench.cli.running import preparing, show_plan
 
-    with preparing(scenario, files, assignments, request_of(**flags)) as preparation:
-        show_plan(preparation)
+    with preparing(scenario, files, assignments, request_of(**flags)) as preflight:
+        show_plan(preflight)

@@ -4,7 +4,7 @@ import click
 
 from bench.cli.options import db_option, ssh_option, sudo_option
 from bench.cli.run_options import allow_option
-from bench.findings import Consent
+from bench.model.findings import Consent
 
 
 @click.command()
@@ -31,7 +31,7 @@ def command(
     from bench.cli import terminal
     from bench.cli.progress import Progress
     from bench.hosts import HostSpec
-    from bench.runner.recovery import Recovery
+    from bench.runner.restoring import Recovery
 
     terminal.outlive_the_terminal()
     recovery = Recovery(

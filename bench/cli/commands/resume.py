@@ -5,7 +5,7 @@ import click
 from bench.cli.completion import complete_run
 from bench.cli.options import db_option
 from bench.cli.run_options import allow_option, detach_option, rounds_callback, yes_option
-from bench.findings import Consent
+from bench.model.findings import Consent
 
 
 @click.command()

@@ -20,5 +20,5 @@ def command(
     """Show the plan for SCENARIO, confirm it, run it, put the hosts back, and print the ladder."""
     from bench.cli.running import preparing, run_scenario
 
-    with preparing(scenario, files, assignments, request_of(**flags)) as preparation:
-        run_scenario(preparation, db, yes=yes, detach=detach)
+    with preparing(scenario, files, assignments, request_of(**flags)) as preflight:
+        run_scenario(preflight, db, yes=yes, detach=detach)

@@ -19,11 +19,11 @@ from bench.cli.result_options import format_option, metric_option, tolerance_opt
 def command(run: str | None, metrics: list[str], tolerance: float, form: str, as_json: bool, db: str | None) -> None:
     """Show each state of RUN against the one before it and against the baseline. RUN is the newest by default."""
     from bench.cli.tables import print_run, run_as_json
-    from bench.review import Review
+    from bench.results.analyses import Analyses
     from bench.store import open_store
 
     with open_store(db) as store:
-        review = Review(store, tolerance)
+        review = Analyses(store, tolerance)
         if as_json:
             click.echo(json.dumps(run_as_json(review, run, metrics), indent=2, allow_nan=False))
         else:

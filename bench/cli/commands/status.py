@@ -8,7 +8,7 @@ import click
 
 from bench.changes.receipt import Receipt
 from bench.cli.options import db_option, json_option
-from bench.quantities import format_duration
+from bench.model.quantities import format_duration
 
 
 @click.command()

@@ -4,7 +4,7 @@ import click
 
 from bench.cli.completion import complete_run
 from bench.cli.options import db_option
-from bench.errors import BenchError, NotRestored
+from bench.model.errors import BenchError, NotRestored
 
 
 @click.command()

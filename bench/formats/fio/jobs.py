@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from bench.formats.base import Result, Unusable
-from bench.loads import format_block_size, storage_load
-from bench.records import Metric
+from bench.model.loads import format_block_size, storage_load
+from bench.model.records import Metric
 
 DIRECTIONS = ("read", "write", "trim")
 PERCENTILES = {50.0: "p50", 99.0: "p99", 99.9: "p999"}

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from bench.formats.base import Result, Unusable
 from bench.formats.fio.logs import KINDS, ROW, Log, add_jobs
-from bench.loads import storage_load
-from bench.records import Metric, Sample
+from bench.model.loads import storage_load
+from bench.model.records import Metric, Sample
 
 _NAME = re.compile(r"(?:(.*)[_.-])?(lat|clat|slat|iops|bw)(?:\.([0-9]{1,5}))?\.(?:log|txt|csv)(\..*)?", re.IGNORECASE)
 _REPEAT = re.compile(r"(?i)(?<![a-z])(?:run|round|rep|repeat|try|trial|test|r)[_-]?[0-9]+")

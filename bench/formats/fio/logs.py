@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bench.formats.base import Unusable
 from bench.formats.fio.jobs import DIRECTIONS
-from bench.records import Sample
+from bench.model.records import Sample
 
 # By kind: the metric, and what turns a row's value into its unit.
 KINDS = {"lat": ("latency_mean", 1e-3), "clat": ("clat_mean", 1e-3), "iops": ("iops", 1.0), "bw": ("bandwidth", 1024.0)}

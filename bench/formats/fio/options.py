@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from bench.loads import format_block_size
+from bench.model.loads import format_block_size
 
 PATTERNS = {
     "read": ("read",),

@@ -8,8 +8,8 @@ from datetime import datetime
 from statistics import median
 
 from bench.formats.base import Result, Unusable
-from bench.loads import stream_load
-from bench.records import Metric, Sample
+from bench.model.loads import stream_load
+from bench.model.records import Metric, Sample
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
-from bench.analysis.measured import Series
+from bench.analysis.run_data import Series
 from bench.analysis.wording import format_value
-from bench.cpusets import format_cpu_list
+from bench.model.cpusets import format_cpu_list
 from bench.report.charts import labels
 from bench.report.lettering import text_width, wrap
 from bench.report.style import HEAT, INK, MARGIN, MUTED, ORANGE, SMALL, WIDTH, Chart, Look

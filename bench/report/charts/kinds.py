@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
-from bench.errors import BenchError, did_you_mean
+from bench.model.errors import BenchError, did_you_mean
 from bench.report.charts import cost, cpus, spread, step, summary, tail, trial, variants, waterfall
 from bench.report.style import Chart, styled
 from bench.report.view import Choices, RunView

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from bench.analysis.measured import OVERALL, Series
 from bench.analysis.rows import Row, Value
+from bench.analysis.run_data import OVERALL, Series
 from bench.analysis.wording import format_percent, format_value, metric_label
-from bench.errors import BenchError
+from bench.model.errors import BenchError
 from bench.report.charts.bars import Bar
 from bench.report.style import BLUE, GREY, ORANGE, RED, SKY, Look
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from bench.analysis.measured import Series
 from bench.analysis.rows import Value, summary_rows
+from bench.analysis.run_data import Series
 from bench.analysis.wording import format_value, metric_label
 from bench.report.charts import labels, variants
 from bench.report.charts.bars import Group, draw_groups

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from bench.analysis.measured import Attempt
+from bench.analysis.run_data import Attempt
 from bench.analysis.wording import format_value, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import axis_end

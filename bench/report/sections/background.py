@@ -8,9 +8,9 @@ from typing import Any
 from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.rows import TOLERANCE
 from bench.analysis.wording import count_of, listing
-from bench.cpusets import format_cpu_list
-from bench.quantities import format_duration
-from bench.records import RunRecord
+from bench.model.cpusets import format_cpu_list
+from bench.model.quantities import format_duration
+from bench.model.records import RunRecord
 from bench.report.document import Block, Bullets, Cell, Code, Folded, Heading, Paragraph, Table
 from bench.report.view import RunView
 
@@ -61,7 +61,7 @@ def how_measured(view: RunView) -> Iterator[Block]:
         for workload, own in trials.groupby("workload", sort=False)
     ]
     if any(row[1] or row[4] for row in rows):
-        yield Table(["Workload", "Tool", "Points", "Warm-up", "Measured"], rows, "llrrr")
+        yield Table(["Workload", "Tool", "Points", "Warm-up", "RunData"], rows, "llrrr")
     firsts = {(attempt.workload, attempt.state): attempt for attempt in reversed(run.attempts)}
     commands: list[Block] = []
     for workload in run.workloads:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.measured import OVERALL
 from bench.analysis.rows import Row, summary_rows
+from bench.analysis.run_data import OVERALL
 from bench.analysis.wording import UNFINISHED, count_of, format_value, listing, metric_label
 from bench.report.charts.labels import change_label
 from bench.report.document import Block, Bullets, Cell, Heading, Highlights, Paragraph

@@ -8,8 +8,8 @@ from typing import Any
 from bench.analysis.comparison import Comparison
 from bench.analysis.cost import summary_costs
 from bench.analysis.ladder import Rung
-from bench.findings import Consent
-from bench.records import SettingRecord, StateRecord
+from bench.model.findings import Consent
+from bench.model.records import SettingRecord, StateRecord
 from bench.report.charts.variants import alternatives
 from bench.report.document import Block, Bullets, Cell, Folded, Heading, Paragraph, Table
 from bench.report.gallery import Gallery

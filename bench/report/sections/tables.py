@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.measured import OVERALL, Series
 from bench.analysis.rows import Row, summary_rows
+from bench.analysis.run_data import OVERALL, Series
 from bench.analysis.wording import format_change, format_interval, format_ratio, format_value, metric_label
 from bench.report.charts import labels
 from bench.report.charts.cost import costs_of

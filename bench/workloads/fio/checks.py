@@ -5,10 +5,10 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 
-from bench.findings import Consent, Finding
 from bench.formats.fio.options import SYNC_ENGINES
 from bench.hosts import Host
-from bench.hosts.holders import holders
+from bench.model.findings import Consent, Finding
+from bench.system.holders import holders
 from bench.workloads.fio.command import option_arguments
 from bench.workloads.fio.filling import Folder
 from bench.workloads.fio.options import Request

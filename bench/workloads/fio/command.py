@@ -13,7 +13,7 @@ from bench.formats.fio.jobs import WARMUP_JOB, FioJob, complaints, is_short
 from bench.formats.fio.json_output import read_document, read_jobs
 from bench.formats.fio.logs import Log, windowed_samples
 from bench.hosts import Completed
-from bench.records import Measurement, Sample
+from bench.model.records import Measurement, Sample
 from bench.workloads.base import Job
 from bench.workloads.common import IN_TEMPORARY_FOLDER
 from bench.workloads.fio.options import Request

@@ -5,8 +5,8 @@ from __future__ import annotations
 import shlex
 from dataclasses import dataclass
 
-from bench.errors import BenchError
 from bench.hosts import Host
+from bench.model.errors import BenchError
 from bench.workloads.base import Session
 from bench.workloads.common import IN_TEMPORARY_FOLDER
 from bench.workloads.fio.command import aimed_at

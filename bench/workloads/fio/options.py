@@ -10,11 +10,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from bench.cpusets import format_cpu_list
-from bench.errors import did_you_mean
 from bench.formats.fio.options import PATTERNS, block_size, effective_depth, parse_size
-from bench.loads import storage_load
-from bench.quantities import parse_switch
+from bench.model.cpusets import format_cpu_list
+from bench.model.errors import did_you_mean
+from bench.model.loads import storage_load
+from bench.model.quantities import parse_switch
 from bench.workloads.base import OptionProblem
 from bench.workloads.common import pinned_cpus, whole_number
 

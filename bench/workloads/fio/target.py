@@ -8,7 +8,7 @@ import shlex
 from dataclasses import dataclass
 
 from bench.hosts import Host
-from bench.hosts.nvme.connections import read_connections
+from bench.platforms.nvme.connections import read_connections
 
 MEMORY_FILE_SYSTEMS = ("tmpfs", "ramfs")
 _SAMPLES = 32

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from bench.errors import BenchError
-from bench.findings import Consent, Finding
 from bench.hosts import Host
-from bench.records import Measurement
+from bench.model.errors import BenchError
+from bench.model.findings import Consent, Finding
+from bench.model.records import Measurement
 from bench.workloads.base import Job, OptionProblem, Session, Workload
 from bench.workloads.common import missing_program, pinned_cpus, unusable_cpus
 from bench.workloads.fio import checks, filling

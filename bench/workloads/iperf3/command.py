@@ -13,7 +13,7 @@ from bench.formats.iperf3.json_output import read_document
 from bench.formats.iperf3.text import read_intervals
 from bench.formats.iperf3.transfer import Transfer, metrics_of
 from bench.hosts import Completed
-from bench.records import Measurement
+from bench.model.records import Measurement
 from bench.workloads.common import IN_TEMPORARY_FOLDER
 from bench.workloads.iperf3.options import Request
 from bench.workloads.iperf3.window import Window, side_by_side, summed_samples

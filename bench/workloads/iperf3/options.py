@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from bench.cpusets import format_cpu_list, parse_cpu_list
-from bench.errors import did_you_mean
-from bench.quantities import parse_switch
+from bench.model.cpusets import format_cpu_list, parse_cpu_list
+from bench.model.errors import did_you_mean
+from bench.model.quantities import parse_switch
 from bench.workloads.base import OptionProblem
 from bench.workloads.common import pinned_cpus, whole_number
 from bench.workloads.listeners import is_address

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import time
 
-from bench.errors import BenchError
 from bench.hosts import Host
+from bench.model.errors import BenchError
 
 _LINK_SECONDS = 10  # a link whose MTU has just changed may be down for some
 _PAUSE_SECONDS = 0.2

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from bench.formats.base import Unusable
 from bench.formats.iperf3.transfer import Figures, Interval, Transfer, mean_throughput
-from bench.records import Sample
+from bench.model.records import Sample
 
 MAX_SECONDS = 86400
 _MAX_OMIT = 60

@@ -10,11 +10,11 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import ClassVar
 
-from bench.errors import BenchError
-from bench.findings import Finding
 from bench.hosts import HostLost
-from bench.loads import stream_load
-from bench.records import Measurement
+from bench.model.errors import BenchError
+from bench.model.findings import Finding
+from bench.model.loads import stream_load
+from bench.model.records import Measurement
 from bench.workloads.base import Job, OptionProblem, Session, Workload
 from bench.workloads.common import missing_program, unusable_cpus
 from bench.workloads.iperf3.command import client_commands, client_script, complaint, read_trial, server_commands

@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 from bench.store import open_store, schema
 
 sys.path.insert(0, str(Path(__file__).parents[3]))
-from tests.support.kept import contents
+from tests.support.dump import contents
 
 SCENARIO = """name: kept
 vars: {folder: null}

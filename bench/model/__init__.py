@@ -1,0 +1,1 @@
+"""What every layer speaks of: records, metrics, errors, quantities and CPU sets."""

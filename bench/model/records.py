@@ -1,0 +1,151 @@
+"""What a run leaves behind. The runner and the importers make these; the store keeps them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+StateKind = Literal["as-found", "baseline", "step", "variant", "reference"]
+TrialStatus = Literal["ok", "failed", "invalid"]
+RunStatus = Literal["running", "done", "failed", "interrupted", "paused", "died", "imported"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One figure of a measurement window, in the unit that `bench.model.metrics` gives for its name."""
+
+    name: str
+    value: float
+    direction: str = ""
+    host: str = ""  # of `cpu` only
+    unit: str = ""  # only for a name that `bench.model.metrics` does not know
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One interval of a trial, which ends `at` seconds after the warm-up began."""
+
+    at: float
+    warmup: bool
+    values: Mapping[str, float]  # by metric name
+    direction: str = ""
+
+
+@dataclass(frozen=True)
+class Counter:
+    """One telemetry figure over a trial's window or, with `at`, over the second that ends then.
+
+    Per `cpu`: `busy`, `softirq` and `steal` (fractions of the time), `nic_interrupts` (1/s), `tool` (the share of
+    the tool's threads seen there) and `mhz`. Per `device`: `drops` (count), `nic_temperature` and `cpu_temperature`
+    (°C). Per host: `retransmits` (count).
+    """
+
+    host: str
+    name: str
+    value: float
+    cpu: int | None = None
+    device: str = ""
+    at: float | None = None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What a tool gave in one trial. With an `error`, which is the tool's own reason, the trial failed."""
+
+    metrics: Sequence[Metric] = ()
+    samples: Sequence[Sample] = ()
+    command: str = ""
+    raw_output: str = ""
+    tool_version: str = ""
+    error: str = ""
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    """One attempt. Only `ok` ones count, and a state has at most one of those per round, workload and point."""
+
+    state: str
+    round: int  # from 1
+    workload: str
+    point: str  # as shown: `bs=4k`
+    status: TrialStatus
+    measurement: Measurement
+    tool: str = ""
+    load: str = ""  # matches points across runs: see `bench.model.loads`
+    reason: str = ""  # why it is failed or invalid
+    started_at: datetime | None = None  # UTC
+    warmup: float | None = None
+    measure: float | None = None
+    boot: int = 0  # how many reboots the run had made before it
+    telemetry: Sequence[Counter] = ()
+
+
+@dataclass(frozen=True)
+class SettingRecord:
+    """A setting that a state sets. Its knob can write it again from `key`, `where` and `new`."""
+
+    step: str
+    host: str
+    knob: str
+    key: str
+    old: str | None  # before that step; None where it did not exist yet
+    new: str
+    status: Literal["changed", "unchanged", "refused"] = "changed"
+    note: str = ""
+    where: Mapping[str, str] = field(default_factory=dict)
+    restart: str = ""
+    reboot: bool = False
+    consents: Sequence[str] = ()
+    # Before the run. It differs from `old` where an earlier step set or moved it. None where it did not exist then,
+    # and in runs of releases that did not store it.
+    found: str | None = None
+    transient: bool = False
+
+
+@dataclass(frozen=True)
+class StateRecord:
+    name: str
+    kind: StateKind = "step"
+    parent: str | None = None  # what it is compared with: the rung below, or the one it stands on
+    description: str = ""
+    steps: Sequence[str] = ()  # the steps in force, lowest first
+    leaves_out: str | None = None  # of a `--leave-one-out` variant: the step that it lacks
+    swept: Mapping[str, str] = field(default_factory=dict)  # of a variant made by `each:`, such as {"queues": "8"}
+    boot_side: int = 0  # states that differ in this are parted by a reboot
+    skipped: str = ""  # why it was not measured
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by workload; a list is a sweep
+    settings: Sequence[SettingRecord] = ()  # of all its steps, in the order applied
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    name: str
+    status: RunStatus
+    states: Sequence[StateRecord]  # in ladder order, then variants and references
+    number: int = 0  # given by the store
+    label: str | None = None
+    description: str = ""
+    scenario_text: str = ""
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    bench_version: str = ""
+    quick: bool = False
+    extended: bool = False  # rounds were added after it had finished
+    rounds: int = 0
+    precision: float | None = None  # the half-width at which it stops adding rounds
+    planned_trials: int = 0
+    seed: int = 0
+    started_at: datetime | None = None  # UTC
+    finished_at: datetime | None = None
+    # By host: {"facts": flat text by label, "tools": versions by name, "topology": as `bench inspect --json`,
+    # "doctor": as `bench doctor --json`, "private": the names, addresses and serial numbers that --redact hides}
+    environment: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    restored: bool = True  # False from before the first change until every host is back
+    owner: Mapping[str, Any] = field(default_factory=dict)  # the process that runs it: see `bench.model.liveness`
+    control: Mapping[str, Any] = field(default_factory=dict)  # the runner's own notes, for status, restore and resume
+    notes: str = ""
+    tags: Sequence[str] = ()
+    sources: Mapping[str, str] = field(default_factory=dict)  # of an imported run: file names by digest of content

@@ -1,0 +1,1 @@
+"""Each platform whole in one folder. The registry finds its knobs, finders and contracts."""

@@ -1,0 +1,86 @@
+"""Who else on a Proxmox node uses the CPUs and the NIC that a scenario tunes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+from bench.discovery.base import Finder, Found, VarValue
+from bench.hosts import Host
+from bench.model.arguments import Arguments, CpuList
+from bench.model.cpusets import format_cpu_list, parse_cpu_list
+from bench.model.findings import Finding
+from bench.platforms.proxmox.network import corosync_interfaces
+from bench.platforms.proxmox.node import Guest, Node, VmId
+from bench.system.nics import read_links
+from bench.system.qemu import qmp_socket_of, read_threads
+from bench.system.topology import read_topology
+
+
+class NeighboursArguments(Arguments):
+    vm: VmId
+    cpus: CpuList
+    interface: str | None = None
+
+
+class ProxmoxNeighbours(Finder[NeighboursArguments]):
+    """Warns of other guests on the cores of `cpus`, of corosync on `interface`, and of a VM that is pinned already."""
+
+    name = "proxmox_neighbours"
+    arguments = NeighboursArguments
+
+    def find(
+        self, host: Host, arguments: NeighboursArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
+    ) -> Found:
+        node = Node(host)
+        node.require()
+        running = [guest for guest in node.guests() if guest.running]
+        findings = [
+            *_shared_cores(host, [guest for guest in running if guest.id != arguments.vm], arguments.cpus),
+            *(finding for guest in running if guest.id == arguments.vm for finding in _pinned_already(host, guest)),
+            *(_shared_with_corosync(node, arguments.interface) if arguments.interface else ()),
+        ]
+        return Found(findings=findings)
+
+
+def _shared_cores(host: Host, guests: list[Guest], cpus: tuple[int, ...]) -> Iterator[Finding]:
+    if not guests:
+        return
+    chosen = {cpu for core in read_topology(host).cores if set(core) & set(cpus) for cpu in core}
+    if sharing := [str(guest) for guest in guests if (_allowed_cpus(host, guest) or chosen) & chosen]:
+        yield Finding(
+            f"Other guests may run on the chosen cores (CPUs {format_cpu_list(chosen)}): {', '.join(sharing)}. They "
+            "and the test will slow each other. Move them, or give them a CPU affinity without those cores."
+        )
+
+
+def _allowed_cpus(host: Host, guest: Guest) -> set[int]:
+    """Empty where it cannot be told."""
+    if guest.is_vm:
+        statuses = "\n".join(host.read_all(f"/proc/{guest.pid}/task/*/status").values())
+        lists = re.findall(r"^Cpus_allowed_list:\s*(\S+)", statuses, re.MULTILINE)
+    else:
+        lists = [host.read(f"/sys/fs/cgroup/lxc/{guest.id}/cpuset.cpus.effective") or ""]
+    return set(parse_cpu_list(",".join(lists)))
+
+
+def _pinned_already(host: Host, guest: Guest) -> Iterator[Finding]:
+    socket = qmp_socket_of(host, guest.pid) if guest.pid else None
+    threads = (read_threads(host, socket) if socket else None) or {}
+    if len({thread.cpus for thread in threads.values()}) > 1:
+        pins = ", ".join(f"{name} on {thread.cpus}" for name, thread in threads.items())
+        yield Finding(
+            f"{guest} has pinned threads already ({pins}). The baseline is then not untuned, and an IOThread that "
+            "was pinned by hand loses its pin when the VM restarts. Unpin them, or take the hook script off the VM."
+        )
+
+
+def _shared_with_corosync(node: Node, interface: str) -> Iterator[Finding]:
+    links = read_links(node.host)
+    carriers = {port for name in corosync_interfaces(node) for port in links.ports(name)}
+    if shared := [port for port in links.ports(interface) if port in carriers]:
+        yield Finding(
+            f"Corosync runs over {', '.join(shared)}. With all of that NIC's interrupts on one CPU, or a link that "
+            "resets, the node can drop out of the cluster, and HA would then fence it. Give corosync a link of its "
+            "own, or skip the NIC steps."
+        )

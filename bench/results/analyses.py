@@ -1,0 +1,127 @@
+"""The analysis of stored runs. Commands, reports and the Python API all take their numbers from here."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from bench.analysis import cautions, naming
+from bench.analysis.clusters import Clustering, clusterings
+from bench.analysis.comparison import Comparison, NothingToCompare, Side, compare
+from bench.analysis.differences import across_runs_warnings, differences
+from bench.analysis.ladder import Ladder, build_ladder
+from bench.analysis.naming import StateRef
+from bench.analysis.rows import TOLERANCE, Value, state_values
+from bench.analysis.run_data import RunData
+from bench.analysis.wording import count_of, run_label
+from bench.model.errors import BenchError
+
+if TYPE_CHECKING:
+    from bench.store import Store
+
+RunName = int | str | None
+
+
+class Analyses:
+    """Reads each run once and keeps what it works out, so make a new one to see trials that were added since."""
+
+    def __init__(self, store: Store, tolerance: float = TOLERANCE) -> None:
+        if not 0 <= tolerance < 1:
+            raise BenchError(f"The tolerance is a fraction from 0 to below 1, such as 0.02, not {tolerance}.")
+        self._store = store
+        self._tolerance = tolerance
+        self._runs: dict[RunName, RunData] = {}
+        self._ladders: dict[int, Ladder] = {}
+        self._comparisons: dict[tuple[StateRef, StateRef], Comparison] = {}
+        self._clusterings: dict[StateRef, list[Clustering]] = {}
+
+    def run(self, run: RunName = None) -> RunData:
+        """By number or label; the newest by default."""
+        if run not in self._runs:
+            record, store = self._store.run(run), self._store
+            number = record.number
+            if number not in self._runs:
+                later = partial(store.samples, number), partial(store.telemetry, number)
+                self._runs[number] = RunData(record, store.trials(number), *later)
+            self._runs[run] = self._runs[number]
+        return self._runs[run]
+
+    def resolve(self, base: str, new: str) -> tuple[StateRef, StateRef]:
+        if base.count(":") == new.count(":") == 1:
+            with suppress(BenchError):  # exact names need no list of all runs; the list gives the better refusal
+                return naming.resolve_pair([self.run(word.partition(":")[0]).record for word in (base, new)], base, new)
+        return naming.resolve_pair(self._store.summaries(), base, new)
+
+    def compare(self, base: StateRef, new: StateRef) -> Comparison:
+        """With every warning that bears on these two states."""
+        found = self._numbers(base, new)
+        warnings: list[str] = []
+        differing = []
+        if base.run != new.run:
+            sides = self._side(base), self._side(new)
+            differing = differences(*sides)
+            warnings += across_runs_warnings(*sides, differing)
+        warnings += [*found.warnings, *cautions.about_rows(found)]
+        for number in dict.fromkeys((base.run, new.run)):
+            warnings += self._cautions(number, [ref.state for ref in (base, new) if ref.run == number])
+        return replace(found, warnings=list(dict.fromkeys(warnings)), differences=differing)
+
+    def ladder(self, run: RunName = None) -> Ladder:
+        """Its comparisons carry no warnings about the data: `warnings` gives those once for the run."""
+        measured = self.run(run)
+        number = measured.record.number
+
+        def within(base: str | None, new: str | None) -> Comparison | None:
+            try:
+                return self._numbers(StateRef(number, base), StateRef(number, new)) if base and new else None
+            except NothingToCompare:
+                return None
+
+        if number not in self._ladders:
+            self._ladders[number] = build_ladder(measured, within, self._tolerance)
+        return self._ladders[number]
+
+    def values(self, run: RunName = None) -> list[Value]:
+        measured = self.run(run)
+        return [value for state in measured.states for value in state_values(measured, state.name)]
+
+    def clusters(self, run: RunName = None) -> list[Clustering]:
+        measured = self.run(run)
+        return self._clusters(measured.record.number, [state.name for state in measured.states])
+
+    def warnings(self, run: RunName = None) -> list[str]:
+        measured = self.run(run)
+        record = measured.record
+        tried = {attempt.state for attempt in measured.attempts}
+        found = self._cautions(record.number, [state.name for state in record.states if state.name in tried])
+        if not record.restored and record.status != "running":
+            found.insert(0, f"Run {record.number} left a host changed. `bench restore` puts it back.")
+        for rung in self.ladder(run).rungs:
+            if rung.against_parent:
+                found += [*rung.against_parent.warnings, *cautions.about_rows(rung.against_parent)]
+        return list(dict.fromkeys([*found, *cautions.about_limits(measured)]))
+
+    def _side(self, ref: StateRef) -> Side:
+        return Side(self.run(ref.run), ref.state)
+
+    def _numbers(self, base: StateRef, new: StateRef) -> Comparison:
+        if (base, new) not in self._comparisons:
+            found = compare(self._side(base), self._side(new), self._tolerance)
+            runs = " and ".join(run_label(self.run(n).record) for n in dict.fromkeys((base.run, new.run)))
+            rounds = max(min(row.n_base, row.n_new) for row in found.rows)
+            how = count_of(rounds, "paired round") if found.paired else "unpaired"
+            self._comparisons[base, new] = replace(found, title=f"{base} -> {new}, from {runs}; {how}")
+        return self._comparisons[base, new]
+
+    def _clusters(self, number: int, states: list[str]) -> list[Clustering]:
+        refs = [StateRef(number, state) for state in states]
+        for ref in refs:
+            if ref not in self._clusterings:
+                self._clusterings[ref] = list(clusterings(self.run(number), ref.state))
+        return [each for ref in refs for each in self._clusterings[ref]]
+
+    def _cautions(self, number: int, states: list[str]) -> list[str]:
+        run = self.run(number)
+        return [*cautions.about_run(run), *cautions.about_states(run, states, self._clusters(number, states))]

@@ -1,0 +1,115 @@
+"""The files that the user's paths stand for, and their content, within limits."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from bench.formats.base import Unrecognised, Unusable
+from bench.results.packing import LARGEST_FILE, is_pack
+
+MAX_BYTES = 64 << 20  # of one file, unpacked
+STDIN = "-"
+_GZIP = b"\x1f\x8b"
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    named: bool  # by the user, rather than found in a folder
+
+    @property
+    def shown(self) -> str:
+        return "standard input" if self.path == STDIN else printable(self.path)
+
+    def content(self) -> bytes:
+        try:
+            if self.path == STDIN:
+                return _unpacked(sys.stdin.buffer)
+            with open(self.path, "rb") as stream:
+                return _unpacked(stream)
+        except EOFError:
+            raise Unusable("it is truncated: the gzip data breaks off") from None
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise Unusable(f"its gzip data is damaged ({error})") from None
+        except OSError as error:
+            raise Unusable(f"it cannot be read: {error.strerror or error}") from None
+
+
+def printable(text: str) -> str:
+    """Text from a file or its name, made safe for a terminal."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)
+
+
+def find_files(paths: Sequence[str]) -> Iterator[File]:
+    """In the order given. A folder gives all its files but hidden ones, with run2 before run10."""
+    for path in paths:
+        if path == STDIN or not os.path.isdir(path):
+            yield File(path, named=True)
+            continue
+        # A folder that cannot be listed comes out as a file that cannot be read.
+        unlisted: list[OSError] = []
+        for folder, folders, names in os.walk(path, onerror=unlisted.append):
+            folders[:] = sorted((name for name in folders if not name.startswith(".")), key=_natural)
+            inside = (Path(folder, name) for name in sorted(names, key=_natural) if not name.startswith("."))
+            yield from (File(str(file), named=False) for file in inside if file.is_file())
+        yield from (File(error.filename, named=True) for error in unlisted)
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, or what Windows makes of it: PowerShell's `>` writes UTF-16."""
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    head = data[:200]
+    for name, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
+        if not encoding and high_bytes.count(0) > 0.8 * len(high_bytes) and head.count(0) < 0.6 * len(head):
+            encoding = name
+    if encoding:
+        return data.decode(encoding, errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+
+
+def _is_binary(head: bytes) -> bool:
+    text = decode(head)
+    return len(re.findall(r"[\x01-\x06\x0e-\x1a]", text)) > len(text) / 25 or (len(text) > 99 and not text.strip("\0"))
+
+
+def _natural(name: str) -> list[str]:
+    return [part.zfill(20) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", name))]
+
+
+def _unpacked(stream: io.BufferedIOBase | BinaryIO) -> bytes:
+    data = _read(stream)
+    return _read(gzip.GzipFile(fileobj=io.BytesIO(data)), packed=True) if data.startswith(_GZIP) else data
+
+
+def _read(stream: io.BufferedIOBase | BinaryIO, *, packed: bool = False) -> bytes:
+    chunks = [stream.read(1 << 20)]
+    if not chunks[0].startswith(_GZIP) and not is_pack(chunks[0]) and _is_binary(chunks[0][:4096]):
+        raise Unrecognised("it is binary data, not a tool's output")  # such as the file that fio tested
+    limit = LARGEST_FILE if is_pack(chunks[0]) and not packed else MAX_BYTES
+    size = len(chunks[0])
+    while chunk := stream.read(1 << 20):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            raise Unusable(
+                f"it is larger than the limit of {limit >> 20} MiB{' unpacked' * packed}. Split it between runs"
+            )
+    return b"".join(chunks)

@@ -1,0 +1,310 @@
+"""From a scenario file to a checked plan. It reads the hosts and changes nothing."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from bench.changes.context import RunContext
+from bench.changes.presence import check_host, lease_terms
+from bench.changes.settings import Place, shown
+from bench.discovery.cpus import choose_cpus
+from bench.hosts import Host, HostLost, open_host
+from bench.knobs import Item, knob_named
+from bench.model.errors import BenchError, ExitCode, NotRestored
+from bench.model.findings import Consent, Finding
+from bench.planning.budget import fit_to_budget
+from bench.planning.plan import (
+    REBOOT,
+    Plan,
+    State,
+    as_found_state,
+    changes_nothing,
+    ladder_states,
+    leave_one_out_states,
+    left_out,
+    total_seconds,
+    with_boot_sides,
+)
+from bench.platforms.proxmox import hypervisor
+from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
+from bench.runner.request import Request
+from bench.scenario.build import build_scenario
+from bench.scenario.context import AutoCpus
+from bench.scenario.discover import Discovery, discover, finder_entries, undecided
+from bench.scenario.document import Document
+from bench.scenario.model import Scenario
+from bench.scenario.points import count_points
+from bench.scenario.reader import Reader
+from bench.scenario.timing import MAX_TRIALS, too_many_trials
+from bench.scenario.variables import Variables
+from bench.workloads import Job, Session, Workload, all_tools
+
+
+@dataclass(frozen=True)
+class Need:
+    """Why a consent is needed, and by which step or workload."""
+
+    consent: Consent
+    text: str
+    step: str | None = None
+    workload: str | None = None
+
+    def __str__(self) -> str:
+        flag = f"--allow {self.consent}"
+        return self.text if flag in self.text else f"{self.text.rstrip('.')}. This needs {flag}."
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    plan: Plan
+    found: FoundSettings
+    findings: list[Finding]
+    needs: list[Need]
+    still_changed: bool = False
+    lease_terms: Sequence[str] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [finding.text for finding in self.findings if not finding.blocks]
+
+    @property
+    def changes_a_host(self) -> bool:
+        settings = (setting for state in self.plan.measured for setting in state.record.settings)
+        return bool(self.found.later) or any(setting.status == "changed" for setting in settings)
+
+    @property
+    def starting_values(self) -> dict[Place, str]:
+        """The values that the first state takes as it finds them."""
+        own = {(each.host, each.key) for state in self.plan.measured[:1] for each in state.record.settings}
+        steady = (pair for pair in self.found.values.items() if pair[0] in self.found.steady)
+        return {(host, setting): value for (host, setting), value in steady if (host, setting.key) not in own}
+
+    def refuse_if_blocked(self, lacking: Iterable[Need] = (), more: Iterable[str] = ()) -> None:
+        reasons = [finding.text for finding in self.findings if finding.blocks]
+        reasons += map(str, lacking)
+        if reasons := list(dict.fromkeys([*reasons, *more])):
+            text = reasons[0] if len(reasons) == 1 else "\n- ".join(["the run cannot start:", *reasons])
+            error = BenchError(text)
+            error.exit_code = ExitCode.NOT_RESTORED if self.still_changed else ExitCode.REFUSED
+            raise error
+
+
+@dataclass
+class Preflight:
+    """Its hosts and tools go on to serve the run."""
+
+    document: Document
+    variables: Variables
+    request: Request
+    context: RunContext
+    token: str = field(default_factory=lambda: secrets.token_hex(6))
+    seed: int = field(default_factory=lambda: secrets.randbelow(2**31))
+    hosts: dict[str, Host] = field(default_factory=dict)
+    auto_cpus: AutoCpus = field(default_factory=AutoCpus)
+    held: Mapping[Place, str] = field(default_factory=dict)  # old values of what a resumed run has already changed
+    dropped: dict[str, str] = field(default_factory=dict)  # workloads, with why
+    tools: dict[str, Workload] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._lost: dict[str, str] = {}
+        self._reached: dict[str, Host] = {}
+        self.discovery = Discovery(self.variables)
+
+    def close(self) -> None:
+        for host in self.hosts.values():
+            host.close()
+
+    def load(self) -> Scenario:
+        """The scenario, with what its finders found."""
+        draft = build_scenario(self.document, undecided(self.document, self.variables))
+        for name, spec in draft.hosts.items():
+            self.hosts.setdefault(name, open_host(spec))
+        askers = [host for host, _, _ in finder_entries(Reader(self.document.source), self.document)]
+        if askers:
+            self._reach([*askers, *(name for name in draft.hosts if name != "local")])
+        self.discovery = discover(self.document, self.variables, self._reached)
+        self.variables = self.discovery.variables
+        scenario = build_scenario(self.document, self.variables, self.auto_cpus)
+        if self._choose_cpus(scenario):
+            scenario = build_scenario(self.document, self.variables, self.auto_cpus)
+        for name, spec in scenario.hosts.items():
+            self.hosts.setdefault(name, open_host(spec)).spec = spec
+        scenario = self.request.applied_to(scenario)
+        trials = (1 + len(scenario.all_steps)) * sum(map(count_points, scenario.workloads)) * scenario.most_rounds
+        if trials > MAX_TRIALS:
+            raise BenchError(too_many_trials(trials))
+        return scenario
+
+    def check(self, scenario: Scenario) -> CheckedPlan:
+        """The plan, with everything that would block or spoil it."""
+        scenario = replace(scenario, workloads=tuple(w for w in scenario.workloads if w.name not in self.dropped))
+        self.tools = {spec.name: self.tools.get(spec.name) or all_tools()[spec.tool]() for spec in scenario.workloads}
+        states = self._states(scenario)
+        self._reach(self.hosts_in_use(states))
+        found = find_settings(states, self._reached, self.held)
+        plan = self._plan(scenario, found)
+        if self.request.budget and plan.trials:
+            plan = self._plan(fit_to_budget(scenario, self.request.budget, lambda s: self._plan(s, found)), found)
+        refusals, company = self._other_runs(states, found)
+        needs, of_knobs_and_tools = self._ask_knobs_and_tools(plan, found)
+        findings = [
+            *(Finding(text, blocks=True) for text in self._lost.values()),
+            *self.discovery.findings,
+            *(Finding(str(error), blocks=True) for error in refusals),
+            *map(Finding, company),
+            *found.findings,
+            *self._reboot_findings(plan),
+            *of_knobs_and_tools,
+            *(Finding(f"Workload {name} is left out. {why}") for name, why in self.dropped.items()),
+            *_idle_states(plan, found),
+        ]
+        if not scenario.workloads and not any(finding.blocks for finding in findings):
+            findings.append(Finding(" ".join(["No workload is left to run.", *self.dropped.values()]), blocks=True))
+        needs = list(dict.fromkeys([*_setting_needs(plan), *needs]))
+        still_changed = any(isinstance(error, NotRestored) for error in refusals)
+        changed = [self._reached[name] for name in changed_hosts(plan) if name in self._reached]
+        terms = lease_terms(changed, self.context, reboots=any(need.consent == Consent.REBOOTS for need in needs))
+        return CheckedPlan(plan, found, list(dict.fromkeys(findings)), needs, still_changed, list(terms))
+
+    def workload_findings(self, name: str, states: Iterable[State]) -> list[Finding]:
+        tool = self.tools[name]
+        jobs = [job for job in distinct_jobs(states, name) if all(host in self._reached for host in tool.hosts(job))]
+        try:
+            return list(tool.check(jobs, Session(self.hosts, self.token, self.request.allowed))) if jobs else []
+        except BenchError as error:
+            return [Finding(f"workload {name}: {error}", blocks=True)]
+
+    def hosts_in_use(self, states: Iterable[State]) -> list[str]:
+        names: dict[str, None] = {}
+        for state in states:
+            names |= dict.fromkeys(item.host for item in state.items)
+            for point in state.points:
+                names |= dict.fromkeys(self.tools[point.workload].hosts(point.job))
+        return list(names)
+
+    def _other_runs(self, states: Iterable[State], found: FoundSettings) -> tuple[list[BenchError], list[str]]:
+        """Those that keep this run off a host, and warnings of the rest."""
+        refusals, warnings = [], []
+        for name in (name for name in self.hosts_in_use(states) if name in self._reached):
+            try:
+                warnings += check_host(self._reached[name], self.token, found.settings_on(name), self.context)
+            except BenchError as error:
+                refusals.append(error)
+        return refusals, warnings
+
+    def _ask_knobs_and_tools(self, plan: Plan, found: FoundSettings) -> tuple[list[Need], list[Finding]]:
+        """What they need a consent for, and what else they have to say."""
+        seconds = total_seconds(plan.trials)
+        items = [*found.changes, *found.later]
+        checked: list[tuple[str | None, str | None, Finding]] = [
+            *((item.step, None, each) for item, each in knob_findings(items, self.hosts, seconds)),
+            *((None, name, each) for name in self.tools for each in self.workload_findings(name, plan.measured)),
+        ]
+        needs, findings = [], []
+        for step, workload, finding in checked:
+            if finding.needs and not finding.blocks:
+                needs.append(Need(finding.needs, finding.text, step, workload))
+            else:
+                findings.append(finding)
+        return needs, findings
+
+    def _states(self, scenario: Scenario) -> list[State]:
+        known = {step.name for step in scenario.all_steps}
+        skip = {name: why for name, why in self.request.skip.items() if name in known or not self.variables.undecided}
+        make = leave_one_out_states if self.request.leave_one_out else ladder_states
+        return make(scenario, left_out(scenario, skip))
+
+    def _plan(self, scenario: Scenario, found: FoundSettings) -> Plan:
+        states = [found.annotate(state) for state in self._states(scenario)]
+        changed = [setting for setting in states[0].record.settings if setting.status == "changed"]
+        if changed and not any(knob_named(setting.knob).brings_about(setting.old) for setting in changed):
+            states[0] = replace(states[0], record=replace(states[0].record, parent="as-found"))
+            states.insert(0, as_found_state(scenario))
+        return Plan(scenario, with_boot_sides(states), self.seed)
+
+    def _reach(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self._reached or name in self._lost:
+                continue
+            try:
+                if name not in self.hosts:
+                    raise BenchError(f"Host {name} has no destination yet. Give its var with --set.")
+                host = self.hosts[name]
+                if not (done := host.run("true", check=False)).ok:
+                    remedy = "Let that login use sudo without a password" if host.spec.sudo else "Check its login shell"
+                    raise HostLost(f"{name}: commands do not run: {done.reason}. {remedy}.")
+                if noise := host.login_output or done.stdout:  # it would be taken for part of a tool's output
+                    raise BenchError(
+                        f"{name}: its login prints '{shown(noise)[:80]}' before each command. "
+                        "Make its shell's start-up files (~/.bashrc) print only on a terminal."
+                    )
+                self._reached[name] = host
+            except BenchError as error:
+                self._lost[name] = str(error)
+
+    def _choose_cpus(self, scenario: Scenario) -> bool:
+        wanted = {host: roles for host, roles in self.auto_cpus.wanted.items() if host not in self.auto_cpus.chosen}
+        self._reach(wanted)
+        for host, roles in wanted.items():
+            if host in self._reached:
+                found = choose_cpus(self.hosts[host], roles, next(iter(interfaces_on(scenario, host)), None))
+                self.auto_cpus.chosen[host] = {role: str(cpus) for role, cpus in found.values.items()}
+                self.discovery.findings += [
+                    *found.findings,
+                    *(Finding(why, True) for why in found.unavailable.values()),
+                ]
+                self.discovery.why |= {
+                    f"{host} {role} = {found.values[role]}": found.why.get(role, "") for role in found.values
+                }
+        return bool(wanted)
+
+    def _reboot_findings(self, plan: Plan) -> list[Finding]:
+        names = dict.fromkeys(
+            each.host for state in plan.states for each in state.downtime_values if each.what == REBOOT
+        )
+        vms = {name: vms_on(plan.scenario, name) for name in names}
+        return [finding for name in names for finding in hypervisor.reboot_findings(self.hosts[name], vms[name])]
+
+
+def changed_hosts(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(item.host for state in plan.measured for item in state.items))
+
+
+def distinct_jobs(states: Iterable[State], workload: str) -> list[Job]:
+    jobs = (point.job for state in states for point in state.points if point.workload == workload)
+    return list({tuple(sorted(job.options.items())): job for job in jobs}.values())
+
+
+def vms_on(scenario: Scenario, host: str) -> list[str]:
+    return [spec.vm for spec in scenario.hosts.values() if spec.vm and spec.hypervisor == host]
+
+
+def interfaces_on(scenario: Scenario, host: str) -> list[str]:
+    """The interfaces that the scenario names on a host."""
+    items: Iterator[Item] = (item for step in (scenario.baseline, *scenario.all_steps) for item in step.items)
+    names = list(scenario.telemetry.interfaces.get(host, ()))
+    for named in (getattr(item.arguments, "interface", None) or () for item in items if item.host == host):
+        names += [named] if isinstance(named, str) else named
+    return list(dict.fromkeys(names))
+
+
+def _idle_states(plan: Plan, found: FoundSettings) -> Iterator[Finding]:
+    for state in plan.measured:
+        if all(item in found.changes for item in state.items) and (text := changes_nothing(state.record, plan.states)):
+            yield Finding(text)
+
+
+def _setting_needs(plan: Plan) -> Iterator[Need]:
+    does = {
+        Consent.WRITES: "writes data",
+        Consent.RESTARTS: "may drop the link",
+        Consent.REBOOTS: "reboots the host",
+        Consent.INSECURE: "weakens the host's security",
+    }
+    for state in plan.measured:
+        for each in state.record.settings:
+            for consent in map(Consent, each.consents if each.status == "changed" else ()):
+                effect = f"restarts {each.restart}" if consent == Consent.RESTARTS and each.restart else does[consent]
+                yield Need(consent, f"{each.step} changes {each.key} on {each.host}, which {effect}", each.step)

@@ -1,0 +1,266 @@
+"""Working through a plan's trials."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from functools import partial
+
+from bench.changes.downtime import OwnRebootDue
+from bench.changes.events import Position
+from bench.changes.reconcile import Reconciler
+from bench.changes.signals import Interrupted
+from bench.changes.taking import take_back
+from bench.hosts import HostLost
+from bench.model import records
+from bench.model.errors import BenchError
+from bench.model.quantities import format_duration
+from bench.model.records import Measurement, TrialRecord, TrialStatus
+from bench.planning.plan import State, Trial, changes_nothing, total_seconds
+from bench.runner.active_run import ActiveRun, Outcome
+from bench.runner.preflight import CheckedPlan, Preflight, interfaces_on
+from bench.runner.trial import end_strays, measure
+from bench.system.telemetry import Recorder
+from bench.workloads import Session
+
+ATTEMPTS = 3
+_MOST_RECONNECTS = 5  # in one move
+_TRIALS_AHEAD = 2000  # that the time left is added up over; the rest is taken to be alike
+
+Slot = tuple[str, int, str, str]
+
+
+class TrialLoop:
+    def __init__(self, preflight: Preflight, checked: CheckedPlan, active: ActiveRun, warnings: Iterable[str]) -> None:
+        self._plan, self._tools = checked.plan, preflight.tools
+        self._active, self._listener, self._context = active, active.listener, active.context
+        allowed, token = preflight.request.allowed, preflight.token
+        self._reconciler = Reconciler(active.journals, active.downtimes, active.context, allowed, checked.found.values)
+        self._session = Session(preflight.hosts, token, allowed, f"{token}-preparing", active.clean_up_later)
+        self._warnings = list(warnings)
+        self._recorders: dict[str, Recorder] = {}
+        self._state: State | None = None
+        self._recorded: set[State] = set()
+        self._good: set[Slot] = set()
+        self._spooling = False
+
+    def run(self, good: Collection[Slot] = (), given_up: Collection[Slot] = ()) -> Outcome:
+        """Run the trials that are in neither collection, then restore, whatever happens."""
+        self._good = set(good)
+        try:
+            failed = self._run_rounds(given_up)
+        except OwnRebootDue as due:
+            return self._active.pause(due.journal)
+        except Interrupted:
+            self._listener.say(f"Interrupted. {self._how_to_go_on()}")
+            return self._active.end("interrupted")
+        except (BenchError, OSError) as error:
+            kept = "" if str(error) == self._active.writer.spooled else f"\n{self._how_to_go_on()}"
+            return self._active.end("failed", [f"{error}{kept}"])
+        except BaseException as error:
+            self._listener.record(traceback.format_exc())
+            fault = f"bench or a plugin failed with {type(error).__name__}: {error}. The run's log has the details."
+            return self._active.end("failed", [f"{fault}\n{self._how_to_go_on()}"])
+        if failed:
+            again = f"`bench resume {self._active.number}` tries them again"
+            return self._active.end("failed", [f"{failed} of the trials gave no valid result, as said above. {again}."])
+        return self._active.end("done")
+
+    def _how_to_go_on(self) -> str:
+        return f"Every finished trial is kept. `bench resume {self._active.number}` goes on."
+
+    def _run_rounds(self, given_up: Collection[Slot]) -> int:
+        """Returns how many trials have no valid result."""
+        rounds, took = 0, 0.0
+        while self._wants_round(rounds + 1, took):
+            rounds, began = rounds + 1, time.time()
+            self._run_round(rounds, given_up)
+            took = time.time() - began
+        return sum(trial.slot not in self._good for trial in self._note_rounds(rounds))
+
+    def _wants_round(self, number: int, last_round: float) -> bool:
+        scenario = self._plan.scenario
+        if number > scenario.rounds and (not scenario.precision or self._is_precise()):
+            return False
+        if number > scenario.most_rounds:
+            target = f"±{(scenario.precision or 0) * 100:g}%"
+            self._warn(f"After {number - 1} rounds the intervals are still wider than {target}. Raise max_rounds.")
+            return False
+        begun = number == 1 or any(slot[1] >= number for slot in self._good)  # before a reboot of this machine
+        return begun or self._round_fits(last_round)
+
+    def _run_round(self, number: int, given_up: Collection[Slot]) -> None:
+        rounds = self._plan.scenario.rounds
+        planned = self._note_rounds(number) if number > rounds else self._plan.trials_of(rounds)
+        ahead = (trial for trial in planned if trial.round >= number)
+        due = [trial for trial in ahead if trial.slot not in self._good and trial.slot not in given_up]
+        for index, trial in enumerate(due):
+            if trial.round == number:
+                self._announce(trial, len(planned) - len(due) + index, len(planned), due[index:])
+                self._run_trial(trial)
+
+    def _note_rounds(self, rounds: int) -> list[Trial]:
+        planned = self._plan.trials_of(rounds)
+        self._active.note(rounds=rounds, planned_trials=len(planned))
+        return planned
+
+    def _is_precise(self) -> bool:
+        from bench.analysis.stopping import precise_enough
+
+        store, number, target = self._active.store, self._active.number, self._plan.scenario.precision
+        try:
+            return bool(target and precise_enough(store.trials(number), store.run(number), target))
+        except BenchError:  # the database is away; one more round does no harm
+            return False
+
+    def _round_fits(self, last_round: float) -> bool:
+        deadline = self._active.checkpoint.deadline
+        if deadline is None or time.time() + last_round * 0.8 <= deadline:
+            return True
+        self._warn(f"A round takes {format_duration(last_round)}, so the next would overrun --budget and is left out.")
+        return False
+
+    def _announce(self, trial: Trial, done: int, total: int, ahead: Sequence[Trial]) -> None:
+        left = total_seconds(ahead[:_TRIALS_AHEAD], self._state) * max(len(ahead) / _TRIALS_AHEAD, 1)
+        point = f"{trial.point.workload} {trial.point.label}".strip()
+        position = Position(done, total, trial.round, trial.state.name, point, left)
+        self._listener.reached(position)
+        self._active.checkpoint.progress = {**asdict(position), "at": time.time()}
+        self._active.note()
+
+    def _run_trial(self, trial: Trial) -> None:
+        for _ in range(ATTEMPTS):
+            self._context.signals.check()
+            self._through_lost_connections(lambda: self._get_ready(trial))
+            tag = f"{self._session.token}-{secrets.token_hex(4)}"
+            record, lost = self._attempt(trial, tag)
+            self._store(record)
+            if record.status == "ok":
+                self._good.add(trial.slot)
+                with contextlib.suppress(HostLost):  # the next trial meets that
+                    for warning in self._active.presence.company():
+                        self._warn(warning)
+                return
+            if lost:
+                self._through_lost_connections(partial(self._end_strays, trial, tag), lost=True)
+
+    def _end_strays(self, trial: Trial, tag: str) -> None:
+        for host in self._tools[trial.point.workload].hosts(trial.point.job):
+            end_strays(self._active.hosts[host], tag)
+
+    def _get_ready(self, trial: Trial) -> None:
+        if self._state is None:  # after any trouble: a run that has lost a host goes no further
+            self._active.presence.renew()
+        if self._state is trial.state and (moved := self._reconciler.drift()):
+            self._warn(f"Between trials, {moved[0]}. It was set again.")
+            self._state = None
+        if self._state is not trial.state:
+            self._state = None
+            self._listener.phase("applying")
+            self._reconciler.move_to(trial.state.items)
+            self._state = trial.state
+            self._record_settings(trial.state)
+        self._listener.phase("preparing")
+        with self._context.signals.interruptible():
+            self._tools[trial.point.workload].prepare(trial.point.job, self._session)
+
+    def _attempt(self, trial: Trial, tag: str) -> tuple[TrialRecord, bool]:
+        """The record, and whether a connection was lost."""
+        tool, job, started = self._tools[trial.point.workload], trial.point.job, datetime.now(UTC)
+        measurement, warmup, lost = Measurement(), job.warmup, False
+        counters: list[records.Counter] = []
+        status: TrialStatus = "failed"
+        try:
+            with self._context.signals.interruptible():
+                recorders = self._recorders_for(tool.hosts(job))
+                session = replace(self._session, tag=tag)
+                measurement, counters, warmup = measure(trial.point, tool, session, recorders, self._active)
+            if not (reason := measurement.error):
+                status = "invalid"  # until the settings are seen to have held
+                self._active.presence.renew()
+                moved = self._reconciler.drift()
+                reason = "; ".join(moved[:3]) + (f"; and {len(moved) - 3} more" if len(moved) > 3 else "")
+        except BenchError as error:
+            reason, lost = str(error), isinstance(error, HostLost)
+        if reason:
+            self._state = None
+        record = TrialRecord(
+            *trial.slot,
+            status=status if reason else "ok",
+            measurement=measurement,
+            tool=trial.point.tool,
+            load=tool.load(job),
+            reason=reason,
+            started_at=started,
+            warmup=warmup,
+            measure=job.measure,
+            boot=self._active.downtimes.reboots,
+            telemetry=counters,
+        )
+        return record, lost
+
+    def _store(self, record: TrialRecord) -> None:
+        writer = self._active.writer
+        writer.add_trial(record)
+        self._listener.finished(record)
+        for warning in record.measurement.warnings:
+            self._warn(warning)
+        if writer.spooled and not self._spooling:
+            self._listener.warn(writer.spooled)
+        self._spooling = bool(writer.spooled)
+
+    def _through_lost_connections(self, action: Callable[[], None], *, lost: bool = False) -> None:
+        for attempt in range(_MOST_RECONNECTS + 1):
+            try:
+                if lost:
+                    self._state = None
+                    self._active.downtimes.wait_for_all()
+                    for journal in self._active.journals.values():
+                        take_back(journal, self._context)
+                return action()
+            except HostLost as error:
+                if attempt == _MOST_RECONNECTS or self._context.given_up:
+                    raise
+                self._listener.warn(f"{error} Trying again.")
+                lost = True
+        return None
+
+    def _recorders_for(self, hosts: Iterable[str]) -> dict[str, Recorder]:
+        scenario = self._plan.scenario
+        for host in hosts:
+            if host not in self._recorders and scenario.telemetry.enabled:
+                interfaces = interfaces_on(scenario, host)
+                self._recorders[host] = Recorder(self._active.hosts[host], interfaces, scenario.telemetry.each_second)
+        return self._recorders
+
+    def _record_settings(self, state: State) -> None:
+        if state in self._recorded or not state.items:
+            return
+        self._recorded.add(state)
+        settings = tuple(self._reconciler.records())
+        record = replace(state.record, settings=settings)
+        self._active.writer.update_state(record)
+        for each in settings:
+            if each.status == "refused":
+                self._warn(f"{each.step}: {each.key} on {each.host} was refused, and stays as it is: {each.note}")
+        if warning := changes_nothing(record, self._plan.states):
+            self._warn(warning)
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.append(text)
+            self._listener.warn(text)
+            self._active.note(warnings=self._warnings)
+
+
+def attempt_counts(attempts: Iterable[tuple[str, int, str, str, str]]) -> tuple[set[Slot], set[Slot]]:
+    """The slots that have a good trial, and those whose attempts are used up."""
+    listed = list(attempts)
+    counts = Counter(attempt[:4] for attempt in listed)
+    return {each[:4] for each in listed if each[4] == "ok"}, {slot for slot, n in counts.items() if n >= ATTEMPTS}

@@ -1,0 +1,1 @@
+"""Facts of a host, and the contracts that platforms fill."""

@@ -1,0 +1,95 @@
+"""Network interfaces as sysfs shows them: the physical ports behind one, and a port's IRQs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from glob import escape
+from pathlib import PurePosixPath
+
+from bench.hosts.base import Files
+from bench.model.errors import BenchError, did_you_mean
+from bench.system.interrupts import Interrupt, parse_interrupts, queue_number
+
+NET = "/sys/class/net"
+
+
+@dataclass(frozen=True)
+class Irq:
+    number: int
+    name: str  # empty for a vector that the driver has not taken into use
+    queue: int | None  # None for a control vector
+
+
+@dataclass(frozen=True)
+class Links:
+    """How a host's interfaces are stacked on each other."""
+
+    lower: Mapping[str, tuple[str, ...]]  # for every interface, those right under it
+    physical: frozenset[str]
+
+    def below(self, interface: str) -> list[str]:
+        """The interface and all that it stands on, lowest first."""
+        if interface not in self.lower:
+            raise BenchError(f"There is no interface '{interface}'. {did_you_mean(interface, self.lower)}")
+        under = [name for lower in self.lower[interface] if lower in self.lower for name in self.below(lower)]
+        return list(dict.fromkeys([*under, interface]))
+
+    def above(self, interfaces: Iterable[str]) -> list[str]:
+        """The other interfaces that stand on any of these, lowest first."""
+        given = set(interfaces)
+        stacks = {name: self.below(name) for name in self.lower if name not in given}
+        return sorted((name for name in stacks if given.intersection(stacks[name])), key=lambda name: len(stacks[name]))
+
+    def ports(self, interface: str) -> list[str]:
+        """The physical ports behind bridges, bonds and VLANs. A VM's tap is none; veth and `lo` have none."""
+        return [name for name in self.below(interface) if name in self.physical]
+
+
+def read_links(files: Files) -> Links:
+    paths = files.glob(f"{NET}/*", f"{NET}/*/lower_*", f"{NET}/*/device")
+    entries = [PurePosixPath(path).relative_to(NET).parts for path in paths]
+    lower: dict[str, tuple[str, ...]] = {name: () for name, *_ in entries if name != "bonding_masters"}
+    for name, *inside in entries:
+        if inside and inside[0].startswith("lower_"):
+            lower[name] += (inside[0].removeprefix("lower_"),)
+    return Links(lower, frozenset(name for name, *inside in entries if inside == ["device"]))
+
+
+def physical_ports(files: Files, interface: str | None = None) -> list[str]:
+    """The ports behind an interface, or all of the host's. An unknown interface is a BenchError."""
+    links = read_links(files)
+    return sorted(links.physical) if interface is None else links.ports(interface)
+
+
+def device_path(files: Files, port: str) -> str | None:
+    """The port's folder under /sys/devices, with its `numa_node` and `msi_irqs`: for virtio, the PCI device's."""
+    path = files.resolve(f"{NET}/{port}/device").get(f"{NET}/{port}/device")
+    return path and re.sub(r"/virtio[0-9]+$", "", path)
+
+
+def port_irqs(files: Files, port: str, interrupts: Mapping[int, Interrupt] | None = None) -> list[Irq]:
+    """A physical port's IRQs by number, control vectors included. Pass `interrupts` to save reading them again."""
+    if interrupts is None:
+        interrupts = parse_interrupts(files.read("/proc/interrupts") or "")
+    device = device_path(files, port)
+    paths = files.glob(f"{escape(device)}/msi_irqs/*", f"{escape(device)}/net/*") if device else []
+    entries = [PurePosixPath(path).parts[-2:] for path in paths]
+    # Some cards (mlx4) have several ports on one PCI function.
+    siblings = [name for folder, name in entries if folder == "net" and name != port]
+    numbers = [int(name) for folder, name in entries if folder == "msi_irqs" and name.isdecimal()]
+    numbers = numbers or [number for number, line in interrupts.items() if _named_after(line.names, port)]
+    if not numbers and device and (legacy := (files.read(f"{device}/irq") or "").strip()).isdecimal():
+        numbers = [int(legacy)] if int(legacy) else []
+    irqs = []
+    for number in sorted(numbers):
+        names = interrupts[number].names if number in interrupts else [""]
+        if not any(_named_after(names, sibling) for sibling in siblings):
+            name = (_named_after(names, port) or names)[0]
+            irqs.append(Irq(number, name, None if name == port else queue_number(name)))
+    return irqs
+
+
+def _named_after(names: Iterable[str], port: str) -> list[str]:
+    return [name for name in names if re.search(rf"(?:^|-){re.escape(port)}(?:$|[-:@])", name)]

@@ -1,0 +1,128 @@
+"""What sysfs says of a host's network ports: their link, their place in the machine and their IRQs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from glob import escape
+
+from bench.hosts.base import Files
+from bench.system.interrupts import parse_interrupts
+from bench.system.nics import NET, Irq, device_path, port_irqs, read_links
+from bench.system.pcie import LINK_FILES, PcieLink, link_of
+from bench.system.topology import cpus_in
+
+_UP = ("up", "unknown")  # some virtual NICs never say more than `unknown`
+
+
+@dataclass(frozen=True)
+class Port:
+    """An interface. What it lacks, or the host does not show, is None or empty."""
+
+    name: str
+    state: str = ""
+    mtu: int | None = None
+    speed: int | None = None  # Mbit/s
+    duplex: str = ""
+    driver: str = ""
+    device: str = ""  # its folder under /sys/devices
+    numa_node: int | None = None
+    local_cpus: Sequence[int] = ()
+    pcie: PcieLink | None = None
+    irqs: Sequence[Irq] = ()
+    irq_cpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # by IRQ, where it is delivered now
+
+    @property
+    def up(self) -> bool:
+        return self.state in _UP
+
+    @property
+    def link(self) -> str:
+        """`up, 25 Gbit/s, MTU 9000`."""
+        speed = f"{self.speed / 1000:g} Gbit/s" if self.up and self.speed else ""
+        mtu = f"MTU {self.mtu}" if self.mtu else ""
+        return ", ".join(filter(None, ("up" if self.up else self.state, speed, mtu)))
+
+    @property
+    def bus_address(self) -> str:
+        return self.device.rpartition("/")[2]
+
+    @property
+    def traffic_irqs(self) -> list[int]:
+        """The queues' IRQs; all of them where their names do not tell queues from control vectors."""
+        return [irq.number for irq in self.irqs if irq.queue is not None] or [irq.number for irq in self.irqs]
+
+    @property
+    def interrupt_cpus(self) -> set[int]:
+        return {cpu for irq in self.traffic_irqs for cpu in self.irq_cpus.get(irq, ())}
+
+    def as_json(self) -> dict[str, object]:
+        plain = ("name", "state", "mtu", "speed", "driver", "bus_address", "numa_node")
+        return {
+            **{name: getattr(self, name) for name in plain},
+            "local_cpus": list(self.local_cpus),
+            "pcie": self.pcie and {**asdict(self.pcie), "gbits": round(self.pcie.gbits, 1)},
+            "irqs": [irq.number for irq in self.irqs],
+            "vectors": [
+                {"irq": irq.number, "name": irq.name, "queue": irq.queue, "cpus": [*self.irq_cpus.get(irq.number, ())]}
+                for irq in self.irqs
+                if irq.name
+            ],
+        }
+
+
+def watched_ports(files: Files, interfaces: Sequence[str]) -> list[str]:
+    """The ports behind the interfaces, or each itself where it has none; without any, the physical ports that are up.
+
+    An interface that does not exist is left out: the check before a run is what refuses it.
+    """
+    links = read_links(files)
+    if interfaces:
+        behind = [port for name in interfaces if name in links.lower for port in links.ports(name) or [name]]
+        return list(dict.fromkeys(behind))
+    states = files.read_all(f"{NET}/*/operstate")
+    return [port for port in sorted(links.physical) if states.get(f"{NET}/{port}/operstate", "").strip() in _UP]
+
+
+def read_ports(files: Files, names: Sequence[str]) -> list[Port]:
+    if not names:
+        return []
+    interrupts = parse_interrupts(files.read("/proc/interrupts") or "")
+    devices = {name: device_path(files, name) or "" for name in names}
+    irqs = {name: port_irqs(files, name, interrupts) if devices[name] else [] for name in names}
+    own_files = ("operstate", "mtu", "speed", "duplex", "device/uevent")
+    device_files = ("numa_node", "local_cpulist", *LINK_FILES)
+    texts = files.read_all(
+        *(escape(f"{NET}/{name}/{file}") for name in names for file in own_files),
+        *(escape(f"{device}/{file}") for device in set(devices.values()) if device for file in device_files),
+        *(f"/proc/irq/{irq.number}/*_affinity_list" for name in names for irq in irqs[name]),
+    )
+    return [_port(name, devices[name], irqs[name], texts) for name in names]
+
+
+def _port(name: str, device: str, irqs: Sequence[Irq], texts: Mapping[str, str]) -> Port:
+    driver = re.search(r"^DRIVER=(.*)", texts.get(f"{NET}/{name}/device/uevent", ""), re.MULTILINE)
+    return Port(
+        name=name,
+        state=texts.get(f"{NET}/{name}/operstate", "").strip(),
+        mtu=_count(texts.get(f"{NET}/{name}/mtu")),
+        speed=_count(texts.get(f"{NET}/{name}/speed")) or None,
+        duplex=texts.get(f"{NET}/{name}/duplex", "").strip(),
+        driver=driver[1] if driver else "",
+        device=device,
+        numa_node=_count(texts.get(f"{device}/numa_node")),
+        local_cpus=cpus_in(texts.get(f"{device}/local_cpulist")),
+        pcie=link_of(texts, device),
+        irqs=irqs,
+        irq_cpus={
+            irq.number: cpus_in(texts.get(f"/proc/irq/{irq.number}/effective_affinity_list"))
+            or cpus_in(texts.get(f"/proc/irq/{irq.number}/smp_affinity_list"))
+            for irq in irqs
+        },
+    )
+
+
+def _count(text: str | None) -> int | None:
+    """The kernel's word for unknown is -1, which old ones print unsigned."""
+    return int(text) if text and re.fullmatch(r"[0-9]{1,9}\s*", text) else None

@@ -1,0 +1,91 @@
+"""What a host's CPUs and NICs did during a trial. One script on the host records it, so nothing polls from outside."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
+from importlib.resources import files
+
+from bench.hosts.base import Host
+from bench.hosts.process import Process
+from bench.platforms.aix import telemetry as aix
+from bench.system.ports import watched_ports
+from bench.system.telemetry.counters import Telemetry, summarise
+from bench.system.telemetry.readings import parse_readings
+
+__all__ = ["Recorder", "Recording", "Telemetry"]
+
+
+class Recording:
+    """A recorder's script under way. Without a process it gives nothing."""
+
+    def __init__(
+        self, process: Process | None = None, interpret: Callable[[str], Telemetry] | None = None, patience: float = 0
+    ) -> None:
+        self._process = process
+        self._interpret = interpret
+        self._patience = patience  # seconds to wait for a script that ends by itself
+
+    def output(self) -> str:
+        """What the script has printed so far."""
+        return self._process.output() if self._process else ""
+
+    def finish(self) -> Telemetry:
+        """Call it as soon as the tool has ended: the busy cores, or None if they are unknown, and the counters."""
+        if self._process is None or self._interpret is None:
+            return None, []
+        self._process.ends_within(self._patience)
+        return self._interpret(self._process.stop().stdout)
+
+    def abandon(self) -> None:
+        if self._process is not None:
+            self._process.stop()
+
+
+class Recorder:
+    """Serves one host for a whole run. `root` is where its /proc and /sys are."""
+
+    def __init__(self, host: Host, interfaces: Sequence[str], each_second: bool = False, *, root: str = "") -> None:
+        self._host = host
+        self._interfaces = interfaces
+        self._each_second = each_second
+        self._root = root
+
+    @cached_property
+    def ports(self) -> list[str]:
+        return watched_ports(self._host, self._interfaces)
+
+    def start(self, tag: str, opens_in: float, measure: float) -> Recording:
+        """Call it just before the tool starts, whose processes carry `tag` as $BENCH_TRIAL."""
+        if self._host.system == "AIX" and (script := aix.script(self._interfaces, opens_in, measure)):
+            process = self._host.start(script, limit=(opens_in + measure) * 1.1 + 60)
+            return Recording(process, partial(aix.summarise, self._host.name), aix.PATIENCE)
+        if self._host.system != "Linux":
+            return Recording()
+
+        def interpret(output: str) -> Telemetry:
+            return summarise(parse_readings(output), self._host.name, self.ports, opens_in, measure)
+
+        script = self._script(tag, opens_in, measure)
+        return Recording(self._host.start(script, limit=(opens_in + measure) * 1.1 + 60), interpret)
+
+    def _script(self, tag: str, opens_in: float, measure: float) -> str:
+        # Just inside the edges the tool is sure to be at work, and the last reading adds nothing to the trial's time.
+        margin = min(max(measure / 20, 0.1), measure / 4, 0.5)
+        closes = opens_in + measure - margin
+        times = {
+            "opens": opens_in + margin,
+            "closes": closes,
+            "next": opens_in + 1 if self._each_second else closes,
+            "step": 1,
+            "overtime": margin + max(measure / 4, 0.25),
+        }
+        given = [f"{name}={round(seconds * 100)}" for name, seconds in times.items()]
+        given += [f"root={shlex.quote(self._root)}", f"tag={shlex.quote(tag)}"]
+        return f"{' '.join(given)}\nset -- {shlex.join(self.ports)}\n{_recording_script()}"
+
+
+@cache
+def _recording_script() -> str:
+    return files(__name__).joinpath("record.sh").read_text()
