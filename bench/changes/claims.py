@@ -16,12 +16,12 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from bench.changes.folder import Holder
-from bench.changes.identity import Identity
 from bench.changes.settings import attempt
 from bench.hosts import Host
 from bench.knobs import Setting, knob_named
+from bench.model.checkpoint import Identity
 from bench.model.errors import BenchError, NotRestored
-from bench.model.liveness import is_alive
+from bench.model.owner import is_alive
 
 # It outlives a reboot, and belongs to root with the sticky bit, so that no user can remove another's claim.
 # The variable is internal: it keeps bench's own tests apart.

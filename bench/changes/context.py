@@ -17,8 +17,8 @@ T = TypeVar("T")
 
 
 class RunContext:
-    def __init__(self, signals: Signals, listener: Listener) -> None:
-        self.signals = signals
+    def __init__(self, listener: Listener) -> None:
+        self.signals = Signals(give_back=not listener.owns_the_process)
         self.listener = listener
         self.seconds = duration_setting("BENCH_HOST_TIMEOUT", "20m")
         self.undo_seconds = duration_setting("BENCH_UNDO_TIMEOUT", "60s")

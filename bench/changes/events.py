@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
 
+from bench.model.checkpoint import Position
 from bench.model.records import TrialRecord
 
 
-@dataclass(frozen=True)
-class Position:
-    done: int  # trials
-    total: int
-    round: int
-    state: str
-    point: str  # with its workload
-    seconds_left: float
-
-
 class Listener:
+    owns_the_process = False  # as a command does: it may keep the signals, and reboot this machine
+
     def say(self, text: str) -> None:
         pass
 
@@ -41,6 +33,6 @@ class Listener:
     def finished(self, trial: TrialRecord) -> None:
         pass
 
-    def agrees(self, question: str) -> bool | None:
-        """None where nobody is there to ask."""
-        return None
+    def agrees(self, question: str) -> bool:
+        """In the middle of a run or a restore. Where nobody is there to ask, the answer is no."""
+        return False

@@ -8,14 +8,14 @@ import posixpath
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from bench.changes.receipt import Receipt, parse_receipt
 from bench.changes.undo_script import HEAD
 from bench.hosts import Host
 from bench.model.errors import BenchError
-from bench.model.liveness import is_alive
+from bench.model.owner import Owner, is_alive
 
 _DEFAULT = """if [ -n "$BENCH_STATE_DIR" ]; then folder=$BENCH_STATE_DIR
 elif [ "$(id -u)" = 0 ]; then folder=/var/lib/bench
@@ -39,14 +39,14 @@ class Holder:
     token: str
     run: int | None = None
     db: str = ""
-    process: Mapping[str, Any] = field(default_factory=dict)
+    process: Owner | None = None
 
     def __str__(self) -> str:
         return f"run {self.run} of {self.db}" if self.run else "a run"
 
-    @property
-    def place(self) -> str:
-        return f"process {self.process.get('pid')} on {self.process.get('machine')}"
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Holder:
+        return cls(stored["token"], stored["run"], stored["db"], Owner.from_json(stored["process"]))
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Contents:
     def holder(self) -> Holder | None:
         """One without a token stands for a lock that cannot be understood."""
         try:
-            return Holder(**json.loads(self.files["lock"])) if "lock" in self.files else None
-        except (ValueError, TypeError):
+            return Holder.from_json(json.loads(self.files["lock"])) if "lock" in self.files else None
+        except (ValueError, TypeError, KeyError):
             return Holder("")
 
     @property

@@ -17,11 +17,12 @@ from importlib.resources import files
 from bench.changes import claims, units
 from bench.changes.context import RunContext
 from bench.changes.folder import Contents, Holder, StateFolder, stem_of
-from bench.changes.identity import Identity, identity_of
+from bench.changes.identity import identity_of
 from bench.hosts import Completed, HostLost
 from bench.hosts.base import PRELUDE
 from bench.hosts.process import as_output
 from bench.knobs import Setting
+from bench.model.checkpoint import Identity
 from bench.model.errors import BenchError
 
 BRIEF_SECONDS = 300  # the limit of ordinary writes. One that restarts something ends by itself, and is never killed
@@ -210,7 +211,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
     def leave(self, *, until_boot: bool = False) -> None:
         """The host stays changed and locked, with no lease and no process at work: anyone may now restore it."""
         if self.run(f"b_held || exit; b_end_lease; {'true' if until_boot else 'b_remove_unit'}", check=False).ok:
-            self.sign(replace(self.holder, process={}))
+            self.sign(replace(self.holder, process=None))
 
     def release(self) -> None:
         if (done := self.run("b_held || exit 9; b_release", check=False)).code == 9:

@@ -6,7 +6,7 @@ b_stamp() {
   b_stamp=0 b_group=
   [ -r /proc/self/stat ] || { kill -0 "$1" 2>/dev/null; return; }
   { read -r b_stamp < /proc/sys/kernel/random/boot_id; read -r b_stat < "/proc/$1/stat"; } 2>/dev/null || return
-  set -- ${b_stat##*) }
+  set -- ${b_stat##*") "}
   b_stamp=$b_stamp-${20} b_group=$3
   [ "$1" != Z ]
 }

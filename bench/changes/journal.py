@@ -14,13 +14,13 @@ from typing import Any
 from bench.changes.context import RunContext
 from bench.changes.entries import Entry, Status, exposed
 from bench.changes.hold import Command, Hold, HoldLost
-from bench.changes.identity import Identity
 from bench.changes.lease import Lease
 from bench.changes.settings import Place
 from bench.changes.undo_script import undo_script
 from bench.hosts import Completed, HostLost
 from bench.hosts.base import PRELUDE
 from bench.knobs import Setting
+from bench.model.checkpoint import Identity
 from bench.model.errors import BenchError, NotRestored
 
 _DATA_MARK = "\n# journal: "

@@ -10,12 +10,13 @@ from bench.changes import claims, units
 from bench.changes.context import RunContext
 from bench.changes.folder import Holder, StateFolder
 from bench.changes.hold import Hold, HoldLost
-from bench.changes.identity import Identity, identity_of
+from bench.changes.identity import identity_of
 from bench.changes.journal import Journal
 from bench.changes.lease import Lease
 from bench.changes.taking import acquire, check_free
 from bench.hosts import Host, HostLost
 from bench.knobs import Setting
+from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError
 from bench.model.quantities import format_duration
 
@@ -76,19 +77,12 @@ class _Visit:
 
 
 class Presence:
-    def __init__(
-        self,
-        hosts: Mapping[str, Host],
-        folders: Mapping[str, str],
-        identities: Mapping[str, Identity],
-        holder: Holder,
-        context: RunContext,
-    ) -> None:
-        """`folders` are the state folders of the hosts that the run changes. No host is asked yet."""
-        self.hosts, self._holder, self._context, self._identities = hosts, holder, context, identities
+    def __init__(self, hosts: Mapping[str, Host], checkpoint: Checkpoint, holder: Holder, context: RunContext) -> None:
+        """No host is asked yet."""
+        self.hosts, self._holder, self._context, self._identities = hosts, holder, context, checkpoint.identities
         self.journals = {
-            name: Journal(Hold(StateFolder(hosts[name], folder), holder), context, identities.get(name))
-            for name, folder in folders.items()
+            name: Journal(Hold(StateFolder(hosts[name], folder), holder), context, self._identities.get(name))
+            for name, folder in checkpoint.journals.items()
         }
         self._visits: dict[str, _Visit] = {}
         self._clean_ups: dict[str, Sequence[str]] = {}

@@ -26,6 +26,10 @@ _MOST_DOWNTIMES = 20
 _MOST_RECONNECTS = 3
 
 
+def reboot_question(host: str) -> str:
+    return f"Putting {host} back takes a reboot. Reboot it now?"
+
+
 @dataclass(frozen=True)
 class Choices:
     """What the user has decided."""

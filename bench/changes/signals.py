@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import signal
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # What `bench stop` sends. SIGTERM may mean that the machine is going down, which is no time to ask for a reboot.
@@ -16,16 +17,27 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Signals:
-    def __init__(self) -> None:
+    def __init__(self, *, give_back: bool = True) -> None:
+        self._give_back = give_back
         self.received: int | None = None
         self._pending = False
         self._interruptible = False
 
-    def install(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM, STOP):
-            signal.signal(number, self._note)
-        # A handler, since the tools would inherit SIG_IGN.
-        signal.signal(signal.SIGHUP, lambda *_: None)
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Only the main thread can have signals. In any other, nothing interrupts the run."""
+        handlers: dict[int, Callable[[int, object], None]] = dict.fromkeys(
+            (signal.SIGINT, signal.SIGTERM, STOP), self._note
+        )
+        handlers[signal.SIGHUP] = lambda *_: None  # a handler, since the tools would inherit SIG_IGN
+        is_main = threading.current_thread() is threading.main_thread()
+        before = {number: signal.signal(number, handler) for number, handler in handlers.items() if is_main}
+        try:
+            yield
+        finally:
+            # A command is about to exit, and a late Ctrl-C must not hide its exit code. A notebook goes on.
+            for number, handler in before.items() if self._give_back else ():
+                signal.signal(number, handler or signal.SIG_DFL)
 
     def check(self) -> None:
         if self._pending:

@@ -34,7 +34,7 @@ def check_free(folder: StateFolder, token: str, context: RunContext) -> list[Hol
     if holder and (alive := contents.may_be_alive()) is not False:
         gone = "" if alive else f" If you know that it is dead, run `{folder.restore_command()} --force`."
         raise BenchError(
-            f"{name} is held by {holder} ({holder.place}). Wait for it, or end it with `bench stop`.{gone}"
+            f"{name} is held by {holder} ({holder.process}). Wait for it, or end it with `bench stop`.{gone}"
         )
     holds = [Hold(folder, holder or Holder(""), stem=stem) for stem in stems or [""]]
     if not all(_reads_as_found(Journal(hold, context), contents) for hold in holds):
@@ -107,7 +107,7 @@ def take_over(journal: Journal, context: RunContext) -> bool:
     if was_held and hold.is_ours(contents) is False:
         journal.held = False
         journal.lease.stop()
-        raise NotRestored(f"another process has taken it over ({contents.holder and contents.holder.place})")
+        raise NotRestored(f"another process has taken it over ({contents.holder and contents.holder.process})")
     if was_held and hold.is_ours(contents) is None and not ours:
         journal.held = False
         if not hold.is_claimed():  # whoever restored the host took the claim away too

@@ -11,25 +11,22 @@ from bench.changes.settings import shown
 from bench.model.quantities import format_duration
 from bench.model.records import SettingRecord
 from bench.planning.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
-from bench.runner.preflight import CheckedPlan, Preflight
+from bench.runner.preflight import CheckedPlan
 from bench.scenario.points import count_points
 
 _LONG_RUN = 2 * 3600
 _MOST_TIMES = 8
 
 
-def plan_lines(preflight: Preflight, checked: CheckedPlan) -> Iterator[str]:
+def plan_lines(checked: CheckedPlan) -> Iterator[str]:
     plan, scenario = checked.plan, checked.plan.scenario
-    yield f"{scenario.name}{' (a rehearsal: --quick)' if preflight.request.quick else ''}"
+    yield f"{scenario.name}{' (a rehearsal: --quick)' if checked.quick else ''}"
     remote = [f"{name} (ssh {spec.ssh})" for name, spec in scenario.hosts.items() if spec.ssh]
     if remote:
         yield f"Hosts: {', '.join(remote)}"
-    known = preflight.variables.known
-    if preflight.discovery.why:
+    if checked.chosen:
         yield "\nChosen:"
-    for name, why in preflight.discovery.why.items():
-        value = known.get(name, "")
-        yield f"  {name}{' = ' if value else ''}{value if isinstance(value, str) else ', '.join(value)}: {why}"
+    yield from (f"  {line}" for line in checked.chosen)
     yield "\nWorkloads:"
     for spec in scenario.workloads:
         sweeps = "; ".join(

@@ -13,11 +13,7 @@ import click
 from bench.changes.signals import STOP
 
 if TYPE_CHECKING:
-    from bench.discovery import Choices
-    from bench.model.findings import Consent
     from bench.runner.active_run import Outcome
-    from bench.runner.preflight import Need
-    from bench.scenario.variables import Declared
 
 
 def is_interactive() -> bool:
@@ -28,27 +24,11 @@ def confirm(question: str) -> bool:
     return click.confirm(question, default=False, err=True)
 
 
-def ask_consent(consent: Consent, needs: Sequence[Need]) -> bool:
-    for need in needs:
-        click.echo(f"  {need.text}", err=True)
-    return confirm(f"Allow {consent}? If not, what needs it is left out")
-
-
-def ask_var(var: Declared, choices: Choices) -> str:
-    click.echo(f"\n{var.name}: {var.about}" if var.about else "", err=True)
-    if choices.note:
-        click.echo(choices.note, err=True)
-    for value, about in choices.values.items():
-        click.echo(f"  {value}  {about}", err=True)
-    only = next(iter(choices.values)) if len(choices.values) == 1 else None
-    return str(click.prompt(var.name, default=only, err=True)).strip()
-
-
 def leave_with(outcome: Outcome) -> None:
     # Python drops its handlers as it exits, and a late Ctrl-C would then hide the exit code.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, STOP):
         signal.signal(number, signal.SIG_IGN)
-    for problem in outcome.problems:
+    for problem in () if Detached.has_let_go else outcome.problems:  # a detached run's log has them already
         click.echo(f"error: {problem}", err=True)
     raise click.exceptions.Exit(int(outcome.code))
 
@@ -85,6 +65,8 @@ def outlive_the_terminal() -> None:
 class Detached:
     """Goes on in a child process. The parent waits for the run to start, so that a refusal still reaches the user."""
 
+    has_let_go = False
+
     def __init__(self) -> None:
         waiting, self._started = os.pipe()
         if child := os.fork():
@@ -101,5 +83,6 @@ class Detached:
             os.dup2(nowhere.fileno(), 0)
             os.dup2(output.fileno(), 1)
             os.dup2(output.fileno(), 2)
+        Detached.has_let_go = True
         os.write(self._started, b".")
         os.close(self._started)

@@ -8,12 +8,12 @@ import shlex
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 from bench.hosts import gathering
 from bench.hosts.process import CommandFailed, Completed, Process, as_output, supervised
+from bench.model.checkpoint import HostSpec
 from bench.model.errors import BenchError
 
 __all__ = ["CommandFailed", "Completed", "Files", "Host", "HostLost", "HostSpec", "absent_program", "quote_glob"]
@@ -29,16 +29,6 @@ _GREP_COMPLAINED = 123  # from xargs
 
 class HostLost(BenchError):
     """The host cannot be reached. A command that was under way may or may not have run."""
-
-
-@dataclass(frozen=True)
-class HostSpec:
-    name: str = "local"
-    ssh: str | None = None  # a destination, with any of ssh's options before it
-    sudo: bool = False
-    address: str | None = None  # for test traffic, where that is not the SSH address
-    hypervisor: str | None = None  # for a VM: the scenario's name for the host that it runs on
-    vm: str | None = None  # and its id there
 
 
 class Files(Protocol):

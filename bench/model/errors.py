@@ -20,12 +20,18 @@ class BenchError(Exception):
     """Bad input or a refusal. The message names the cause and the remedy."""
 
     exit_code = ExitCode.REFUSED
+    run: int | None = None  # from `bench.run`: the run's number, once it has one
 
 
 class NotRestored(BenchError):
     """A host is still changed."""
 
     exit_code = ExitCode.NOT_RESTORED
+
+
+def explained_os_error(error: OSError) -> BenchError:
+    place = f"{error.filename}: " if error.filename else ""
+    return BenchError(f"{place}{error.strerror or error}. Put that right and try again.")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

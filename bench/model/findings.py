@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+
+from bench.model.errors import BenchError
 
 
 class Consent(StrEnum):
@@ -13,6 +16,14 @@ class Consent(StrEnum):
     RESTARTS = "restarts"
     REBOOTS = "reboots"
     INSECURE = "insecure"
+
+
+def parse_consents(texts: Iterable[str]) -> frozenset[Consent]:
+    words = [word.strip().lower() for text in texts for word in text.split(",")]
+    for word in words:
+        if word not in list(Consent):
+            raise BenchError(f"--allow: '{word}' is not one of {', '.join(Consent)}.")
+    return frozenset(map(Consent, words))
 
 
 @dataclass(frozen=True)

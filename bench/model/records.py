@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from bench.model.checkpoint import Checkpoint
+from bench.model.owner import Owner
 
 StateKind = Literal["as-found", "baseline", "step", "variant", "reference"]
 TrialStatus = Literal["ok", "failed", "invalid"]
@@ -61,6 +64,27 @@ class Measurement:
     tool_version: str = ""
     error: str = ""
     warnings: Sequence[str] = ()
+
+
+class Slot(NamedTuple):
+    """The place of one trial in a run."""
+
+    state: str
+    round: int
+    workload: str
+    point: str
+
+
+class Attempt(NamedTuple):
+    state: str
+    round: int
+    workload: str
+    point: str
+    status: TrialStatus
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.state, self.round, self.workload, self.point)
 
 
 @dataclass(frozen=True)
@@ -120,6 +144,16 @@ class StateRecord:
     settings: Sequence[SettingRecord] = ()  # of all its steps, in the order applied
 
 
+class HostEnvironment(TypedDict, total=False):
+    """What a host was like when a run began. It is stored and shown as JSON, with any sections that a plugin adds."""
+
+    facts: dict[str, Any]  # text by label
+    tools: dict[str, Any]  # versions by name
+    topology: dict[str, Any]  # as `bench inspect --json`
+    doctor: list[dict[str, Any]]  # as `bench doctor --json`
+    private: list[str]  # the names, addresses and serial numbers that --redact hides
+
+
 @dataclass(frozen=True)
 class RunRecord:
     name: str
@@ -139,13 +173,11 @@ class RunRecord:
     seed: int = 0
     started_at: datetime | None = None  # UTC
     finished_at: datetime | None = None
-    # By host: {"facts": flat text by label, "tools": versions by name, "topology": as `bench inspect --json`,
-    # "doctor": as `bench doctor --json`, "private": the names, addresses and serial numbers that --redact hides}
-    environment: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    environment: Mapping[str, HostEnvironment] = field(default_factory=dict)  # by host
     warnings: Sequence[str] = ()
     restored: bool = True  # False from before the first change until every host is back
-    owner: Mapping[str, Any] = field(default_factory=dict)  # the process that runs it: see `bench.model.liveness`
-    control: Mapping[str, Any] = field(default_factory=dict)  # the runner's own notes, for status, restore and resume
+    owner: Owner | None = None  # the process that runs it
+    checkpoint: Checkpoint | None = None  # None for an imported run
     notes: str = ""
     tags: Sequence[str] = ()
     sources: Mapping[str, str] = field(default_factory=dict)  # of an imported run: file names by digest of content

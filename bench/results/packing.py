@@ -67,7 +67,7 @@ def write_pack(store: Store, run: RunRecord, path: Path) -> int:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with zipfile.ZipFile(partial, "x") as pack:
-            _add(pack, _INDEX, _Index(FORMAT, len(ids), replace(run, owner={}, control={})))
+            _add(pack, _INDEX, _Index(FORMAT, len(ids), replace(run, owner=None, checkpoint=None)))
             for place, trial_id in enumerate(ids, 1):
                 _add(pack, f"trials/{place}.json", store.trial(trial_id))
             _check_sizes(pack.infolist())
@@ -198,7 +198,7 @@ def _as_imported(run: RunRecord, label: str | None) -> RunRecord:
         status="imported",
         label=None if label is None else check_label(label),
         restored=True,
-        owner={},
-        control={},
+        owner=None,
+        checkpoint=None,
         warnings=warnings,
     )

@@ -15,19 +15,18 @@ from bench.changes.context import RunContext
 from bench.changes.downtime import REBOOT_COMMAND, Downtimes, OwnRebootDue
 from bench.changes.entries import Entry
 from bench.changes.folder import Holder
-from bench.changes.identity import Identity
 from bench.changes.journal import Journal
 from bench.changes.presence import Presence
-from bench.changes.restore import Choices, Restore
+from bench.changes.restore import Choices, Restore, reboot_question
 from bench.changes.signals import STOP
 from bench.changes.taking import check_identity
 from bench.changes.unjournalled import recorded_entries
 from bench.hosts import Host, Process
+from bench.model.checkpoint import Checkpoint, CleanUp
 from bench.model.errors import BenchError, ExitCode
-from bench.model.liveness import this_process
+from bench.model.owner import this_process
 from bench.model.records import RunStatus, StateRecord
 from bench.runner import open_runs, own_reboot
-from bench.runner.request import Checkpoint
 from bench.store import RunWriter, Store
 
 _FOREVER = 10 * 365 * 86400
@@ -38,16 +37,12 @@ _EXIT_CODES = {"done": ExitCode.DONE, "interrupted": ExitCode.INTERRUPTED}
 class Outcome:
     code: ExitCode
     problems: Sequence[str] = ()
+    run: int | None = None
 
 
 def holder_of(token: str, store: Store, number: int | None) -> Holder:
     path = store.database.location.path
     return Holder(token, number, str(path or store.location), this_process())
-
-
-def presence_of(checkpoint: Checkpoint, hosts: Mapping[str, Host], holder: Holder, context: RunContext) -> Presence:
-    identities = {name: Identity(**fields) for name, fields in checkpoint.identities.items()}
-    return Presence(hosts, checkpoint.journals, identities, holder, context)
 
 
 class ActiveRun:
@@ -79,12 +74,13 @@ class ActiveRun:
         """Whatever is still held is left to its lease."""
         for journal in self.journals.values():
             journal.lease.stop()
+        self.presence.end_visits()
         for host in self.hosts.values():
             host.close()
 
     def note(self, **changes: Any) -> None:
         self.checkpoint.reboots = self.downtimes.reboots
-        self.writer.update_run(control=self.checkpoint.as_control(), **changes)
+        self.writer.update_run(checkpoint=self.checkpoint, **changes)
 
     def begin(self) -> None:
         self._began_here = True
@@ -101,8 +97,8 @@ class ActiveRun:
                 check_identity(journal, has_journal=token == self.checkpoint.token)
 
     def clean_up_later(self, host: str, command: str) -> None:
-        if [host, command] not in self.checkpoint.clean_ups:
-            self.checkpoint.clean_ups.append([host, command])
+        if (host, command) not in self.checkpoint.clean_ups:
+            self.checkpoint.clean_ups.append(CleanUp(host, command))
             self.note(**({} if self.hosts[host].is_local else {"restored": False}))
         self.presence.save_clean_ups(host, [each for on, each in reversed(self.checkpoint.clean_ups) if on == host])
         if self.hosts[host].is_local and command not in self._keepers:
@@ -114,7 +110,7 @@ class ActiveRun:
         if allowed and self.context.signals.received in (None, STOP):
             return True
         asked = self.context.signals.received != signal.SIGTERM
-        return asked and bool(self.listener.agrees(f"Putting {host} back takes a reboot. Reboot it now?"))
+        return asked and self.listener.agrees(reboot_question(host))
 
     def end(self, status: RunStatus, problems: Sequence[str] = (), choices: Choices | None = None) -> Outcome:
         """Put the hosts back and close the record."""
@@ -135,10 +131,10 @@ class ActiveRun:
         if not left:
             open_runs.forget(self.checkpoint.token)
             self._say_restored(restore)
-        self.checkpoint.ending, self.checkpoint.progress = "", {}
+        self.checkpoint.ending, self.checkpoint.progress = "", None
         problems = [
             *problems,
-            *self._close(problems, status=status, finished_at=datetime.now(UTC), restored=not left, owner={}),
+            *self._close(problems, status=status, finished_at=datetime.now(UTC), restored=not left, owner=None),
         ]
         code = ExitCode.NOT_RESTORED if left else _EXIT_CODES.get(status, ExitCode.FAILED)
         return Outcome(code, [*problems, *(["\n".join(left)] if left else [])])
@@ -149,7 +145,8 @@ class ActiveRun:
         words = ["restore"] if self.checkpoint.ending else ["resume", str(self.number), "--yes"]
         words += ["--db", str(location.path or location.shown)]
         has_password = bool(location.url and (location.url.password or "password" in location.url.query))
-        by_itself = own_reboot.can_come_back(journal) and not has_password and "PGPASSWORD" not in os.environ
+        may_reboot = self.listener.owns_the_process and not has_password and "PGPASSWORD" not in os.environ
+        by_itself = may_reboot and own_reboot.can_come_back(journal)
         problems = list(problems)
         self._clean_up()
         try:
@@ -167,7 +164,7 @@ class ActiveRun:
                 )
         self.context.given_up |= {name for name, it in self.hosts.items() if it.spec.hypervisor == journal.host.name}
         self.presence.end_visits()
-        problems += self._close(problems, status="paused", owner={})
+        problems += self._close(problems, status="paused", owner=None)
         if by_itself:
             self.listener.say(f"Rebooting this machine. Run {self.number} goes on by itself: see `bench status`.")
             journal.host.run(REBOOT_COMMAND, check=False)
@@ -214,7 +211,7 @@ class ActiveRun:
             if reason:
                 left.append(f"{host} still has a file of this run ({reason}). `bench restore` tries again: {command}")
             else:
-                self.checkpoint.clean_ups.remove([host, command])
+                self.checkpoint.clean_ups.remove(CleanUp(host, command))
         while self._keepers:
             self._keepers.popitem()[1].stop()
         return left

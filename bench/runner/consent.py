@@ -9,15 +9,18 @@ from bench.model.findings import Consent
 from bench.runner.preflight import CheckedPlan, Need, Preflight
 from bench.scenario.model import Scenario
 
-AskConsent = Callable[[Consent, Sequence[Need]], bool]
 
 
 def lacking(preflight: Preflight, checked: CheckedPlan) -> list[Need]:
     return [need for need in checked.needs if need.consent not in preflight.request.allowed]
 
 
+def question_for(consent: Consent, needs: Sequence[Need]) -> str:
+    return "\n".join([*(f"  {need.text}" for need in needs), f"Allow {consent}?"])
+
+
 def settle_consents(
-    preflight: Preflight, scenario: Scenario, checked: CheckedPlan, ask: AskConsent | None
+    preflight: Preflight, scenario: Scenario, checked: CheckedPlan, ask: Callable[[str], bool] | None
 ) -> CheckedPlan:
     """The plan without the optional workloads that lack a consent, and without the steps that the user declines."""
     optional = {spec.name for spec in scenario.workloads if spec.optional}
@@ -26,8 +29,8 @@ def settle_consents(
         if not needs:
             continue
         request = preflight.request
-        if ask and ask(consent, needs):
-            preflight.request = replace(request, allowed=request.allowed | {consent})
+        if ask and ask(f"{question_for(consent, needs)} If not, what needs it is left out"):
+            preflight.allow(consent)
             continue
         dropped = {need.workload: f"It needs --allow {consent}." for need in needs if need.workload in optional}
         declined = {

@@ -42,6 +42,6 @@ def open_runs() -> list[OpenRun]:
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
             data = json.loads(path.read_text())
             runs.append(
-                OpenRun(Holder(**data["holder"]), data["folder"], tuple(HostSpec(**it) for it in data["hosts"]))
+                OpenRun(Holder.from_json(data["holder"]), data["folder"], tuple(HostSpec(**it) for it in data["hosts"]))
             )
     return runs

@@ -14,18 +14,13 @@ from bench.hosts import Host, HostLost, open_host
 from bench.knobs import Item, knob_named
 from bench.model.errors import BenchError, ExitCode, NotRestored
 from bench.model.findings import Consent, Finding
-from bench.planning.budget import fit_to_budget
-from bench.planning.plan import (
-    REBOOT,
-    Plan,
-    State,
+from bench.planning.fitting import fit_to_budget
+from bench.planning.plan import REBOOT, Plan, State, total_seconds
+from bench.planning.states import (
     as_found_state,
     changes_nothing,
-    ladder_states,
-    leave_one_out_states,
     left_out,
-    total_seconds,
-    with_boot_sides,
+    with_boot_sides
 )
 from bench.platforms.proxmox import hypervisor
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
@@ -64,6 +59,8 @@ class CheckedPlan:
     needs: list[Need]
     still_changed: bool = False
     lease_terms: Sequence[str] = ()
+    quick: bool = False
+    chosen: Sequence[str] = ()  # what the finders chose, each with why
 
     @property
     def warnings(self) -> list[str]:
@@ -166,7 +163,15 @@ class Preflight:
         still_changed = any(isinstance(error, NotRestored) for error in refusals)
         changed = [self._reached[name] for name in changed_hosts(plan) if name in self._reached]
         terms = lease_terms(changed, self.context, reboots=any(need.consent == Consent.REBOOTS for need in needs))
-        return CheckedPlan(plan, found, list(dict.fromkeys(findings)), needs, still_changed, list(terms))
+        findings = list(dict.fromkeys(findings))
+        return CheckedPlan(plan, found, findings, needs, still_changed, list(terms), self.request.quick, self._chosen())
+
+    def allow(self, consent: Consent) -> None:
+        self.request = replace(self.request, allowed=self.request.allowed | {consent})
+
+    def _chosen(self) -> list[str]:
+        known = {name: each if isinstance(each, str) else ", ".join(each) for name, each in self.variables.known.items()}
+        return [f"{name}{f' = {known[name]}' if known.get(name) else ''}: {why}" for name, why in self.discovery.why.items()]
 
     def workload_findings(self, name: str, states: Iterable[State]) -> list[Finding]:
         tool = self.tools[name]
@@ -213,8 +218,7 @@ class Preflight:
     def _states(self, scenario: Scenario) -> list[State]:
         known = {step.name for step in scenario.all_steps}
         skip = {name: why for name, why in self.request.skip.items() if name in known or not self.variables.undecided}
-        make = leave_one_out_states if self.request.leave_one_out else ladder_states
-        return make(scenario, left_out(scenario, skip))
+        return self.request.schedule.states(scenario, left_out(scenario, skip))
 
     def _plan(self, scenario: Scenario, found: FoundSettings) -> Plan:
         states = [found.annotate(state) for state in self._states(scenario)]

@@ -1,15 +1,18 @@
-"""What the user asked of a run, and the runner's checkpoint that let another process take it up."""
+"""What the user asked of a run."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bench.hosts import HostSpec
-from bench.model.findings import Consent
+from bench.model.errors import BenchError
+from bench.model.findings import Consent, parse_consents
+from bench.model.names import check_label
+from bench.model.quantities import parse_duration
+from bench.planning.schedules import Ladder, LeaveOneOut
+from bench.scenario import timing
 from bench.scenario.model import Scenario
-from bench.scenario.timing import parse_warmup
 
 QUICK_WARMUP, QUICK_MEASURE, QUICK_ROUNDS = 1.0, 2.0, 1
 
@@ -23,7 +26,7 @@ class Request:
     max_rounds: int | None = None
     quick: bool = False
     budget: float | None = None
-    leave_one_out: bool = False
+    schedule: type[Ladder] = Ladder
     skip: Mapping[str, str] = field(default_factory=dict)  # steps, with why
     allowed: frozenset[Consent] = frozenset()
     label: str | None = None
@@ -34,7 +37,7 @@ class Request:
             warmup, measure = spec.warmup, spec.measure
             if self.quick:
                 warmup, measure = min(spec.longest_warmup, QUICK_WARMUP), min(measure, QUICK_MEASURE)
-            warmup = warmup if self.warmup is None else parse_warmup(self.warmup)
+            warmup = warmup if self.warmup is None else timing.parse_warmup(self.warmup)
             workloads.append(replace(spec, warmup=warmup, measure=self.measure or measure))
         return replace(
             scenario,
@@ -45,39 +48,42 @@ class Request:
         )
 
 
-@dataclass
-class Checkpoint:
-    """Stored as a run's `control`. Later releases must still read it: add fields with defaults, and rename none."""
+def parse_request(
+    *,
+    skip: Iterable[str] = (),
+    allow: Iterable[str] = (),
+    quick: bool = False,
+    leave_one_out: bool = False,
+    **typed: object,
+) -> Request:
+    """From the options of `bench run`, as text or as numbers."""
+    values: dict[str, Any] = {}
+    for name, value in typed.items():
+        try:
+            values[name] = None if value is None else _PARSERS[name](str(value))
+        except ValueError as error:
+            raise BenchError(f"--{name.replace('_', '-')}: {error}") from None
+    skipped, kind = dict.fromkeys(skip, "--skip names it"), LeaveOneOut if leave_one_out else Ladder
+    return Request(**values, quick=quick, schedule=kind, skip=skipped, allowed=parse_consents(allow))
 
-    token: str = ""
-    folder: str = ""  # the working directory
-    source: str = ""
-    leave_one_out: bool = False
-    allowed: list[str] = field(default_factory=list)
-    unavailable: dict[str, str] = field(default_factory=dict)
-    declined: list[str] = field(default_factory=list)  # optional vars given as `none`
-    auto_cpus: dict[str, dict[str, str]] = field(default_factory=dict)
-    windows: dict[str, list[Any]] = field(default_factory=dict)  # by workload: warm-up, its cap, measure
-    most_rounds: int = 0
-    deadline: float | None = None  # of --budget, in seconds since 1970
-    hosts: dict[str, dict[str, Any]] = field(default_factory=dict)
-    journals: dict[str, str] = field(default_factory=dict)  # by host: its folder
-    found: dict[str, dict[str, str]] = field(default_factory=dict)  # by host and key: the starting values
-    clean_ups: list[list[str]] = field(default_factory=list)  # host and command
-    reboots: int = 0
-    ending: str = ""  # while it is paused in its restore: the status to end with
-    progress: dict[str, Any] = field(default_factory=dict)
-    log: str = ""
-    identities: dict[str, dict[str, str]] = field(default_factory=dict)  # by host
-    released: list[str] = field(default_factory=list)  # the changed hosts that have been verified and let go
 
-    @classmethod
-    def of(cls, control: Mapping[str, Any]) -> Checkpoint:
-        return cls(**{name: value for name, value in control.items() if name in cls.__dataclass_fields__})
+def _checked_warmup(text: str) -> str:
+    timing.parse_warmup(text)
+    return text
 
-    def as_control(self) -> dict[str, Any]:
-        return asdict(self)
 
-    @property
-    def host_specs(self) -> dict[str, HostSpec]:
-        return {name: HostSpec(**spec) for name, spec in self.hosts.items()}
+def _parse_budget(text: str) -> float:
+    if not (seconds := parse_duration(text)):
+        raise ValueError("no time is too little. Give a limit like 2h.")
+    return seconds
+
+
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "rounds": timing.parse_rounds,
+    "max_rounds": timing.parse_rounds,
+    "warmup": _checked_warmup,
+    "measure": timing.parse_window,
+    "budget": _parse_budget,
+    "precision": timing.parse_precision,
+    "label": check_label,
+}

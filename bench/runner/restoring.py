@@ -9,14 +9,16 @@ from dataclasses import replace
 from bench.changes.claims import Claim, read_claims, standing_claims
 from bench.changes.context import RunContext
 from bench.changes.downtime import Downtimes, OwnRebootDue
+from bench.changes.events import Listener
 from bench.changes.folder import Contents, Holder, StateFolder, stem_of
 from bench.changes.hold import Hold
 from bench.changes.identity import identity_of
 from bench.changes.journal import Journal, token_in
-from bench.changes.restore import Choices, Restore
+from bench.changes.restore import Choices, Restore, reboot_question
 from bench.hosts import Host, HostSpec, open_host
+from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError, ExitCode, NotRestored
-from bench.model.liveness import is_alive, this_process
+from bench.model.owner import is_alive, this_process
 from bench.model.records import RunRecord, RunStatus
 from bench.runner import open_runs
 from bench.runner.active_run import ActiveRun, Outcome
@@ -30,15 +32,25 @@ _WORST_FIRST = (ExitCode.NOT_RESTORED, ExitCode.PAUSED, ExitCode.REFUSED)
 _ROOTS_FOLDER = "/var/lib/bench"
 
 
-class Recovery:
-    def __init__(self, context: RunContext, *, reboots_allowed: bool, force: bool, accept: bool = False) -> None:
+def restore(host: HostSpec, db: str | None, listener: Listener, *, reboots: bool, force: bool, accept: bool) -> Outcome:
+    """A host that is reached by SSH is put back from its own journal alone."""
+    context = RunContext(listener)
+    recovery = _Recovery(context, reboots_allowed=reboots, force=force, accept=accept)
+    with context.signals.installed():
+        if not host.ssh:
+            recovery.restore_runs(db)
+        recovery.restore_host(host)
+    return recovery.outcome()
+
+
+class _Recovery:
+    def __init__(self, context: RunContext, *, reboots_allowed: bool, force: bool, accept: bool) -> None:
         self._context, self._listener = context, context.listener
         self._reboots_allowed = reboots_allowed
         self._choices = Choices(self._may_reboot, force, accept)
         self._outcomes: list[Outcome] = []
         self._seen: set[str] = set()  # tokens
         self._looked_at: list[str] = []
-        context.signals.install()
 
     def outcome(self) -> Outcome:
         if not self._outcomes:
@@ -72,10 +84,10 @@ class Recovery:
             with open_store(db) as store:
                 self._looked_at.append(f"the database {store.location}")
                 for run in sorted(store.run_records(), key=lambda run: -run.number):
-                    if not run.control or run.control["token"] != (only or run.control["token"]):
+                    if not (checkpoint := run.checkpoint) or (only and checkpoint.token != only):
                         continue
-                    if not run.restored or (run.status == "died" and run.control.get("clean_ups")):
-                        self._try_run(store, run)
+                    if not run.restored or (run.status == "died" and checkpoint.clean_ups):
+                        self._try_run(store, run, checkpoint)
                     elif only:
                         open_runs.forget(only)
                         self._seen.add(only)
@@ -87,13 +99,13 @@ class Recovery:
         except BenchError as error:
             self._outcomes.append(Outcome(error.exit_code, [f"{error} {_OTHER_HOSTS}"]))
 
-    def _try_run(self, store: Store, run: RunRecord) -> None:
+    def _try_run(self, store: Store, run: RunRecord, checkpoint: Checkpoint) -> None:
         """A run that cannot be taken up holds back neither the other runs nor this machine's own journal."""
-        with self._listener.adding_to(run.control.get("log", "")):  # after a reboot, nobody is watching
+        with self._listener.adding_to(checkpoint.log):  # after a reboot, nobody is watching
             try:
                 with contextlib.closing(take_up(store, run, self._context)) as active:
                     outcome = self._restore_run(active, run)
-                self._seen.add(run.control["token"])
+                self._seen.add(checkpoint.token)
             except BenchError as error:
                 outcome = Outcome(ExitCode.NOT_RESTORED, [f"run {run.number}: {error} {_OTHER_HOSTS}"])
             for problem in outcome.problems:
@@ -102,7 +114,7 @@ class Recovery:
             self._outcomes.append(outcome)
 
     def _restore_run(self, active: ActiveRun, run: RunRecord) -> Outcome:
-        owner = Holder("", run.number, active.store.location, run.owner if run.status == "running" else {})
+        owner = Holder("", run.number, active.store.location, run.owner if run.status == "running" else None)
         if is_alive(owner.process):
             return self._still_at_work(owner, alive=True)
         folders: dict[str, Contents] = {}
@@ -232,8 +244,7 @@ class Recovery:
         return Outcome(ExitCode.REFUSED, [f"{holder} is still running ({holder.place}). {remedy}"])
 
     def _may_reboot(self, host: str) -> bool:
-        question = f"Putting {host} back takes a reboot. Reboot it now?"
-        return self._reboots_allowed or bool(self._listener.agrees(question))
+        return self._reboots_allowed or self._listener.agrees(reboot_question(host))
 
 
 def _journal_gone(holder: Holder, host: Host) -> str:

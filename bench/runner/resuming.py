@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,19 +12,23 @@ from functools import partial
 from bench.changes.context import RunContext
 from bench.changes.entries import Status
 from bench.changes.journal import Journal, entries_of
+from bench.changes.presence import Presence
 from bench.changes.settings import same, shown
 from bench.changes.taking import WrongHost, take_over
 from bench.hosts import HostLost, open_host
+from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError, NotRestored
 from bench.model.findings import Consent
-from bench.model.liveness import is_alive, this_process
+from bench.model.owner import is_alive, this_process
 from bench.model.records import RunRecord
-from bench.planning.plan import Plan, Trial, as_found_state
-from bench.runner.active_run import ActiveRun, Outcome, holder_of, presence_of
+from bench.planning.plan import Plan, Trial
+from bench.planning.schedules import Ladder, LeaveOneOut
+from bench.planning.states import as_found_state
+from bench.runner.active_run import ActiveRun, Outcome, holder_of
 from bench.runner.preflight import CheckedPlan, Preflight
-from bench.runner.request import Checkpoint, Request
+from bench.runner.request import Request
 from bench.runner.starting import take_hosts
-from bench.runner.trial_loop import TrialLoop, attempt_counts
+from bench.runner.trial_loop import ATTEMPTS, TrialLoop
 from bench.scenario.context import AutoCpus
 from bench.scenario.document import parse_document
 from bench.scenario.timing import MAX_TRIALS, too_many_trials
@@ -37,7 +42,7 @@ class Taken(BenchError):
 
 def run_to_resume(store: Store, name: str | None, more_rounds: int) -> RunRecord:
     run = store.run(name) if name or more_rounds else _newest_unfinished(store)
-    if not run.control:
+    if not run.checkpoint:
         raise BenchError(f"Run {run.number} was imported, so it cannot be run again.")
     if run.status == "running" and is_alive(run.owner) is not False:
         raise Taken(f"Run {run.number} is still running. See `bench status`.")
@@ -45,7 +50,7 @@ def run_to_resume(store: Store, name: str | None, more_rounds: int) -> RunRecord
 
 
 def _newest_unfinished(store: Store) -> RunRecord:
-    runs = [run for run in store.run_records() if run.control]
+    runs = [run for run in store.run_records() if run.checkpoint]
     unfinished = [run for run in runs if run.status != "done"]
     return max(unfinished or runs, key=lambda run: run.number, default=None) or store.run(None)
 
@@ -53,7 +58,9 @@ def _newest_unfinished(store: Store) -> RunRecord:
 class Resumption:
     def __init__(self, store: Store, run: RunRecord, more_rounds: int, context: RunContext) -> None:
         self._run, self._more_rounds = run, more_rounds
-        self._good, self._used_up = attempt_counts(store.attempts(run.number))
+        attempts = store.attempts(run.number)
+        self._good = {each.slot for each in attempts if each.status == "ok"}
+        self._used_up = {slot for slot, count in Counter(each.slot for each in attempts).items() if count >= ATTEMPTS}
         self.active = take_up(store, run, context)
 
     def prepare(self, allowed: frozenset[Consent]) -> tuple[Preflight, CheckedPlan]:
@@ -77,7 +84,6 @@ class Resumption:
         now = active.store.run(run.number)
         if (now.status, now.owner, now.finished_at) != (run.status, run.owner, run.finished_at):
             raise Taken(f"Another process has taken up run {run.number} meanwhile. See `bench status`.")
-        active.context.signals.install()
         take_hosts(active.presence, checked, active.store, active.checkpoint.token, active.context)
         active.checkpoint.released = []
         active.begin()
@@ -100,11 +106,11 @@ class Resumption:
 
 def take_up(store: Store, run: RunRecord, context: RunContext) -> ActiveRun:
     """For a run whose process has ended. No host is asked yet."""
-    checkpoint = Checkpoint.of(run.control)
+    checkpoint = run.checkpoint or Checkpoint()
     with contextlib.suppress(OSError):  # its relative paths were meant from there
         os.chdir(checkpoint.folder)
-    hosts = {name: open_host(spec) for name, spec in checkpoint.host_specs.items()}
-    presence = presence_of(checkpoint, hosts, holder_of(checkpoint.token, store, run.number), context)
+    hosts = {name: open_host(spec) for name, spec in checkpoint.hosts.items()}
+    presence = Presence(hosts, checkpoint, holder_of(checkpoint.token, store, run.number), context)
     return ActiveRun(store, run.number, checkpoint, presence, context, run.states)
 
 
@@ -139,8 +145,8 @@ def _refuse_if_taken(journal: Journal, run: RunRecord) -> None:
     contents = journal.hold.folder.contents()
     if (holder := contents.holder) is None or holder.token != journal.hold.holder.token:
         return
-    if holder.process != this_process() and contents.may_be_alive() is not False:
-        raise Taken(f"Process {holder.process['pid']} is restoring or resuming run {run.number}. Wait for it.")
+    if holder.process and holder.process != this_process() and contents.may_be_alive() is not False:
+        raise Taken(f"Process {holder.process.pid} is restoring or resuming run {run.number}. Wait for it.")
 
 
 def _prepare_again(
@@ -156,7 +162,7 @@ def _prepare_again(
         Variables(
             document.declared, {**run.vars, **dict.fromkeys(checkpoint.declined, "none")}, checkpoint.unavailable
         ),
-        Request(leave_one_out=checkpoint.leave_one_out, skip=skip, allowed=allowed),
+        Request(schedule=LeaveOneOut if checkpoint.leave_one_out else Ladder, skip=skip, allowed=allowed),
         token=checkpoint.token,
         seed=run.seed,
         context=active.context,
@@ -166,7 +172,7 @@ def _prepare_again(
     )
     scenario = preflight.load()
     workloads = (
-        replace(spec, **dict(zip(("warmup", "max_warmup", "measure"), checkpoint.windows[spec.name], strict=True)))
+        replace(spec, **checkpoint.windows[spec.name]._asdict())
         for spec in scenario.workloads
         if spec.name in checkpoint.windows
     )

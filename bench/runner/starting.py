@@ -7,7 +7,7 @@ import os
 import time
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
 from bench.changes.context import RunContext
 from bench.changes.folder import StateFolder, stem_of
@@ -15,20 +15,21 @@ from bench.changes.hold import Hold
 from bench.changes.identity import identity_of
 from bench.changes.presence import Presence
 from bench.changes.taking import release_ended_run
+from bench.model.checkpoint import Checkpoint, Windows
 from bench.model.errors import BenchError
-from bench.model.liveness import this_process
-from bench.model.records import RunRecord
+from bench.model.owner import this_process
+from bench.model.records import HostEnvironment, RunRecord
 from bench.model.version import __version__
+from bench.planning.schedules import LeaveOneOut
 from bench.runner import open_runs
-from bench.runner.active_run import ActiveRun, holder_of, presence_of
+from bench.runner.active_run import ActiveRun, holder_of
 from bench.runner.preflight import CheckedPlan, Preflight, changed_hosts, distinct_jobs, interfaces_on, vms_on
-from bench.runner.request import Checkpoint
 from bench.store import Store
 from bench.system.doctor import before_run
 from bench.system.environment import record_environment
 from bench.workloads import Session
 
-Environment = dict[str, dict[str, Any]]
+Environment = dict[str, HostEnvironment]
 
 
 def environment_of(preflight: Preflight, checked: CheckedPlan) -> Environment:
@@ -42,7 +43,7 @@ def environment_of(preflight: Preflight, checked: CheckedPlan) -> Environment:
     for job in {(job.workload, *preflight.tools[job.workload].hosts(job)): job for job in reversed(jobs)}.values():
         for name, sections in preflight.tools[job.workload].describe(job, session).items():
             for section, values in sections.items():
-                environment[name].setdefault(section, {}).update(values)
+                cast("dict[str, Any]", environment[name]).setdefault(section, {}).update(values)
     for name, diagnoses in before_run(hosts, jobs, interfaces).items():
         environment[name]["doctor"] = diagnoses
         environment[name].setdefault("facts", {}).update(preflight.discovery.facts.get(name, {}))
@@ -59,16 +60,15 @@ def take_hosts(presence: Presence, checked: CheckedPlan, store: Store, token: st
 
 
 def _note_released(store: Store, hold: Hold) -> None:
-    """In the record of an ended run, if this database has it, one of whose hosts has just been read back."""
+    """A host of an ended run has just been read back. If this database has that run, its record now says so."""
     with contextlib.suppress(BenchError):
         earlier = store.run(hold.holder.run or 0)
-        checkpoint = Checkpoint.of(earlier.control)
-        if checkpoint.token == hold.holder.token and hold.read_back:
+        if (checkpoint := earlier.checkpoint) and checkpoint.token == hold.holder.token and hold.read_back:
             names = [name for name in checkpoint.journals if stem_of(name) == hold.stem]
             checkpoint.released += names
-            checkpoint.clean_ups = [each for each in checkpoint.clean_ups if each[0] not in names]
+            checkpoint.clean_ups = [each for each in checkpoint.clean_ups if each.host not in names]
             restored = set(checkpoint.journals) <= set(checkpoint.released) and not checkpoint.clean_ups
-            store.update_run(earlier.number, control=checkpoint.as_control(), restored=restored)
+            store.update_run(earlier.number, checkpoint=checkpoint, restored=restored)
             if restored:
                 open_runs.forget(checkpoint.token)
 
@@ -80,17 +80,17 @@ def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environme
         token=preflight.token,
         folder=os.getcwd(),
         source=preflight.document.source,
-        leave_one_out=request.leave_one_out,
+        leave_one_out=request.schedule is LeaveOneOut,
         allowed=sorted(request.allowed),
         unavailable=dict(preflight.variables.unavailable),
         declined=list(filter(preflight.variables.is_declined, preflight.variables.declared)),
         auto_cpus=preflight.auto_cpus.chosen,
-        windows={spec.name: [spec.warmup, spec.max_warmup, spec.measure] for spec in scenario.workloads},
+        windows={spec.name: Windows(spec.warmup, spec.max_warmup, spec.measure) for spec in scenario.workloads},
         most_rounds=scenario.most_rounds,
         deadline=request.budget and time.time() + request.budget,
-        hosts={name: asdict(host.spec) for name, host in hosts.items()},
+        hosts={name: host.spec for name, host in hosts.items()},
         journals={name: StateFolder(hosts[name]).path for name in changed_hosts(plan)},
-        identities={name: asdict(identity_of(host)) for name, host in hosts.items()},
+        identities={name: identity_of(host) for name, host in hosts.items()},
     )
     for (name, setting), value in checked.starting_values.items():
         checkpoint.found.setdefault(name, {})[setting.key] = value
@@ -113,10 +113,10 @@ def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environme
         warnings=checked.warnings,
         restored=not checkpoint.journals,
         owner=this_process(),
-        control=checkpoint.as_control(),
+        checkpoint=checkpoint,
     )
     context = preflight.context
-    presence = presence_of(checkpoint, hosts, holder_of(checkpoint.token, store, None), context)
+    presence = Presence(hosts, checkpoint, holder_of(checkpoint.token, store, None), context)
     take_hosts(presence, checked, store, checkpoint.token, context)
     try:
         number = store.create_run(record)

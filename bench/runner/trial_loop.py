@@ -11,29 +11,34 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import TYPE_CHECKING
 
 from bench.changes.downtime import OwnRebootDue
-from bench.changes.events import Position
 from bench.changes.reconcile import Reconciler
 from bench.changes.signals import Interrupted
 from bench.changes.taking import take_back
 from bench.hosts import HostLost
 from bench.model import records
+from bench.model.checkpoint import Position
 from bench.model.errors import BenchError
 from bench.model.quantities import format_duration
-from bench.model.records import Measurement, TrialRecord, TrialStatus
-from bench.planning.plan import State, Trial, changes_nothing, total_seconds
+from bench.model.records import Measurement, RunRecord, Slot, TrialRecord, TrialStatus
+from bench.planning.plan import State, Trial, total_seconds
+from bench.planning.schedules import History, schedule_of
+from bench.planning.states import changes_nothing
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.preflight import CheckedPlan, Preflight, interfaces_on
 from bench.runner.trial import end_strays, measure
 from bench.system.telemetry import Recorder
 from bench.workloads import Session
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 ATTEMPTS = 3
 _MOST_RECONNECTS = 5  # in one move
-_TRIALS_AHEAD = 2000  # that the time left is added up over; the rest is taken to be alike
+_TRIALS_AHEAD = 2000  # the time left is added up over this many trials, and the rest are taken to be alike
 
-Slot = tuple[str, int, str, str]
 
 
 class TrialLoop:
@@ -43,6 +48,7 @@ class TrialLoop:
         allowed, token = preflight.request.allowed, preflight.token
         self._reconciler = Reconciler(active.journals, active.downtimes, active.context, allowed, checked.found.values)
         self._session = Session(preflight.hosts, token, allowed, f"{token}-preparing", active.clean_up_later)
+        self._schedule = schedule_of(checked.plan, preflight.request.schedule, active.checkpoint.deadline)
         self._warnings = list(warnings)
         self._recorders: dict[str, Recorder] = {}
         self._state: State | None = None
@@ -54,7 +60,7 @@ class TrialLoop:
         """Run the trials that are in neither collection, then restore, whatever happens."""
         self._good = set(good)
         try:
-            failed = self._run_rounds(given_up)
+            failed = self._run_blocks(given_up)
         except OwnRebootDue as due:
             return self._active.pause(due.journal)
         except Interrupted:
@@ -75,63 +81,37 @@ class TrialLoop:
     def _how_to_go_on(self) -> str:
         return f"Every finished trial is kept. `bench resume {self._active.number}` goes on."
 
-    def _run_rounds(self, given_up: Collection[Slot]) -> int:
+    def _run_blocks(self, given_up: Collection[Slot]) -> int:
         """Returns how many trials have no valid result."""
-        rounds, took = 0, 0.0
-        while self._wants_round(rounds + 1, took):
-            rounds, began = rounds + 1, time.time()
-            self._run_round(rounds, given_up)
-            took = time.time() - began
-        return sum(trial.slot not in self._good for trial in self._note_rounds(rounds))
-
-    def _wants_round(self, number: int, last_round: float) -> bool:
-        scenario = self._plan.scenario
-        if number > scenario.rounds and (not scenario.precision or self._is_precise()):
-            return False
-        if number > scenario.most_rounds:
-            target = f"±{(scenario.precision or 0) * 100:g}%"
-            self._warn(f"After {number - 1} rounds the intervals are still wider than {target}. Raise max_rounds.")
-            return False
-        begun = number == 1 or any(slot[1] >= number for slot in self._good)  # before a reboot of this machine
-        return begun or self._round_fits(last_round)
-
-    def _run_round(self, number: int, given_up: Collection[Slot]) -> None:
-        rounds = self._plan.scenario.rounds
-        planned = self._note_rounds(number) if number > rounds else self._plan.trials_of(rounds)
-        ahead = (trial for trial in planned if trial.round >= number)
-        due = [trial for trial in ahead if trial.slot not in self._good and trial.slot not in given_up]
-        for index, trial in enumerate(due):
-            if trial.round == number:
-                self._announce(trial, len(planned) - len(due) + index, len(planned), due[index:])
+        settled, took = {*self._good, *given_up}, 0.0
+        while True:
+            began = time.time()
+            block = self._schedule.next(History(settled, took, began, self._stored_results))
+            self._active.note(rounds=max(trial.round for trial in block.planned), planned_trials=len(block.planned))
+            if block.warning:
+                self._warn(block.warning)
+            if not block.trials:
+                return sum(trial.slot not in self._good for trial in block.planned)
+            due = [trial for trial in block.planned if trial.slot not in settled]
+            for index, trial in enumerate(block.trials):
+                self._announce(trial, len(block.planned) - len(due) + index, len(block.planned), due[index:])
                 self._run_trial(trial)
+                settled.add(trial.slot)
+            took = time.time() - began
 
-    def _note_rounds(self, rounds: int) -> list[Trial]:
-        planned = self._plan.trials_of(rounds)
-        self._active.note(rounds=rounds, planned_trials=len(planned))
-        return planned
-
-    def _is_precise(self) -> bool:
-        from bench.analysis.stopping import precise_enough
-
-        store, number, target = self._active.store, self._active.number, self._plan.scenario.precision
+    def _stored_results(self) -> tuple[pd.DataFrame, RunRecord] | None:
+        store, number = self._active.store, self._active.number
         try:
-            return bool(target and precise_enough(store.trials(number), store.run(number), target))
-        except BenchError:  # the database is away; one more round does no harm
-            return False
-
-    def _round_fits(self, last_round: float) -> bool:
-        deadline = self._active.checkpoint.deadline
-        if deadline is None or time.time() + last_round * 0.8 <= deadline:
-            return True
-        self._warn(f"A round takes {format_duration(last_round)}, so the next would overrun --budget and is left out.")
-        return False
+            return store.trials(number), store.run(number)
+        except BenchError:  # the database is away, and one more round does no harm
+            return None
 
     def _announce(self, trial: Trial, done: int, total: int, ahead: Sequence[Trial]) -> None:
         left = total_seconds(ahead[:_TRIALS_AHEAD], self._state) * max(len(ahead) / _TRIALS_AHEAD, 1)
         point = f"{trial.point.workload} {trial.point.label}".strip()
-        position = Position(done, total, trial.round, trial.state.name, point, left)
+        position = Position(done, total, trial.round, trial.state.name, point, left, time.time())
         self._listener.reached(position)
-        self._active.checkpoint.progress = {**asdict(position), "at": time.time()}
+        self._active.checkpoint.progress = position
         self._active.note()
 
     def _run_trial(self, trial: Trial) -> None:
@@ -257,10 +237,3 @@ class TrialLoop:
             self._warnings.append(text)
             self._listener.warn(text)
             self._active.note(warnings=self._warnings)
-
-
-def attempt_counts(attempts: Iterable[tuple[str, int, str, str, str]]) -> tuple[set[Slot], set[Slot]]:
-    """The slots that have a good trial, and those whose attempts are used up."""
-    listed = list(attempts)
-    counts = Counter(attempt[:4] for attempt in listed)
-    return {each[:4] for each in listed if each[4] == "ok"}, {slot for slot, n in counts.items() if n >= ATTEMPTS}

@@ -5,72 +5,86 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any
+from dataclasses import dataclass
 
 from bench.changes.folder import StateFolder, stem_of
 from bench.changes.receipt import Receipt
 from bench.changes.signals import STOP
 from bench.hosts import open_host
+from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError
-from bench.model.liveness import is_alive
-from bench.model.records import RunRecord
-from bench.runner.request import Checkpoint
+from bench.model.owner import is_alive
+from bench.model.records import RunRecord, RunStatus
 from bench.store import Store
+
+
+@dataclass(frozen=True)
+class RunState:
+    """The fields of `bench status --json`."""
+
+    run: int
+    name: str
+    status: RunStatus
+    restored: bool
+    trials_done: int
+    trials_planned: int
+    round: int | None
+    state: str | None
+    point: str | None
+    seconds_left: float | None
+    pid: int | None
+    log: str | None
+    receipts: dict[str, Receipt]  # of the hosts that have put themselves back, and that answer now
 
 
 def runs_to_watch(store: Store) -> list[RunRecord]:
     """Those that run or wait for something; else the newest that bench ran."""
-    runs = sorted((run for run in store.run_records() if run.control), key=lambda run: run.number)
+    runs = [run for run in store.run_records() if run.checkpoint]
     return [run for run in runs if run.status in ("running", "paused") or not run.restored] or runs[-1:]
 
 
-def status_of(store: Store, run: RunRecord, receipts: Mapping[str, Receipt]) -> dict[str, Any]:
-    progress = run.control.get("progress", {}) if run.status == "running" else {}
-    return {
-        "run": run.number,
-        "name": run.name,
-        "status": run.status,
-        "restored": run.restored,
-        "trials_done": sum(attempt[-1] == "ok" for attempt in store.attempts(run.number)),
-        "trials_planned": run.planned_trials,
-        **{key: progress.get(key) for key in ("round", "state", "point")},
-        "seconds_left": max(progress["seconds_left"] - (time.time() - progress["at"]), 0) if progress else None,
-        "pid": run.owner.get("pid") if run.status == "running" else None,
-        "log": run.control.get("log") or None,
-        "receipts": {host: asdict(receipt) for host, receipt in receipts.items()},
-    }
+def state_of(store: Store, run: RunRecord) -> RunState:
+    checkpoint, running = run.checkpoint or Checkpoint(), run.status == "running"
+    at = checkpoint.progress if running else None
+    return RunState(
+        run.number,
+        run.name,
+        run.status,
+        run.restored,
+        sum(attempt.status == "ok" for attempt in store.attempts(run.number)),
+        run.planned_trials,
+        *((at.round, at.state, at.point) if at else (None, None, None)),
+        max(at.seconds_left - (time.time() - at.at), 0) if at else None,
+        run.owner.pid if running and run.owner else None,
+        checkpoint.log or None,
+        {} if run.restored or (running and is_alive(run.owner)) else _receipts(checkpoint),
+    )
 
 
-def receipts_of(run: RunRecord) -> dict[str, Receipt]:
-    """Of the hosts that have put themselves back and that answer now."""
-    checkpoint, receipts = Checkpoint.of(run.control), {}
-    if run.restored or (run.status == "running" and is_alive(run.owner)):
-        return {}
+def _receipts(checkpoint: Checkpoint) -> dict[str, Receipt]:
+    receipts = {}
     for name, folder in checkpoint.journals.items():
         with (
             contextlib.suppress(BenchError),
             contextlib.chdir(checkpoint.folder if os.path.isdir(checkpoint.folder) else "."),
-            contextlib.closing(open_host(checkpoint.host_specs[name])) as host,
+            contextlib.closing(open_host(checkpoint.hosts[name])) as host,
         ):
             if receipt := StateFolder(host, folder).contents().receipt(checkpoint.token, stem_of(name)):
                 receipts[name] = receipt
     return receipts
 
 
-def stop(store: Store, run: RunRecord) -> RunRecord:
+def stop(store: Store, number: int) -> RunRecord:
     """Ask the run to end, and wait for its restore."""
-    if is_alive(run.owner) is None:
-        raise BenchError(
-            f"Run {run.number} runs on {run.owner['machine']}, or in another container. Type `bench stop` there."
-        )
-    try:
-        os.kill(run.owner["pid"], STOP)
-    except PermissionError:
-        raise BenchError(f"Run {run.number} belongs to another user. Type `bench stop` as that user.") from None
-    except ProcessLookupError:
-        return store.run(run.number)
-    while is_alive(run.owner):
-        time.sleep(0.1)
-    return store.run(run.number)
+    if owner := store.run(number).owner:
+        if is_alive(owner) is None:
+            raise BenchError(f"Run {number} runs on {owner.machine}, or in another container. Type `bench stop` there.")
+        try:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(owner.pid, STOP)
+        except PermissionError:
+            raise BenchError(f"Run {number} belongs to another user. Type `bench stop` as that user.") from None
+    # Its process may live on, as a notebook's does.
+    while is_alive(owner) and store.run(number).status == "running":
+        time.sleep(0.2)
+    return store.run(number)

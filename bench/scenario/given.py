@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 from pathlib import Path
 
 import yaml
@@ -18,6 +20,13 @@ from bench.scenario.variables import Declared, Unsettled, Variables, names_in
 _HEADING = "# Your values for the vars of the scenario beside this file. --set overrides them."
 
 
+@dataclass(frozen=True)
+class GivenVars:
+    files: Sequence[Path] = ()  # of --vars
+    assignments: Sequence[str] = ()  # of --set
+    values: Mapping[str, Any] = field(default_factory=dict)  # of `bench.run`
+
+
 def answers_path(document: Document) -> Path:
     path = Path(document.source)
     return path.with_name(f"{path.stem}.local.yaml")
@@ -28,19 +37,24 @@ def saved_answers(document: Document) -> dict[str, VarValue]:
     return _read_vars(path, document) if path.exists() else {}
 
 
-def gather_vars(document: Document, files: Iterable[Path], assignments: Iterable[str]) -> Variables:
+def gather_vars(document: Document, sources: GivenVars) -> Variables:
     """Later sources win: the defaults, NAME.local.yaml, each --vars file, each --set."""
     given = saved_answers(document)
-    for path in files:
+    for path in sources.files:
         given |= _read_vars(path, document)
-    for assignment in assignments:
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise BenchError(f"--set {assignment} has no value. Write --set NAME=VALUE.")
+    for name, value in [*map(_assignment, sources.assignments), *sources.values.items()]:
         if name not in document.declared:
             raise BenchError(f"--set: {document.source} has no var '{name}'. {did_you_mean(name, document.declared)}")
-        given[name] = typed_value(document.declared[name], value)
+        is_list = isinstance(value, list | tuple)
+        given[name] = [str(each) for each in value] if is_list else typed_value(document.declared[name], str(value))
     return Variables(document.declared, given)
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise BenchError(f"--set {text} has no value. Write --set NAME=VALUE.")
+    return name, value
 
 
 def with_derived_defaults(variables: Variables) -> Variables:

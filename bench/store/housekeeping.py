@@ -88,7 +88,7 @@ def deletable(store: Store, names: Sequence[str]) -> list[RunSummary]:
 
 def _check_deletable(run: RunRecord) -> None:
     if run.status == "running":
-        machine = run.owner.get("machine", "its machine")
+        machine = run.owner.machine if run.owner else "its machine"
         raise BenchError(f"Run {run.number} is running. End it first, with `bench stop` on {machine}.")
     if not run.restored:
         raise BenchError(f"Run {run.number} has left a host changed. Run `bench restore` before you delete it.")

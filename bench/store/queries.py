@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Table, func, select, true
 
 from bench.model.errors import BenchError, did_you_mean
-from bench.model.records import RunRecord, RunStatus, StateKind, TrialRecord
+from bench.model.records import Attempt, RunRecord, RunStatus, StateKind, TrialRecord
 from bench.store import failures, rows
 from bench.store.location import Location
 from bench.store.schema import attachments, metrics, runs, sources, states, trials, writers
@@ -133,9 +133,9 @@ def summaries(connection: Connection, named: Collection[str] | None) -> list[Run
     return found
 
 
-def attempts(connection: Connection, run: int) -> list[tuple[str, int, str, str, str]]:
+def attempts(connection: Connection, run: int) -> list[Attempt]:
     query = select(*trials.c["state", "round", "workload", "point", "status"]).where(trials.c.run == run)
-    return [tuple(row) for row in connection.execute(query.order_by(trials.c.id))]
+    return [Attempt(*row) for row in connection.execute(query.order_by(trials.c.id))]
 
 
 def trial_count(connection: Connection, run: int) -> int:

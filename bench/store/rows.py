@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from functools import cache
 from typing import Any
 
+from bench.model.checkpoint import Checkpoint
 from bench.model.labels import check_label
-from bench.model.liveness import is_alive
 from bench.model.metrics import METRICS
+from bench.model.owner import Owner, is_alive
 from bench.model.records import Measurement, Metric, RunRecord, SettingRecord, StateRecord, TrialRecord
 from bench.store import series
 
@@ -36,6 +37,10 @@ def run_changes(changes: Mapping[str, Any]) -> Row:
     row = dict(changes)
     if row.get("label") is not None:
         check_label(row["label"])
+    for name, column in (("owner", "owner"), ("checkpoint", "control")):
+        if name in row:
+            value = row.pop(name)
+            row[column] = asdict(value) if value else {}
     if "states" in row:
         row["states"] = [state_row(state) for state in row["states"]]
     return row
@@ -47,11 +52,14 @@ def run_row(run: RunRecord) -> Row:
 
 def run_record(row: Mapping[Any, Any], states: Iterable[StateRecord], sources: Mapping[str, str]) -> RunRecord:
     values = {**_own(RunRecord, row, "warnings", "tags"), "status": present_status(row)}
+    values["owner"] = Owner.from_json(row["owner"])
+    values["checkpoint"] = Checkpoint.from_json(row["control"]) if row["control"] else None
     return RunRecord(**values, states=tuple(states), sources=sources)
 
 
 def present_status(row: Mapping[Any, Any]) -> Any:
-    return "died" if row["status"] == "running" and is_alive(row["owner"]) is False else row["status"]
+    has_died = row["status"] == "running" and is_alive(Owner.from_json(row["owner"])) is False
+    return "died" if has_died else row["status"]
 
 
 def state_row(state: StateRecord) -> Row:

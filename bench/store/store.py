@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from bench.model.bulk import collector_paused
 from bench.model.errors import BenchError
-from bench.model.records import RunRecord, StateRecord, TrialRecord
+from bench.model.records import Attempt, RunRecord, StateRecord, TrialRecord
 from bench.store import leftovers, queries, rows, upgrade, whole_run, writes
 from bench.store.database import Database
 from bench.store.location import parse_location
@@ -133,8 +133,8 @@ class Store:
         with self.database.reading() as connection:
             return queries.summaries(connection, named)
 
-    def attempts(self, number: RunName) -> list[tuple[str, int, str, str, str]]:
-        """State, round, workload, point and status, in the order measured."""
+    def attempts(self, number: RunName) -> list[Attempt]:
+        """In the order measured."""
         with self.reading(number) as found:
             return queries.attempts(*found)
 

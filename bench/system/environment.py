@@ -12,11 +12,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bench.hosts.base import Host
+from bench.model.records import HostEnvironment
 from bench.system.boot_secrets import without_secrets
+from bench.model.records import HostEnvironment
 from bench.system.ethtool import parse_fields
+from bench.model.records import HostEnvironment
 from bench.system.inspection import CpuSection, NicSection, as_json
+from bench.model.records import HostEnvironment
 from bench.system.nics import NET
+from bench.model.records import HostEnvironment
 from bench.system.ports import Port, read_ports, watched_ports
+from bench.model.records import HostEnvironment
 from bench.system.topology import CPU, Topology, read_topology
 
 _DMI = "/sys/class/dmi/id"
@@ -56,11 +62,11 @@ _PRIVATE_FILE = re.compile(r"(?:serial|uuid|/address)$")
 _NOT_PRIVATE = re.compile(r"[0:.-]*|local(?:host)?|127\..*|::1|none|default string|not specified|to be filled.*", re.I)
 
 
-def record_environment(host: Host, interfaces: Sequence[str]) -> dict[str, Any]:
-    """The form is that of `RunRecord.environment`. What the host does not show is left out."""
+def record_environment(host: Host, interfaces: Sequence[str]) -> HostEnvironment:
+    """What the host does not show is left out."""
     answers = _ask(host, _COMMANDS.get(host.system, _OTHER_SYSTEMS))
     private = [*answers.pop("names", "").split(), *_addresses(answers.pop("addresses", "")), host.address or ""]
-    record: dict[str, Any] = {"facts": answers, "tools": {}, "topology": {}}
+    record: HostEnvironment = {"facts": answers, "tools": {}, "topology": {}}
     if host.system == "Linux":
         texts = host.read_all(*_FILES)
         topology, ports = read_topology(host), read_ports(host, watched_ports(host, interfaces))

@@ -1,6 +1,6 @@
 import pytest
 
-from bench.model.liveness import this_process
+from bench.model.owner import this_process
 from bench.model.records import SettingRecord, StateRecord
 from bench.results.analyses import Analyses
 from tests.support.runs import add_run

@@ -14,7 +14,6 @@ from bench.changes.folder import Holder
 from bench.changes.journal import Journal
 from bench.changes.reconcile import Reconciler
 from bench.changes.restore import Choices, Restore
-from bench.changes.signals import Signals
 from bench.changes.taking import acquire, take_back
 from bench.hosts import HostLost
 from bench.knobs import Item, all_knobs
@@ -74,7 +73,7 @@ class Controller:
     """One bench process."""
 
     def __init__(self, world):
-        self.context = RunContext(Signals(), Listener())
+        self.context = RunContext(Listener())
         self.context.lease_seconds, self.context.signals.sleep = None, lambda _: None
         self.journal = Journal(ModelHold(world, Holder(TOKEN)), self.context)
         self.downtimes = Downtimes({"box": self.journal.host}, self.context)

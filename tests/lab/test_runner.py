@@ -12,7 +12,6 @@ from bench.changes.events import Listener
 from bench.changes.folder import Holder, StateFolder
 from bench.changes.hold import Hold
 from bench.changes.journal import Journal
-from bench.changes.signals import Signals
 from bench.changes.taking import acquire
 from bench.hosts import HostSpec, open_host
 from bench.runner.own_reboot import arrange_return
@@ -49,7 +48,7 @@ def test_the_resume_unit_runs_once_after_a_reboot_and_removes_itself(new_guest, 
     monkeypatch.chdir("/var")
     host = open_host(HostSpec("lab", guest.destination))
     monkeypatch.setenv("BENCH_LEASE", "off")
-    context = RunContext(Signals(), Listener())
+    context = RunContext(Listener())
     journal = Journal(Hold(StateFolder(host), Holder("token")), context)
     acquire(journal, (), context)
     arrange_return(journal, ["resume", "1", "--db", 'a "b" $HOME %h'])

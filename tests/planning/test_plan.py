@@ -5,9 +5,10 @@ from itertools import pairwise
 import pytest
 
 from bench.model.errors import BenchError
-from bench.planning.budget import fit_to_budget
+from bench.planning.fitting import fit_to_budget
 from bench.planning.order import trial_order
-from bench.planning.plan import Plan, ladder_states, leave_one_out_states, left_out, total_seconds
+from bench.planning.plan import Plan, total_seconds
+from bench.planning.states import ladder_states, leave_one_out_states, left_out
 from tests.scenario.loading import load
 
 SCENARIO = """

@@ -10,7 +10,6 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from bench.analysis.wording import format_change, format_interval, format_value
-from bench.model import liveness
 from bench.model.records import SettingRecord
 from bench.report.document import Bullets, Code, Heading, Paragraph, Table
 from bench.report.style import Chart

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError
 from bench.results.packing import is_pack, read_pack
 from bench.store import open_store
@@ -33,7 +34,7 @@ def edited(pack, part, edit):
 
 
 def test_another_database_takes_the_whole_run(store, bench_here):
-    run, trials = make_run(samples=3, cpus=2, label="night", notes="µ", tags=("a",), control={"note": "private"})
+    run, trials = make_run(samples=3, cpus=2, label="night", notes="µ", tags=("a",), checkpoint=Checkpoint(log="private"))
     trials[0] = replace(trials[0], measurement=replace(trials[0].measurement, raw_output="same line\n" * 99999))
     store.add_runs([(run, trials)])
     for name in ("one", "two"):
@@ -44,14 +45,14 @@ def test_another_database_takes_the_whole_run(store, bench_here):
     assert b"private" not in zipfile.ZipFile("one").read(INDEX)
     other = open_store("other.db", create=True)
     other.add_runs([read_pack(data, "one")])
-    assert other.run() == replace(run, number=1, status="imported", control={})
+    assert other.run() == replace(run, number=1, status="imported", checkpoint=None)
     assert list(map(other.trial, other.trial_ids(1))) == trials
 
 
 def test_a_pack_gives_nothing_to_resume_or_restore(pack):
     claims = {"status": "paused", "restored": False, "control": {"hosts": ["x"]}, "owner": {"pid": 1}}
     run, _ = read_pack(edited(pack, INDEX, lambda index: index["run"].update(claims)), "x", label="theirs")
-    assert (run.status, run.restored, run.control, run.owner, run.label) == ("imported", True, {}, {}, "theirs")
+    assert (run.status, run.restored, run.checkpoint, run.owner, run.label) == ("imported", True, None, None, "theirs")
     assert "paused" in run.warnings[0]
 
 

@@ -3,6 +3,8 @@
 import shlex
 from pathlib import Path
 
+from dataclasses import replace
+
 import pytest
 
 from bench.hosts import LocalHost
@@ -97,7 +99,7 @@ def test_a_round_that_began_before_a_reboot_is_finished_though_the_budget_is_spe
     reboot()
     bench_here("resume", code=4)
     with open_store() as store:
-        store.update_run(1, control={**store.run(1).control, "deadline": 1})
+        store.update_run(1, checkpoint=replace(store.run(1).checkpoint, deadline=1))
     reboot()
     assert "overrun --budget" in bench_here("resume").stderr
     assert (stored_run().rounds, len(stored_trials())) == (2, 6)

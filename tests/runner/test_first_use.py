@@ -6,7 +6,7 @@ import pytest
 
 from bench.runner.missing_vars import complete_vars
 from bench.scenario.document import read_document
-from bench.scenario.given import gather_vars, saved_answers
+from bench.scenario.given import GivenVars, gather_vars, saved_answers
 
 SCENARIO = """name: s
 vars: {window: null, program: null}
@@ -30,7 +30,7 @@ def answer(document, *replies):
             raise KeyboardInterrupt
         return waiting.pop(0)
 
-    return complete_vars(document, gather_vars(document, [], []), [], ask, said.append, []).given, said
+    return complete_vars(document, gather_vars(document, GivenVars()), [], ask, said.append, []).given, said
 
 
 def test_an_answer_that_the_scenario_refuses_is_asked_again(document):

@@ -10,7 +10,7 @@ from typing import get_args
 import pytest
 
 from bench.cli.run_filters import STATUSES
-from bench.model.liveness import this_process
+from bench.model.owner import this_process
 from bench.model.records import RunStatus
 from tests.support.runs import START, add_run
 

@@ -15,7 +15,6 @@ from bench.changes.journal import Journal
 from bench.changes.reconcile import Reconciler
 from bench.changes.restore import Choices, Restore
 from bench.changes.settings import read_settings
-from bench.changes.signals import Signals
 from bench.changes.taking import acquire
 from bench.hosts import LocalHost
 from bench.knobs import Item, Reading, knob_named
@@ -46,7 +45,7 @@ def applied(host, name, given):
     """Through the real journal, move and restore. Gives the old values by key."""
     item = Item("step", host.name, name, knob_named(name).arguments.model_validate(given))
     found = {each.setting: reading(host, each.setting).configured for each in find(host, name, given)}
-    context = RunContext(Signals(), Listener())
+    context = RunContext(Listener())
     downtimes = Downtimes({host.name: host}, context)
     downtimes.reboot = lambda *_: host.reboot()  # only a TreeHost has one
     with tempfile.TemporaryDirectory() as folder:

@@ -11,9 +11,9 @@ import pytest
 from bench.changes.downtime import REBOOT_COMMAND
 from bench.changes.folder import Contents, StateFolder
 from bench.changes.hold import Hold, WriteInDoubt
-from bench.changes.identity import Identity
 from bench.changes.undo_script import restart_lines, setting_lines
 from bench.hosts import Completed, Host, HostLost, HostSpec
+from bench.model.checkpoint import Identity
 from bench.model.errors import BenchError
 from bench.plugin import Absent, Arguments, Change, Knob, NotYet, Reading, Setting
 

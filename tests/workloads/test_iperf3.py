@@ -110,8 +110,8 @@ def test_it_starts_under_ksh_without_proc_or_gnu_tools(tmp_path, monkeypatch):
     class Aix(LocalHost):
         system = "AIX"
 
-        def _launch(self, script, **how):
-            return super()._launch(script.replace("/proc/", "/absent/"), **how)
+        def _launch(self, script, *, stdin, **how):
+            return super()._launch(script, stdin=stdin.replace(b"/proc/", b"/absent/"), **how)
 
     folder = tmp_path / "bin"
     folder.mkdir()

@@ -1,0 +1,199 @@
+"""The commands that plan, run, watch and put back."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from bench.cli import terminal
+from bench.cli.completion import complete_run
+from bench.cli.options import db_option, json_option, ssh_option, sudo_option
+from bench.model.errors import BenchError, NotRestored
+from bench.model.findings import Consent, parse_consents
+from bench.model.quantities import format_duration
+
+if TYPE_CHECKING:
+    from bench.runner.request import Request
+    from bench.runner.watching import RunState
+    from bench.scenario.given import GivenVars
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_allow = click.option("--allow", metavar="WHAT", multiple=True, help=f"Consent to: {', '.join(Consent)}.")
+_yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before changing a host.")
+_detach = click.option("--detach", is_flag=True, help="Go on in the background once the run has started.")
+_SCENARIO_OPTIONS = (
+    click.argument("scenario", type=click.Path(path_type=Path, readable=False)),
+    click.option("--set", "assignments", metavar="K=V", multiple=True, help="Give a var its value."),
+    click.option("--vars", "files", type=click.Path(path_type=Path), multiple=True, help="A YAML file of vars."),
+    click.option("--rounds", metavar="N", help="Rounds, in place of the scenario's."),
+    click.option("--warmup", metavar="T", help="Every warm-up: 30s, 5m, or auto."),
+    click.option("--measure", metavar="T", help="Every measurement window."),
+    click.option("--quick", is_flag=True, help="A rehearsal: one round, of seconds per trial."),
+    click.option("--budget", metavar="T", help="Fit windows and rounds into this time."),
+    click.option("--precision", metavar="P%", help="Add rounds until the intervals are this narrow."),
+    click.option("--max-rounds", metavar="N", help="The most that --precision may add up to."),
+    click.option("--leave-one-out", is_flag=True, help="Measure all steps against all but one, for each."),
+    click.option("--skip", metavar="STEP", multiple=True, help="Leave out a step, and those that need it."),
+    click.option("--label", metavar="NAME", help="A name for the run."),
+    _allow,
+)
+
+
+def _scenario_options(command: F) -> F:
+    for option in reversed(_SCENARIO_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _parsed(scenario: Path, files: list[Path], assignments: list[str], **flags: Any) -> tuple[Path, GivenVars, Request]:
+    from bench.runner.request import parse_request
+    from bench.scenario.given import GivenVars
+
+    return scenario, GivenVars(files, assignments), parse_request(**flags)
+
+
+@click.command()
+@_scenario_options
+# So that `run` can be swapped for `plan` in any command line.
+@click.option("--db", hidden=True, expose_value=False)
+@click.option("--yes", "-y", "--detach", is_flag=True, hidden=True, expose_value=False)
+def plan(**options: Any) -> None:
+    """Show every change of SCENARIO as old -> new, the restarts and the total time. Nothing is changed.
+
+    Exits 2 with everything that would block the run.
+    """
+    from bench.cli.layout import echo_warnings
+    from bench.cli.plan_text import plan_lines
+    from bench.cli.terminal_user import TerminalUser
+    from bench.runner import running
+
+    path, given, request = _parsed(**options)
+    checked = running.plan(path, given, request, TerminalUser())
+    lacking = (str(need) for need in checked.needs if need.consent not in request.allowed)
+    click.echo("\n".join([*plan_lines(checked), *lacking]))
+    echo_warnings(checked.warnings)
+    checked.refuse_if_blocked()
+
+
+@click.command()
+@_scenario_options
+@_yes
+@_detach
+@db_option
+def run(yes: bool, detach: bool, db: str | None, **options: Any) -> None:
+    """Show the plan for SCENARIO, confirm it, run it, put the hosts back, and print the ladder."""
+    from bench.cli.terminal_user import TerminalUser
+    from bench.runner import running
+
+    terminal.outlive_the_terminal()
+    terminal.leave_with(running.run(*_parsed(**options), db, TerminalUser(detach=detach), yes=yes))
+
+
+@click.command()
+@click.argument("run", required=False, shell_complete=complete_run)
+@click.option("--rounds", metavar="N", help="Add N rounds. The run is marked as extended.")
+@_allow
+@_yes
+@_detach
+@db_option
+def resume(run: str | None, rounds: str | None, allow: list[str], yes: bool, detach: bool, db: str | None) -> None:
+    """Go on with RUN from its first unfinished trial. The default is the newest unfinished run."""
+    from bench.cli.terminal_user import TerminalUser
+    from bench.runner import running
+    from bench.runner.request import parse_request
+
+    request, user = parse_request(rounds=rounds, allow=allow), TerminalUser(detach=detach)
+    terminal.outlive_the_terminal()
+    terminal.leave_with(running.resume(run, request.rounds or 0, request.allowed, db, user, yes=yes))
+
+
+@click.command()
+@ssh_option
+@sudo_option
+@_allow
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Take over from a run that you know to be dead. Without its journal, write the stored old values.",
+)
+@click.option("--accept", is_flag=True, help="Put back what can be, and release the hosts with the rest as it is.")
+@click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+@db_option
+def restore(ssh: str | None, sudo: bool, allow: list[str], force: bool, accept: bool, db: str | None) -> None:
+    """Put back what a dead run left changed: on the database's hosts, and on this machine.
+
+    With --ssh, work from that host's own journal, without a database. A reboot is asked for, or needs --allow reboots.
+    """
+    from bench.cli.terminal_user import TerminalUser
+    from bench.hosts import HostSpec
+    from bench.runner import restoring
+
+    host = HostSpec(ssh.split()[-1] if ssh and ssh.strip() else "local", ssh, sudo)
+    reboots = Consent.REBOOTS in parse_consents(allow)
+    terminal.outlive_the_terminal()
+    terminal.leave_with(restoring.restore(host, db, TerminalUser(), reboots=reboots, force=force, accept=accept))
+
+
+@click.command()
+@json_option
+@db_option
+def status(as_json: bool, db: str | None) -> None:
+    """Show the runs that are running, paused or not restored; without any, the newest."""
+    from bench.runner.watching import runs_to_watch, state_of
+    from bench.store import open_store
+
+    with open_store(db) as store:
+        runs = [state_of(store, run) for run in runs_to_watch(store)]
+    if as_json:
+        click.echo(json.dumps(list(map(asdict, runs)), indent=2))
+        return
+    if not any(each.status == "running" for each in runs):
+        click.echo("No run is in progress.")
+    for each in runs:
+        click.echo("\n  ".join(_status_lines(each)))
+
+
+def _status_lines(it: RunState) -> Iterator[str]:
+    yield f"Run {it.run}, {it.name}: {it.status}, {it.trials_done} of {it.trials_planned} trials done"
+    if it.state:
+        left = format_duration(round(it.seconds_left or 0))
+        yield f"round {it.round}, {it.state}, {it.point}; about {left} left (process {it.pid})"
+    if it.status not in ("running", "done"):
+        yield f"`bench resume {it.run}` goes on with it."
+    for host, receipt in it.receipts.items():
+        yield from receipt.lines(host)
+    if it.receipts:
+        yield "`bench restore` reads the settings back, and releases the hosts."
+    elif it.status != "running" and not it.restored:
+        yield "Its hosts are not restored: `bench restore` puts them back."
+    if it.log:
+        yield f"log: {it.log}"
+
+
+@click.command()
+@click.argument("run", required=False, shell_complete=complete_run)
+@db_option
+def stop(run: str | None, db: str | None) -> None:
+    """End RUN (default: the one that is running) and wait until its hosts are back. Finished trials are kept."""
+    from bench.runner import watching
+    from bench.store import open_store
+
+    with open_store(db) as store:
+        runs = [store.run(run)] if run else watching.runs_to_watch(store)
+        numbers = [each.number for each in runs if each.status == "running"]
+        if len(numbers) > 1:
+            raise BenchError(f"Runs {', '.join(map(str, numbers))} are running. Name the one to stop.")
+        if numbers:
+            click.echo(f"Stopping run {numbers[0]}.", err=True)
+            runs = [watching.stop(store, numbers[0])]
+    for each in runs:
+        if not each.restored:
+            raise NotRestored(f"Run {each.number} has ended, but its hosts are not restored. Run `bench restore`.")
+    stopped = (f"Run {number} has stopped. `bench resume {number}` goes on with it." for number in numbers)
+    click.echo(next(stopped, "No run is in progress."))

@@ -1,0 +1,105 @@
+"""The states that a scenario's steps make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from bench.model.errors import BenchError, did_you_mean
+from bench.model.records import StateKind, StateRecord
+from bench.planning.plan import REBOOT, State
+from bench.scenario.model import Scenario, Step
+from bench.scenario.points import options_under, points_of
+
+
+def left_out(scenario: Scenario, skip: Mapping[str, str]) -> dict[str, str]:
+    """The steps that will not be measured, with why. `skip` are those that the user chose."""
+    names = [step.name for step in scenario.all_steps]
+    for name in skip:
+        if name not in names:
+            raise BenchError(f"--skip: the scenario has no step '{name}'. {did_you_mean(name, names)}")
+    reasons: dict[str, str] = {}
+    for step in scenario.all_steps:
+        unmet = (f"it needs {needed}, which is left out" for needed in step.needs if needed in reasons)
+        if reason := skip.get(step.name) or next(unmet, step.skipped):
+            reasons[step.name] = reason
+    return reasons
+
+
+def as_found_state(scenario: Scenario) -> State:
+    return _state(scenario, Step("as-found", "The hosts as they were before the run."), "as-found", None, ())
+
+
+def ladder_states(scenario: Scenario, reasons: Mapping[str, str]) -> list[State]:
+    states = [_state(scenario, scenario.baseline, "baseline", None, (scenario.baseline,))]
+    tops: list[tuple[Step, StateKind, Sequence[Step]]] = [
+        *((step, "step", scenario.steps[:height]) for height, step in enumerate(scenario.steps)),
+        *((step, "variant", scenario.steps) for step in scenario.variants),
+        *((step, "reference", scenario.steps_under(step.after)) for step in scenario.references),
+    ]
+    for top, kind, below in tops:
+        stack = [scenario.baseline, *(step for step in below if step.name not in reasons)]
+        state = _state(scenario, top, kind, stack[-1].name, (*stack, top))
+        if top.name in reasons:
+            state = State(replace(state.record, skipped=reasons[top.name]), (), ())
+        states.append(state)
+    return states
+
+
+def leave_one_out_states(scenario: Scenario, reasons: Mapping[str, str]) -> list[State]:
+    """The baseline, all steps together, and all but one for each. A step goes with those that need it."""
+    ladder = ladder_states(scenario, reasons)
+    steps = [step for step in scenario.steps if step.name not in reasons]
+    if len(steps) < 2:
+        raise BenchError("--leave-one-out needs at least two steps. Run the scenario without it.")
+    everything = Step("tuned", "All steps together.")
+    states = [ladder[0], _state(scenario, everything, "step", "baseline", (scenario.baseline, *steps))]
+    for absent in steps:
+        gone = [
+            name for name in left_out(scenario, {**reasons, absent.name: "absent"}) if name in states[1].record.steps
+        ]
+        top = Step(f"without-{absent.name}", f"All steps but {' and '.join(gone)}.")
+        stack = (scenario.baseline, *(step for step in steps if step.name not in gone))
+        state = _state(scenario, top, "variant", "tuned", stack)
+        states.append(replace(state, record=replace(state.record, leaves_out=absent.name)))
+    return states + [state for state in ladder if state.record.skipped and state.name != "tuned"]
+
+
+def with_boot_sides(states: Sequence[State]) -> tuple[State, ...]:
+    sides: list[object] = []
+    numbered = []
+    for state in states:
+        side = {each: values for each, values in state.downtime_values.items() if each.what == REBOOT}
+        if side not in sides:
+            sides.append(side)
+        numbered.append(replace(state, record=replace(state.record, boot_side=sides.index(side))))
+    return tuple(numbered)
+
+
+def changes_nothing(record: StateRecord, states: Iterable[State]) -> str | None:
+    """A warning for a state that is the same as the one it is compared with."""
+    parent = next((other.record for other in states if other.name == record.parent), None)
+    if parent is None or record.kind == "baseline" or record.leaves_out or record.options != parent.options:
+        return None
+    own = set(record.steps) - set(parent.steps)
+    if any(each.status == "changed" for each in record.settings if each.step in own):
+        return None
+    return f"{record.name} changes nothing: it is the same as {parent.name}, so any difference between them is noise."
+
+
+def _state(scenario: Scenario, top: Step, kind: StateKind, parent: str | None, stack: Sequence[Step]) -> State:
+    options = {spec.name: options_under(spec, stack) for spec in scenario.workloads}
+    record = StateRecord(
+        top.name,
+        kind,
+        parent,
+        top.description,
+        steps=tuple(step.name for step in stack[1:]),
+        swept=dict(top.swept),
+        options={
+            name: {option: value if isinstance(value, str) else list(value) for option, value in own.items()}
+            for name, own in options.items()
+        },
+    )
+    points = (point for spec in scenario.workloads for point in points_of(spec, options[spec.name]))
+    return State(record, tuple(item for step in stack for item in step.items), tuple(points))

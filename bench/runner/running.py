@@ -1,0 +1,137 @@
+"""A run from its file to its outcome, as plain calls."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from bench.changes.context import RunContext
+from bench.changes.taking import WrongHost
+from bench.model.errors import BenchError, ExitCode
+from bench.model.findings import Consent
+from bench.runner.active_run import ActiveRun, Outcome
+from bench.runner.consent import lacking, question_for, settle_consents
+from bench.runner.missing_vars import complete_vars
+from bench.runner.preflight import CheckedPlan, Preflight
+from bench.runner.request import Request
+from bench.runner.resuming import Resumption, Taken, run_to_resume
+from bench.runner.starting import environment_of, start_run
+from bench.runner.trial_loop import TrialLoop
+from bench.runner.user import User
+from bench.scenario.document import read_document
+from bench.scenario.given import GivenVars, answers_path, gather_vars, saved_answers
+from bench.store import open_store, why_unwritable
+
+_NEEDS_YES = "This run changes a host, and there is no terminal to ask on. Add --yes."
+
+
+def plan(path: Path, given: GivenVars, request: Request, user: User) -> CheckedPlan:
+    """It reads the hosts and changes nothing."""
+    with _preflight(path, given, request, user) as preflight:
+        scenario = preflight.load()
+        return settle_consents(preflight, scenario, preflight.check(scenario), None)
+
+
+def run(path: Path, given: GivenVars, request: Request, db: str | None, user: User, *, yes: bool) -> Outcome:
+    with _preflight(path, given, request, user) as preflight:
+        scenario = preflight.load()
+        first, unwritable = preflight.check(scenario), why_unwritable(db)
+        asking = user.can_answer and not unwritable and not any(finding.blocks for finding in first.findings)
+        checked = first if asking else settle_consents(preflight, scenario, first, None)
+        user.show_plan(checked)
+        if asking and (checked := settle_consents(preflight, scenario, first, user.confirms)) is not first:
+            user.show_plan(checked)
+        _refuse_if_blocked(preflight, checked, user, yes, unwritable)
+        environment = environment_of(preflight, checked)
+        for host, record in environment.items():
+            for problem in (each for each in record.get("doctor") or () if each["status"] == "problem"):
+                user.warn(f"{host}: {problem['text']}")
+        _confirm(checked, user, yes)
+        user.before_hosts_are_taken()
+        with open_store(db, create=True) as store, preflight.context.signals.installed():
+            active = start_run(preflight, checked, environment, store)
+            with contextlib.closing(active):
+                return _carry_out(active, user, TrialLoop(preflight, checked, active, checked.warnings).run)
+
+
+def resume(
+    name: str | None, more_rounds: int, allowed: frozenset[Consent], db: str | None, user: User, *, yes: bool
+) -> Outcome:
+    context = RunContext(user)
+    user.before_hosts_are_taken()
+    with open_store(db) as store, contextlib.ExitStack() as stack:
+        record = run_to_resume(store, name, more_rounds)
+        if record.status == "done" and not more_rounds:
+            user.say(f"Run {record.number} is complete. `bench resume {record.number} --rounds N` adds rounds to it.")
+            return Outcome(ExitCode.DONE, run=record.number)
+        resumption = Resumption(store, record, more_rounds, context)
+        stack.callback(resumption.active.close)
+        unattended = record.status == "paused" and not user.can_answer
+        try:
+            preflight, checked = resumption.prepare(allowed)
+            stack.callback(preflight.close)
+            user.say(f"Run {record.number}, {record.name}, goes on.")
+            user.show_remaining(checked.plan, resumption.due(checked.plan))
+            for consent in Consent if user.can_answer else ():
+                needs = [need for need in lacking(preflight, checked) if need.consent == consent]
+                if needs and user.confirms(question_for(consent, needs)):
+                    preflight.allow(consent)
+            _refuse_if_blocked(preflight, checked, user, yes or unattended)
+            _confirm(checked, user, yes or unattended)
+            stack.enter_context(context.signals.installed())
+            work = resumption.begin(preflight, checked)
+        except BenchError as error:
+            if not unattended or isinstance(error, Taken | WrongHost):
+                raise
+            # Nobody is there to put it right, so the hosts must not stay changed.
+            stack.enter_context(context.signals.installed())
+            work = partial(resumption.active.end, "failed", [str(error)])
+        return _carry_out(resumption.active, user, work)
+
+
+@contextlib.contextmanager
+def _preflight(path: Path, given: GivenVars, request: Request, user: User) -> Iterator[Preflight]:
+    context, document = RunContext(user), read_document(path)
+    variables = gather_vars(document, given)
+    if saved := [name for name, value in saved_answers(document).items() if variables.given[name] == value]:
+        user.say(f"{answers_path(document)} gives {', '.join(saved)}. Edit it to change them, or use --set.")
+    ask = user.ask_var if user.can_answer else None
+    variables = complete_vars(
+        document, variables, request.skip, ask, user.say, user.typed or ["bench", "run", str(path)]
+    )
+    with contextlib.closing(Preflight(document, variables, request, context)) as preflight:
+        yield preflight
+
+
+def _refuse_if_blocked(
+    preflight: Preflight, checked: CheckedPlan, user: User, yes: bool, unwritable: str | None = None
+) -> None:
+    unconfirmed = checked.changes_a_host and not yes and not user.can_answer
+    checked.refuse_if_blocked(lacking(preflight, checked), [*filter(None, [unwritable]), *[_NEEDS_YES] * unconfirmed])
+
+
+def _confirm(checked: CheckedPlan, user: User, yes: bool) -> None:
+    if checked.changes_a_host and not yes and not user.confirms("Apply these changes? They are undone at the end"):
+        raise BenchError("Declined. Nothing was changed.")
+
+
+def _carry_out(active: ActiveRun, user: User, work: Callable[[], Outcome]) -> Outcome:
+    store, checkpoint, database = active.store, active.checkpoint, active.store.database.location.path
+    folder, stem = (database.parent, database.stem) if database else (Path("results").absolute(), "run")
+    log = checkpoint.log = user.log_to(Path(checkpoint.log or folder / "logs" / f"{stem}-{active.number}.log"))
+    user.say(f"Run {active.number} has started{f'; its log is {log}' if log else ''}.")
+    with user.watching(active.number, log):
+        outcome = work()
+    for problem in outcome.problems:
+        user.record(f"error: {problem}")
+    user.record(f"Run {active.number} ends with exit code {int(outcome.code)}.")
+    try:
+        has_results = not active.writer.spooled and any(each.status == "ok" for each in store.attempts(active.number))
+        if has_results and outcome.code != ExitCode.PAUSED:
+            user.show_result(store, active.number)
+    except Exception as error:  # nothing may hide a host that is not restored
+        user.warn(f"The ladder cannot be shown now: {error}")
+    return replace(outcome, run=active.number)

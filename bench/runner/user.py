@@ -1,0 +1,125 @@
+"""Whoever started a run. This one answers no question, and is told everything on stderr and in the run's log."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bench.analysis.wording import format_value, metric_label
+from bench.changes.events import Listener
+from bench.model.checkpoint import Position
+from bench.model.metrics import METRICS
+from bench.model.records import TrialRecord
+
+if TYPE_CHECKING:
+    from bench.discovery import Choices
+    from bench.planning.plan import Plan, Trial
+    from bench.runner.preflight import CheckedPlan
+    from bench.scenario.variables import Declared
+    from bench.store import Store
+
+
+class User(Listener):
+    typed: Sequence[str] = ()  # the command line, for a message that repeats it
+
+    def __init__(self) -> None:
+        self.position: Position | None = None
+        self._log: Path | None = None
+        self._log_has_failed = False
+
+    @property
+    def can_answer(self) -> bool:
+        return False
+
+    def ask_var(self, var: Declared, choices: Choices) -> str:
+        raise NotImplementedError("only a user who can answer is asked")
+
+    def confirms(self, question: str) -> bool:
+        """Before a run begins, when Ctrl-C may still end it at once."""
+        return False
+
+    def show_plan(self, checked: CheckedPlan) -> None:
+        for warning in checked.warnings:
+            self.warn(warning)
+
+    def show_remaining(self, plan: Plan, trials: Sequence[Trial]) -> None:
+        pass
+
+    def before_hosts_are_taken(self) -> None:
+        """The last moment to go on in another process."""
+
+    def watching(self, number: int, log: str) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def show_result(self, store: Store, number: int) -> None:
+        pass
+
+    def reached(self, position: Position) -> None:
+        self.position = position
+
+    def finished(self, trial: TrialRecord) -> None:
+        self.say(self.trial_line(trial))
+
+    def trial_line(self, trial: TrialRecord) -> str:
+        at, outcome = self.position, headline(trial) if trial.status == "ok" else f"{trial.status}: {trial.reason}"
+        return f"[{at.done + 1}/{at.total}] round {at.round}, {at.state}, {at.point}: {outcome}" if at else outcome
+
+    def say(self, text: str) -> None:
+        self.record(text)
+        with contextlib.suppress(OSError):
+            if self._log and os.path.samestat(os.fstat(2), self._log.stat()):
+                return  # a detached run's stderr is its log
+        self.show(text)
+
+    def show(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            print(text, file=sys.stderr, flush=True)
+
+    def warn(self, text: str) -> None:
+        self.say(f"warning: {text}")
+
+    def log_to(self, path: Path) -> str:
+        """Returns the path, or nothing where it cannot be written: a log is not worth a run."""
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        except OSError as error:
+            self.warn(f"There will be no log file: {path}: {error.strerror}.")
+            return ""
+        self._log = path
+        return str(path)
+
+    @contextlib.contextmanager
+    def adding_to(self, log: str) -> Iterator[None]:
+        before, self._log = self._log, Path(log) if os.path.isfile(log) else None
+        try:
+            yield
+        finally:
+            self._log = before
+
+    def record(self, text: str) -> None:
+        if not self._log:
+            return
+        try:
+            with self._log.open("a", errors="replace") as log:
+                log.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {text}\n")
+        except OSError as error:
+            if not self._log_has_failed:
+                self._log_has_failed = True
+                self.warn(f"The log {self._log} misses lines: {error.strerror}. The run goes on.")
+
+
+def headline(trial: TrialRecord) -> str:
+    metrics = trial.measurement.metrics
+    names = [name for name in METRICS if any(metric.name == name for metric in metrics) and name != "cpu"]
+    name = next(iter(names), metrics[0].name if metrics else "")
+    return ", ".join(
+        f"{metric_label(name, each.direction)} {format_value(each.value, METRICS[name].unit if names else each.unit)}"
+        for each in metrics
+        if each.name == name
+    )
