@@ -20,6 +20,7 @@ from bench.changes.identity import Identity
 from bench.changes.settings import attempt
 from bench.hosts import Host
 from bench.knobs import Setting, knob_named
+from bench.model.characters import printable
 from bench.model.errors import BenchError, NotRestored
 from bench.model.liveness import is_alive
 
@@ -47,7 +48,7 @@ class Claim:
 
     def __str__(self) -> str:
         text = f"{self.holder}{f' by {self.user}' if self.user else ''}"
-        return "".join(each if each.isprintable() else "?" for each in text[:300])
+        return printable(text[:300], "?")
 
     @property
     def text(self) -> str:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import click
 
+from bench.model.characters import printable
+
 _COLOURS = {"better": "green", "worse": "red", "inconclusive": "yellow"}
 
 
@@ -18,10 +20,6 @@ class Table:
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
-
-
-def printable(text: str) -> str:
-    return "".join(each if each.isprintable() else " " if each.isspace() else "\ufffd" for each in text)
 
 
 def echo_blocks(blocks: Iterable[Table | Sequence[str]], *, markdown: bool = False) -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 import click
 
+from bench.model.characters import printable
 from bench.model.cpusets import parse_cpu_list
 from bench.model.errors import BenchError
 
@@ -58,4 +58,4 @@ def open_target(ssh: str | None, sudo: bool, sysroot: str | None) -> AbstractCon
 def print_lines(lines: Iterable[str]) -> None:
     """Names come from the host, and must not steer the terminal."""
     for line in lines:
-        click.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", line))
+        click.echo(printable(line, "?"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from bench.model.characters import printable
 from bench.model.errors import BenchError
 
 _LONGEST = 200
@@ -28,5 +29,5 @@ def check_label(label: str) -> str:
 
 def as_label(text: str) -> str:
     """The nearest label to any text: `3` gives `run-3`."""
-    label = "".join(c if c.isprintable() else " " for c in text).replace(":", "-").strip()
+    label = printable(text, " ").replace(":", "-").strip()
     return (f"run-{label}" if _NUMBER.fullmatch(label) else label)[:_LONGEST].rstrip()

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from bench.model.characters import printable
+
 
 def one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+    return printable(text, " ")
 
 
 def escaped(text: str) -> str:
     """For text that is to be judged: nothing in it is hidden, or acts on the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return printable(text, lambda character: ascii(character)[1:-1])
 
 
 def comment(text: str) -> str:

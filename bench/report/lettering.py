@@ -9,15 +9,11 @@ from functools import cache
 from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.ft2font import FT2Font
 
+from bench.model.characters import printable_in_document
+
 FONT = "DejaVu Sans"  # comes with matplotlib, and is wider than whatever a browser puts in its place
 _MEASURED_AT = 100
 _BEFORE_UNIT = re.compile(r"(?<=\d) (?:[µm]?s|\w+/s)\b")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    """Without the control characters that XML forbids, or that would reorder the text around them."""
-    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 @cache
@@ -45,7 +41,7 @@ def text_height(text: str, size: float) -> float:
 
 def wrap(text: str, width: float, size: float, *, lines: int = 2, bold: bool = False) -> str:
     """Fits text into a width in inches. What does not fit goes from the middle: long names differ at their ends."""
-    rest = " ".join(printable(text).split())
+    rest = " ".join(printable_in_document(text).split())
     done: list[str] = []
     while (fits := _fitting(rest, width, size, bold)) < len(rest):
         if len(done) == lines - 1:

@@ -10,10 +10,10 @@ from pathlib import Path
 from bench.analysis.comparison import NothingToCompare
 from bench.analysis.naming import StateRef
 from bench.api import Results, ladder_frame
+from bench.model.characters import printable_in_document
 from bench.report import compose
 from bench.report.document import Document, Paragraph
 from bench.report.folder import check_folder, replace_report, slug
-from bench.report.lettering import printable
 from bench.report.redact import Redactor, redacted_by, redactor_for
 from bench.report.view import RunView
 from bench.report.writers.markdown import write_markdown
@@ -54,7 +54,7 @@ def write_report(results: Results, words: Sequence[str], out: Path | None = None
     notebook = write_notebook(document, _opening(results, folder, numbers, redactor), query)
     replace_report(folder, _files(document, notebook))
     said = [each for each in document.blocks if isinstance(each, Paragraph) and each.role in ("notice", "finding")]
-    return Written(folder / "index.html", [printable(f"{each.lead} {each.text}".strip()) for each in said])
+    return Written(folder / "index.html", [printable_in_document(f"{each.lead} {each.text}".strip()) for each in said])
 
 
 def _pair(results: Results, words: Sequence[str]) -> list[StateRef]:

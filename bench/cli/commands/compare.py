@@ -41,8 +41,9 @@ def command(
     bench compare before after       the labels of two imports
     """
     from bench.analysis.gate import judge
-    from bench.cli.layout import echo_warnings, printable
+    from bench.cli.layout import echo_warnings
     from bench.cli.tables import print_comparison
+    from bench.model.characters import printable
     from bench.results.analyses import Analyses
     from bench.store import open_store
 

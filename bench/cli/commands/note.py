@@ -15,7 +15,7 @@ from bench.model.errors import BenchError
 @db_option
 def command(run: str, words: tuple[str, ...], replace: bool, remove: bool, db: str | None) -> None:
     """Add a line to a run's notes, and print them."""
-    from bench.cli.layout import printable
+    from bench.model.characters import printable
     from bench.store import open_store
     from bench.store.housekeeping import add_note
 

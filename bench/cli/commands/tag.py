@@ -13,7 +13,7 @@ from bench.cli.options import db_option
 @db_option
 def command(run: str, tags: tuple[str, ...], remove: bool, db: str | None) -> None:
     """Tag a run, to find it with `bench list --tag`."""
-    from bench.cli.layout import printable
+    from bench.model.characters import printable
     from bench.store import open_store
     from bench.store.housekeeping import change_tags
 

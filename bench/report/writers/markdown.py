@@ -6,8 +6,8 @@ import html
 import re
 from collections.abc import Callable
 
+from bench.model.characters import printable_in_document
 from bench.report.document import Block, Bullets, Cell, Code, Document, Heading, Highlights, Paragraph, Picture, Table
-from bench.report.lettering import printable
 from bench.report.writers import MARK
 
 Escape = Callable[[str], str]
@@ -15,7 +15,7 @@ _MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 
 
 def escape(text: str) -> str:
-    line = _MARKUP.sub(r"\\\g<0>", html.escape(" ".join(printable(text).split()), quote=False))
+    line = _MARKUP.sub(r"\\\g<0>", html.escape(" ".join(printable_in_document(text).split()), quote=False))
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]+(?: |$)))", r"\1\\", line)  # would begin a list or a rule
 
 
@@ -42,7 +42,7 @@ def markdown_of(block: Block, escape: Escape = escape) -> str:
             return f"![{escape(block.title)}]({block.name}.png)"
         case Code(text, language):
             fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
-            return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+            return f"{fence}{language}\n{printable_in_document(text).rstrip()}\n{fence}"
     raise TypeError(f"{type(block).__name__} has no Markdown form")
 
 

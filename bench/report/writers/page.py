@@ -7,8 +7,8 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
+from bench.model.characters import printable_in_document
 from bench.report.document import Document, Heading
-from bench.report.lettering import printable
 from bench.report.writers import MARK
 
 
@@ -24,4 +24,4 @@ def write_page(document: Document) -> str:
     ]
     template = environment.from_string((here / "page.html").read_text("utf-8"))
     style = (here / "page.css").read_text("utf-8")
-    return printable(template.render(document=document, sections=sections, style=style, mark=MARK))
+    return printable_in_document(template.render(document=document, sections=sections, style=style, mark=MARK))

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bench.formats.base import Unrecognised, Unusable
+from bench.model import characters
 from bench.results.packing import LARGEST_FILE, is_pack
 
 MAX_BYTES = 64 << 20  # of one file, unpacked
@@ -53,7 +54,7 @@ class File:
 
 def printable(text: str) -> str:
     """Text from a file or its name, made safe for a terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)
+    return characters.printable(text, "?")
 
 
 def find_files(paths: Sequence[str]) -> Iterator[File]:
