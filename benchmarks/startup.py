@@ -23,7 +23,7 @@ def main():
         options = "-T chart -C -r randread -d 1 -n 1 -o chart.png"
         chart = [theirs / "fio-plot", "-i", *sorted(Path(folder).glob("*/[0-9]")), *options.split()]
         times = side_by_side([BENCH, "compare", *STATES, "--db", "bench.db"], chart, folder)
-        limits.check_ratio("bench compare against one fio-plot chart", *times, 0.75)
+        limits.check_ratio("bench compare against one fio-plot chart", *times, 0.7)
     return limits.missed
 
 

@@ -1,9 +1,12 @@
+import importlib
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
-from bench.cli.summaries import SUMMARIES
+import click
+
+from bench.cli.commands import SUMMARIES
 
 ROOT = Path(__file__).parent.parent
 SHIPPED = {path.name for path in ROOT.glob("scenarios/*.yaml") if ".local." not in path.name}
@@ -17,8 +20,11 @@ def test_help_imports_nothing_heavy():
 
 
 def test_every_command_is_listed_and_has_help(bench_here):
-    modules = ROOT.glob("bench/cli/commands/[!_]*.py")
-    assert set(SUMMARIES) == {path.stem.rstrip("_").replace("_", "-") for path in modules}
+    paths = ROOT.glob("bench/cli/commands/[!_]*.py")
+    members = [
+        each for path in paths for each in vars(importlib.import_module(f"bench.cli.commands.{path.stem}")).values()
+    ]
+    assert set(SUMMARIES) == {each.name for each in members if isinstance(each, click.Command)}
     for name in SUMMARIES:
         assert f" {name} [OPTIONS]" in bench_here(name, "--help").stdout
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+import numpy as np
+
 from bench.analysis.run_data import RunData, Series
 from bench.analysis.wording import format_number, format_percent, listing
 
@@ -89,14 +91,13 @@ def saturated_cores(run: RunData, trials: Sequence[int]) -> list[str]:
 
 def _figures(run: RunData, trials: Sequence[int]) -> dict[str, dict[int, Figures]]:
     """By host and trial."""
-    frame = run.telemetry
-    if frame is None or frame.empty:
+    if not run.telemetry:
         return {}
-    whole = frame[frame["trial"].isin(trials) & frame["at"].isna() & frame["value"].notna()]
+    wanted = np.isin(run.telemetry["trial"], trials)
     found: dict[str, dict[int, dict[str, dict[int | str, float]]]] = defaultdict(lambda: defaultdict(dict))
-    columns = (whole[name].tolist() for name in ("host", "trial", "name", "cpu", "device", "value"))
+    columns = (run.telemetry[name][wanted].tolist() for name in ("host", "trial", "name", "cpu", "device", "value"))
     for host, trial, name, cpu, device, value in zip(*columns, strict=True):
-        found[host][trial].setdefault(name, {})[cpu if isinstance(cpu, int) else device] = value
+        found[host][trial].setdefault(name, {})[device if math.isnan(cpu) else int(cpu)] = value
     return {host: dict(each) for host, each in found.items()}
 
 

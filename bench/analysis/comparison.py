@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -86,7 +86,9 @@ class Comparison:
         return {
             "base": self.base._asdict(),
             "new": self.new._asdict(),
-            "rows": self.json_rows(),
+            "rows": [
+                vars(row) | {"headline": (row.workload, row.metric) in self.headline_metrics} for row in self.rows
+            ],
             "warnings": list(self.warnings),
             "summary": self.sentences,
             "paired": self.paired,
@@ -96,8 +98,9 @@ class Comparison:
             "cost": [cost.as_json() for cost in self.costs],
         }
 
-    def json_rows(self) -> list[dict[str, Any]]:
-        return [row.as_json() | {"headline": (row.workload, row.metric) in self.headline_metrics} for row in self.rows]
+
+# Compares two states of one run by their names. It gives None where they have nothing in common.
+Compare = Callable[[str | None, str | None], Comparison | None]
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.analysis.comparison import Comparison
+from bench.analysis.comparison import Compare, Comparison
 from bench.analysis.run_data import RunData
 from bench.analysis.variants import Smallest, StateCost, smallest_variants, state_costs
 from bench.analysis.wording import format_interval, format_percent, format_value, listing, metric_label
 from bench.model.findings import Consent
 from bench.model.records import RunRecord, StateRecord
-
-Compare = Callable[[str | None, str | None], Comparison | None]  # None where two states have nothing in common
 
 
 @dataclass(frozen=True)

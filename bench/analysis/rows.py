@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, geometric_mean
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -37,6 +37,10 @@ class Value:
     n: int
     spread: float | None  # the standard deviation of its trials, as a fraction of the value
     worst: float
+
+    @property
+    def series(self) -> Series:
+        return Series(self.workload, self.metric, self.direction, self.host, self.unit)
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,6 @@ class Row:
         """The log of the ratio, signed so that more is better."""
         ratio = math.log(max(1 + (self.change or 0), 1e-9))
         return -ratio if self.series.lower_is_better else ratio
-
-    def as_json(self) -> dict[str, Any]:
-        return dict(vars(self))
 
 
 def summary_rows(rows: Sequence[Row]) -> list[Row]:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bench.analysis.intervals import MIN_ROUNDS, Array, typical_noise
 from bench.analysis.naming import baseline_of, tuned_of
 from bench.model.loads import load_options
 from bench.model.metrics import METRICS
 from bench.model.records import RunRecord, StateRecord
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 OVERALL = "overall"
 WORK_METRICS = ("throughput", "transactions", "iops", "bandwidth")
@@ -32,6 +30,18 @@ def as_array(points: Sequence[ByRound], rounds: Sequence[int] | None = None) -> 
     """Shaped (point, round), with NaN for a missing trial."""
     numbers = sorted({number for values in points for number in values}) if rounds is None else rounds
     return np.array([[values.get(number, np.nan) for number in numbers] for values in points], dtype=float)
+
+
+class Columns(Protocol):
+    """A table's columns by name, in the order of the trials. A DataFrame will do, but pandas is slow to import."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+    def __getitem__(self, name: str, /) -> Any: ...
+
+
+def _arrays(read: Callable[[], Columns] | None) -> dict[str, NDArray[Any]]:
+    columns = read() if read else {}
+    return {name: np.asarray(columns[name]) for name in columns}
 
 
 class Series(NamedTuple):
@@ -65,14 +75,14 @@ class Attempt:
 
 
 class RunData:
-    """`samples` and `telemetry` fetch those frames, which are large, only when a question needs them."""
+    """`samples` and `telemetry` fetch those tables, which are large, only when a question needs them."""
 
     def __init__(
         self,
         record: RunRecord,
-        trials: pd.DataFrame,
-        samples: Callable[[], pd.DataFrame] | None = None,
-        telemetry: Callable[[], pd.DataFrame] | None = None,
+        trials: Columns,
+        samples: Callable[[], Columns] | None = None,
+        telemetry: Callable[[], Columns] | None = None,
     ) -> None:
         self.record = record
         self._samples = samples
@@ -84,13 +94,13 @@ class RunData:
         attempts: dict[int, Attempt] = {}
         names = "trial state round workload point status reason load measure metric direction host unit value"
         for trial, state, number, workload, point, status, reason, load, measure, *figure, value in zip(
-            *(trials[name].tolist() for name in names.split()), strict=True
+            *(trials[name] for name in names.split()), strict=True
         ):
             if trial not in attempts:
                 attempts[trial] = Attempt(trial, state, number, workload, point, status, reason)
-            if status == "ok" and math.isfinite(value):
+            if status == "ok" and value is not None and math.isfinite(value):
                 self.loads[state, workload, point] = load
-                self.windows[state, workload] = measure if measure > 0 else 0
+                self.windows[state, workload] = measure if measure and measure > 0 else 0
                 series = Series(workload, *figure)
                 self._values.setdefault(state, {}).setdefault(series, {}).setdefault(point, {})[number] = value
         self.attempts = list(attempts.values())
@@ -119,24 +129,25 @@ class RunData:
         return [name for name in dict.fromkeys(workload for workload, _ in self._points) if name in counted]
 
     @cached_property
-    def telemetry(self) -> pd.DataFrame | None:
-        return self._telemetry() if self._telemetry else None
+    def telemetry(self) -> Mapping[str, NDArray[Any]]:
+        """The counters that cover a trial's whole window, by column. It is empty where there is no telemetry."""
+        columns = _arrays(self._telemetry)
+        whole = np.isnan(columns["at"]) & ~np.isnan(columns["value"]) if columns else None
+        return {name: column[whole] for name, column in columns.items()}
 
     def samples(self, trial: int, series: Series) -> Array:
         """A trial's samples after its warm-up."""
-        frame, rows = self._counted_samples
-        if (trial, series.direction) not in rows or series.metric not in frame:
+        columns = self._sample_columns
+        if series.metric not in columns:
             return np.empty(0)
-        values = frame[series.metric].to_numpy()[rows[trial, series.direction]]
-        return np.asarray(values[np.isfinite(values)])
+        own = slice(*np.searchsorted(columns["trial"], [trial, trial + 1]))
+        values = columns[series.metric][own]
+        counted = (columns["direction"][own] == series.direction) & ~columns["warmup"][own] & np.isfinite(values)
+        return np.asarray(values[counted])
 
     @cached_property
-    def _counted_samples(self) -> tuple[Any, Mapping[Any, Any]]:
-        frame = self._samples() if self._samples else None
-        if frame is None or frame.empty:
-            return None, {}
-        frame = frame[~frame["warmup"]]
-        return frame, frame.groupby(["trial", "direction"]).indices
+    def _sample_columns(self) -> Mapping[str, NDArray[Any]]:
+        return _arrays(self._samples)
 
     def state(self, name: str) -> StateRecord:
         return next(state for state in self.record.states if state.name == name)

@@ -1,23 +1,22 @@
-"""A run's findings as flat rows, for JSON and DataFrames alike."""
+"""A run's findings as flat rows, for tables, JSON and DataFrames alike."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from bench.analysis.clusters import Clustering
 from bench.analysis.comparison import Comparison
-from bench.analysis.ladder import Ladder
+from bench.analysis.ladder import Ladder, Rung
 from bench.analysis.rows import Row, Value
-from bench.analysis.run_data import RunData
-from bench.model.errors import BenchError, did_you_mean
-from bench.model.records import RunRecord
+from bench.analysis.run_data import RunData, Series
+from bench.model.records import RunRecord, SettingRecord
 
-_PLACE = ("workload", "point", "direction", "host", "metric")
+_LEVEL = ("workload", "point", "direction", "host", "metric", "unit", "value", "n", "spread")
 _AGAINST = ("change", "low", "high", "difference", "verdict")
 LADDER_COLUMNS = (
-    *("state", "kind", *_PLACE, "unit", "value", "n", "spread"),
+    *("state", "kind", *_LEVEL),
     *("parent", *_AGAINST, *(f"baseline_{name}" for name in _AGAINST), "rounds_needed", "note"),
 )
 COST_COLUMNS = (
@@ -27,33 +26,43 @@ COST_COLUMNS = (
 )
 
 
-def ladder_rows(
-    ladder: Ladder, values: Sequence[Value], run: RunData, metrics: Sequence[str] = ()
-) -> list[dict[str, Any]]:
-    """For each state, `overall` or the only point of each headline metric, or of `metrics`."""
-    known = [value.metric for value in values]
-    for metric in metrics:
-        if metric not in (*known, "all"):
-            raise BenchError(f"Run {ladder.run.number} has no metric '{metric}'. {did_you_mean(metric, known)}")
-    wanted = [
-        value for value in values if value.metric in (metrics or [run.headline(value.workload)]) or "all" in metrics
-    ]
-    summaries = {(value.state, value.workload, value.metric, value.direction, value.host): value for value in wanted}
-    rows = []
+@dataclass(frozen=True)
+class LadderRow:
+    """One state's level in one series, with its changes. A state that was not measured has a row without a level."""
+
+    rung: Rung
+    level: Value | None = None
+    parent: str | None = None
+    against_parent: Row | None = None
+    against_baseline: Row | None = None
+
+    @property
+    def is_beside_the_ladder(self) -> bool:
+        return self.rung.state.kind in ("variant", "reference")
+
+    def as_json(self) -> dict[str, Any]:
+        state = self.rung.state
+        flat: dict[str, Any] = dict.fromkeys(LADDER_COLUMNS)
+        flat |= {"state": state.name, "kind": state.kind, "parent": self.parent, "note": self.rung.unmeasured}
+        if self.level:
+            flat |= {name: getattr(self.level, name) for name in _LEVEL}
+        for prefix, row in (("", self.against_parent), ("baseline_", self.against_baseline)):
+            flat |= {prefix + name: getattr(row, name) for name in _AGAINST if row}
+        if self.against_parent:
+            flat |= {"rounds_needed": self.against_parent.rounds_needed, "note": self.against_parent.reason}
+        return flat
+
+
+def ladder_rows(ladder: Ladder, run: RunData, values: Iterable[Value]) -> Iterator[LadderRow]:
+    """A row for each state and each series among `values`, at `overall` or at the series' only point."""
+    summaries = {(value.state, value.series): value for value in values}
     for rung in ladder.rungs:
-        state = rung.state
-        blank = dict.fromkeys(LADDER_COLUMNS) | {"state": state.name, "kind": state.kind, "note": rung.unmeasured}
         if rung.unmeasured:
-            rows.append(blank)
-        for value in (value for value in summaries.values() if value.state == state.name):
-            row = blank | {name: getattr(value, name) for name in (*_PLACE, "unit", "value", "n", "spread")}
-            row["parent"] = run.parent(state.name)
-            for prefix, comparison in (("baseline_", rung.against_baseline), ("", rung.against_parent)):
-                if found := _summary_row(comparison, value):
-                    row |= {prefix + name: getattr(found, name) for name in _AGAINST}
-                    row |= {} if prefix else {"rounds_needed": found.rounds_needed, "note": found.reason}
-            rows.append(row)
-    return rows
+            yield LadderRow(rung)
+        for (state, series), value in summaries.items():
+            if state == rung.state.name:
+                step, total = (_summary_row(each, series) for each in (rung.against_parent, rung.against_baseline))
+                yield LadderRow(rung, value, run.parent(state), step, total)
 
 
 def cost_rows(ladder: Ladder) -> Iterator[dict[str, Any]]:
@@ -68,17 +77,14 @@ def cluster_rows(clusterings: Sequence[Clustering]) -> Iterator[dict[str, Any]]:
             yield {**place, "n": len(cluster.trials), **asdict(cluster)}
 
 
-def setting_rows(run: RunRecord) -> list[dict[str, Any]]:
+def distinct_settings(run: RunRecord) -> list[SettingRecord]:
     """A state repeats the settings of the steps below it; each is given once."""
-    settings = {
-        (setting.step, setting.host, setting.knob, setting.key): setting
-        for state in reversed(run.states)
-        for setting in state.settings
-    }
-    order = dict.fromkeys((s.step, s.host, s.knob, s.key) for state in run.states for s in state.settings)
-    return [asdict(settings[key]) for key in order]
+    settings: dict[tuple[str, ...], SettingRecord] = {}
+    for state in run.states:
+        own = {(each.step, each.host, each.knob, each.key): each for each in state.settings}
+        settings |= {key: setting for key, setting in own.items() if key not in settings}
+    return list(settings.values())
 
 
-def _summary_row(comparison: Comparison | None, value: Value) -> Row | None:
-    series = (value.workload, value.metric, value.direction, value.host, value.unit)
+def _summary_row(comparison: Comparison | None, series: Series) -> Row | None:
     return next((row for row in reversed(comparison.rows if comparison else ()) if row.series == series), None)

@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from bench.analysis.comparison import Compare
 from bench.analysis.cost import Cost, summary_costs
 from bench.analysis.run_data import RunData
 from bench.analysis.wording import format_percent, listing, metric_label
 from bench.model.records import StateRecord
-
-if TYPE_CHECKING:
-    from bench.analysis.ladder import Compare
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ import sys
 
 import click
 
-from bench.cli.summaries import SUMMARIES
+from bench.cli.commands import SUMMARIES, TOPICS
 from bench.model.errors import BenchError, ExitCode, did_you_mean
 from bench.model.version import __version__
 
 
 class _Commands(click.Group):
-    """Loads only the command that is called."""
+    """Imports only the module of the command that is called."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(SUMMARIES)
@@ -28,8 +28,9 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"There is no command '{cmd_name}'. {did_you_mean(cmd_name, SUMMARIES)}")
-        module = cmd_name.replace("-", "_") + ("_" if cmd_name == "import" else "")
-        command: click.Command = importlib.import_module(f"{__name__}.commands.{module}").command
+        topic = next(topic for topic, names in TOPICS.items() if cmd_name in names)
+        members = vars(importlib.import_module(f"{__name__}.commands.{topic}")).values()
+        command = next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
         command.short_help = SUMMARIES[cmd_name]
         return command
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from bench.cli.layout import Table
+from bench.report.document import Table
 
 if TYPE_CHECKING:
     from bench.results.history import Line
@@ -32,8 +32,8 @@ def runs_json(runs: Sequence[RunSummary]) -> str:
 
 
 def runs_table(runs: Sequence[RunSummary], title: str) -> Table:
-    header = (">run", "started", "scenario", "label", "status", ">states", ">rounds", ">trials", "tags", "notes")
-    return Table(title, header, [list(map(str, _run_cells(run))) for run in runs])
+    header = ("run", "started", "scenario", "label", "status", "states", "rounds", "trials", "tags", "notes")
+    return Table(header, [list(map(str, _run_cells(run))) for run in runs], "rllllrrrll", title)
 
 
 def _run_cells(run: RunSummary) -> tuple[object, ...]:
@@ -57,7 +57,7 @@ def _run_cells(run: RunSummary) -> tuple[object, ...]:
 def history_table(line: Line) -> Table:
     from bench.analysis.wording import format_change, format_value
 
-    header = (">run", "started", "scenario", "label", "state", ">mean", ">lowest", ">highest", ">trials", ">change", "")
+    header = ("run", "started", "scenario", "label", "state", "mean", "lowest", "highest", "trials", "change", "")
     rows = (
         (
             *(level.run, _local(level.started_at), level.name, level.label or "", level.state),
@@ -68,4 +68,4 @@ def history_table(line: Line) -> Table:
         )
         for level in line.levels
     )
-    return Table(line.title, header, [list(map(str, row)) for row in rows])
+    return Table(header, [list(map(str, row)) for row in rows], "rllllrrrrrl", line.title)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +12,9 @@ import click
 from bench.analysis.comparison import Comparison
 from bench.analysis.cost import summary_costs
 from bench.analysis.ladder import Ladder
-from bench.analysis.rows import Row, summary_rows
+from bench.analysis.rows import Row, Value, summary_rows
 from bench.analysis.run_data import OVERALL
-from bench.analysis.tabulate import cluster_rows, cost_rows, ladder_rows, setting_rows
+from bench.analysis.tabulate import LadderRow, cluster_rows, cost_rows, distinct_settings
 from bench.analysis.wording import (
     count_of,
     format_change,
@@ -24,13 +25,16 @@ from bench.analysis.wording import (
     metric_label,
     run_label,
 )
-from bench.cli.layout import Table, echo_blocks, echo_warnings
+from bench.cli.layout import echo_blocks, echo_warnings
+from bench.model.records import SettingRecord
+from bench.report.document import Cell, Table, verdict_cell
 from bench.results.analyses import Analyses, RunName
 
 if TYPE_CHECKING:
     from bench.store import Store
 
 _MOST_SETTINGS_OF_A_KNOB = 8
+_CHANGE = ("difference", "change", "95% interval", "verdict")
 
 
 def print_ladder(store: Store, number: int) -> None:
@@ -38,21 +42,24 @@ def print_ladder(store: Store, number: int) -> None:
 
 
 def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
-    blocks: list[Table | Sequence[str]] = [[comparison.title]]
+    blocks: list[Table | list[str]] = [[comparison.title]]
     names = comparison.base.state, comparison.new.state
     base, new = map(str, (comparison.base, comparison.new)) if names[0] == names[1] else names
-    headings = (f">{base}", f">{new}", ">difference", ">change", ">95% interval", "verdict")
+    headings = (base, new, *_CHANGE)
     for workload, own in groupby(comparison.rows, lambda row: row.workload):
         rows = list(own)
         leading = [row for row in rows if (workload, row.metric) in comparison.headline_metrics]
         for series, points in groupby(leading, lambda row: row.series):
-            cells = [[row.point, *_change_cells(row), *_steadiness_cells(row)] for row in points]
+            cells = [[row.point, *_level_cells(row), *_change_cells(row), *_steadiness_cells(row)] for row in points]
             title = f"{workload}: {metric_label(series.metric, series.direction, series.host)}"
-            blocks.append(Table(title, ("point", *headings, ">spread", ">worst trial"), cells))
+            blocks.append(Table(("point", *headings, "spread", "worst trial"), cells, "lrrrrrlrr", title))
         others = summary_rows([row for row in rows if row not in leading])
-        cells = [[metric_label(row.metric, row.direction, row.host), *_change_cells(row)] for row in others]
+        cells = [
+            [metric_label(row.metric, row.direction, row.host), *_level_cells(row), *_change_cells(row)]
+            for row in others
+        ]
         overall = ", overall" * any(row.point == OVERALL for row in others)
-        blocks.append(Table(f"{workload}: other metrics{overall}", ("metric", *headings), cells))
+        blocks.append(Table(("metric", *headings), cells, "lrrrrrl", f"{workload}: other metrics{overall}"))
     blocks.append([f"Cost of {cost.work.workload}: {cost.sentence}" for cost in summary_costs(comparison.costs)])
     _echo(blocks, comparison.warnings, comparison.sentences, markdown)
 
@@ -68,14 +75,14 @@ def print_run(
     rounds = count_of(len({attempt.round for attempt in measured.attempts}), "round")
     trials = f"{counted}{planned} trials" if planned else count_of(counted, "trial")
     about = [f"{run_label(record)}: {trials} in {rounds}{started}", record.description.strip(), record.notes]
-    blocks: list[Table | Sequence[str]] = [[text for text in about if text]]
-    blocks += _ladder_tables(ladder_rows(ladder, review.values(run), measured, metrics), measured.baseline)
+    blocks: list[Table | list[str]] = [[text for text in about if text]]
+    blocks += _ladder_tables(review.ladder_rows(run, metrics), measured.baseline)
     blocks.append([f"{rung.state.name}: {rung.unmeasured}" for rung in ladder.rungs if rung.unmeasured])
     if len(measured.states) == 1:
         blocks += _point_tables(review, run, metrics)
     blocks += _cost_tables(ladder)
     if settings:
-        blocks.append(_settings_table(setting_rows(record)))
+        blocks.append(_settings_table(distinct_settings(record)))
     _echo(blocks, review.warnings(run), ladder.sentences, markdown)
 
 
@@ -92,7 +99,7 @@ def run_as_json(review: Analyses, run: RunName, metrics: Sequence[str] = ()) -> 
             {name: getattr(state, name) for name in ("name", "kind", "parent", "steps", "skipped", "options")}
             for state in record.states
         ],
-        "ladder": ladder_rows(ladder, review.values(run), review.run(run), metrics),
+        "ladder": [row.as_json() for row in review.ladder_rows(run, metrics)],
         "summary": ladder.sentences,
         "best": ladder.best and vars(ladder.best),
         "leave_one_out": [
@@ -102,7 +109,7 @@ def run_as_json(review: Analyses, run: RunName, metrics: Sequence[str] = ()) -> 
         "cost": list(cost_rows(ladder)),
         "smallest": [vars(each) for each in ladder.smallest],
         "clusters": list(cluster_rows(review.clusters(run))),
-        "settings": setting_rows(record),
+        "settings": list(map(asdict, distinct_settings(record))),
         "environment": {
             host: {part: content for part, content in parts.items() if part != "private"}
             for host, parts in record.environment.items()
@@ -111,9 +118,7 @@ def run_as_json(review: Analyses, run: RunName, metrics: Sequence[str] = ()) -> 
     }
 
 
-def _echo(
-    blocks: Sequence[Table | Sequence[str]], warnings: Sequence[str], sentences: Sequence[str], markdown: bool
-) -> None:
+def _echo(blocks: Sequence[Table | list[str]], warnings: Sequence[str], sentences: list[str], markdown: bool) -> None:
     """Markdown is pasted elsewhere, so its warnings must travel with it."""
     if markdown:
         echo_blocks([*blocks, [f"Warning: {text}" for text in warnings], sentences], markdown=True)
@@ -126,15 +131,16 @@ def _echo(
         echo_blocks([sentences])
 
 
-def _change_cells(row: Row) -> list[str]:
-    return [
-        format_value(row.base, row.unit),
-        format_value(row.new, row.unit),
-        format_value(row.difference, row.unit, signed=True),
-        format_change(row.change),
-        format_interval(row.low, row.high),
-        row.verdict,
-    ]
+def _level_cells(row: Row) -> list[str]:
+    return [format_value(row.base, row.unit), format_value(row.new, row.unit)]
+
+
+def _change_cells(row: Row | None) -> list[Cell | str]:
+    """The cells under the headings of `_CHANGE`."""
+    if row is None:
+        return [""] * len(_CHANGE)
+    difference = format_value(row.difference, row.unit, signed=True)
+    return [difference, format_change(row.change), format_interval(row.low, row.high), verdict_cell(row.verdict)]
 
 
 def _steadiness_cells(row: Row) -> list[str]:
@@ -146,36 +152,42 @@ def _steadiness_cells(row: Row) -> list[str]:
     ]
 
 
-def _ladder_tables(rows: Sequence[dict[str, Any]], baseline: str | None) -> Iterator[Table]:
-    by_title: dict[str, list[list[str]]] = {}
-    for row in (row for row in rows if row["metric"]):
-        label = metric_label(row["metric"], row["direction"], row["host"])
-        cells = by_title.setdefault(f"{row['workload']}: {label}{', overall' * (row['point'] == OVERALL)}", [])
-        kind = f" ({row['kind']})" if row["kind"] in ("variant", "reference") else ""
-        spread = "" if row["spread"] is None else format_percent(row["spread"])
-        difference = format_value(row["difference"], row["unit"], signed=True) if row["verdict"] else ""
-        cells.append(
+def _ladder_tables(rows: Sequence[LadderRow], baseline: str | None) -> Iterator[Table]:
+    by_title: dict[str, list[tuple[LadderRow, Value]]] = {}
+    for row in rows:
+        if level := row.level:
+            label = metric_label(level.metric, level.direction, level.host) + ", overall" * (level.point == OVERALL)
+            by_title.setdefault(f"{level.workload}: {label}", []).append((row, level))
+    headings = ("state", "value", "spread", "against", *_CHANGE, f"against {baseline}", "95% interval", "verdict")
+    for title, own in by_title.items():
+        # A terminal is narrow, so the columns that say nothing new stay empty and are not printed.
+        totals_differ = any(_total_cells(row.against_parent) != _total_cells(row.against_baseline) for row, _ in own)
+        in_order = len(own) > 2 and all(_parent(row) == _name(above) for (above, _), (row, _) in pairwise(own))
+        cells = [
             [
-                *(row["state"] + kind, format_value(row["value"], row["unit"]), spread),
-                *(row["parent"] if row["verdict"] else "", difference, *_against(row, "")),
-                *_against(row, "baseline_"),
+                _name(row),
+                format_value(level.value, level.unit),
+                "" if level.spread is None else format_percent(level.spread),
+                "" if in_order else _parent(row),
+                *_change_cells(row.against_parent),
+                *_total_cells(row.against_baseline if totals_differ else None),
             ]
-        )
-    own = ("against", ">difference", ">change", ">95% interval", "verdict")
-    headings = ("state", ">value", ">spread", *own, f">against {baseline}", ">95% interval", "verdict")
-    for title, cells in by_title.items():
-        # A terminal is narrow: leave out the columns that say nothing new.
-        if all(line[5:8] == line[8:] for line in cells):
-            cells = [[*line[:8], "", "", ""] for line in cells]
-        if len(cells) > 2 and all(line[3] == above[0] for above, line in pairwise(cells)):
-            cells = [[*line[:3], "", *line[4:]] for line in cells]
-            title += "; each state against the one above"
-        yield Table(title, headings, cells)
+            for row, level in own
+        ]
+        yield Table(headings, cells, "lrrlrrrlrrl", title + "; each state against the one above" * in_order)
 
 
-def _against(row: dict[str, Any], prefix: str) -> list[str]:
-    change, low, high, verdict = (row[prefix + name] for name in ("change", "low", "high", "verdict"))
-    return [format_change(change), format_interval(low, high), verdict] if verdict else ["", "", ""]
+def _name(row: LadderRow) -> str:
+    return row.rung.state.name + f" ({row.rung.state.kind})" * row.is_beside_the_ladder
+
+
+def _parent(row: LadderRow) -> str:
+    return row.parent if row.parent and row.against_parent else ""
+
+
+def _total_cells(row: Row | None) -> list[Cell | str]:
+    _difference, *others = _change_cells(row)
+    return others
 
 
 def _point_tables(review: Analyses, run: RunName, metrics: Sequence[str]) -> Iterator[Table]:
@@ -187,7 +199,7 @@ def _point_tables(review: Analyses, run: RunName, metrics: Sequence[str]) -> Ite
             for v in own
             if not metrics or v.metric in metrics or "all" in metrics
         ]
-        yield Table(f"{workload}: every figure", ("point", "metric", ">value", ">rounds"), cells)
+        yield Table(("point", "metric", "value", "rounds"), cells, "llrr", f"{workload}: every figure")
 
 
 def _cost_tables(ladder: Ladder) -> Iterator[Table]:
@@ -199,19 +211,19 @@ def _cost_tables(ladder: Ladder) -> Iterator[Table]:
         ratios = format_ratio(cost.work_ratio), format_ratio(cost.cpu_ratio)
         cells.append([each.state, *ratios, used, per_core, each.beaten_by[0] if each.beaten_sentence else ""])
     for (workload, work), cells in by_title.items():
-        headings = ("state", f">{work}", ">CPU", ">CPU used", f">{work} per core", "beaten on both by")
-        yield Table(f"{workload}: cost, against the baseline", headings, cells)
+        headings = ("state", work, "CPU", "CPU used", f"{work} per core", "beaten on both by")
+        yield Table(headings, cells, "lrrrrl", f"{workload}: cost, against the baseline")
 
 
-def _settings_table(settings: Sequence[dict[str, Any]]) -> Table:
+def _settings_table(settings: Sequence[SettingRecord]) -> Table:
     cells = []
-    for (step, host, knob), own in groupby(settings, lambda each: (each["step"], each["host"], each["knob"])):
+    for (step, host, knob), own in groupby(settings, lambda each: (each.step, each.host, each.knob)):
         rows = list(own)
-        shown = [row for at, row in enumerate(rows) if at < _MOST_SETTINGS_OF_A_KNOB or row["status"] == "refused"]
+        shown = [row for at, row in enumerate(rows) if at < _MOST_SETTINGS_OF_A_KNOB or row.status == "refused"]
         for row in shown:
-            change = row["new"] if row["old"] is None else f"{row['old']} -> {row['new']}"
-            notes = (row["status"] if row["status"] != "changed" else "", row["note"])
-            cells.append([step, host, row["key"], change, ": ".join(filter(None, notes))])
+            change = row.new if row.old is None else f"{row.old} -> {row.new}"
+            notes = (row.status if row.status != "changed" else "", row.note)
+            cells.append([step, host, row.key, change, ": ".join(filter(None, notes))])
         if len(rows) > len(shown):
             cells.append([step, host, f"{len(rows) - len(shown)} more of {knob}", "see --json", ""])
-    return Table("settings", ("step", "host", "setting", "old -> new", "note"), cells)
+    return Table(("step", "host", "setting", "old -> new", "note"), cells, caption="settings")

@@ -1,4 +1,4 @@
-"""What a report says, apart from any format. All text is plain: each writer escapes it in its own way."""
+"""What a report or a command says, apart from any format. All text is plain: each writer escapes it in its own way."""
 
 from __future__ import annotations
 
@@ -33,6 +33,10 @@ class Cell:
     verdict: str = ""  # colours it
 
 
+def verdict_cell(verdict: str) -> Cell:
+    return Cell(verdict, verdict=verdict)
+
+
 @dataclass(frozen=True)
 class Table:
     head: Sequence[str]  # empty for a list of labels and values
@@ -48,6 +52,12 @@ class Table:
 
     def align_of(self, column: int) -> str:
         return self.align[column : column + 1] or "l"
+
+    def without_empty_columns(self) -> Table:
+        columns = enumerate(zip(*self.cells(), strict=True))
+        kept = [column for column, cells in columns if any(cell.text for cell, _ in cells)]
+        rows = [[row[column] for column in kept] for row in self.rows]
+        return Table([self.head[column] for column in kept], rows, "".join(map(self.align_of, kept)), self.caption)
 
 
 @dataclass(frozen=True)

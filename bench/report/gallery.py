@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 
 from bench.report.charts.kinds import draw
-from bench.report.charts.labels import NothingToDraw
 from bench.report.document import Picture
 from bench.report.folder import slug
-from bench.report.view import RunView
+from bench.report.view import NothingToDraw, RunView
 
 MOST_WORKLOADS = 12  # an import can have hundreds
 

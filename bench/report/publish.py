@@ -9,17 +9,18 @@ from pathlib import Path
 
 from bench.analysis.comparison import NothingToCompare
 from bench.analysis.naming import StateRef
-from bench.api import Results, ladder_frame
 from bench.model.characters import printable_in_document
 from bench.report import compose
 from bench.report.document import Document, Paragraph
 from bench.report.folder import check_folder, replace_report, slug
-from bench.report.redact import Redactor, redacted_by, redactor_for
+from bench.report.redact import Redactor, redacted, redactor_for
 from bench.report.view import RunView
 from bench.report.writers.markdown import write_markdown
 from bench.report.writers.notebook import Query, write_notebook
 from bench.report.writers.page import write_page
 from bench.results.analyses import Analyses
+from bench.results.frames import comparison_frame, ladder_frame
+from bench.store import Store
 
 _REPORTS = Path("reports")
 
@@ -30,14 +31,14 @@ class Written:
     headlines: Sequence[str]
 
 
-def write_report(results: Results, words: Sequence[str], out: Path | None = None, *, redact: bool = False) -> Written:
+def write_report(store: Store, words: Sequence[str], out: Path | None = None, *, redact: bool = False) -> Written:
     """`words` name one run (none: the newest), or two runs or states to compare."""
-    pair = _pair(results, words) if len(words) == 2 else []
-    numbers = list(dict.fromkeys(ref.run for ref in pair)) or [results.store.run(*words).number]
-    redactor = redactor_for(results, numbers) if redact else None
-    shown = redacted_by(results, redactor) if redactor else results
-    review = Analyses(shown.store)
-    views = [RunView(shown.store, number, review) for number in numbers]
+    pair = _pair(store, words) if len(words) == 2 else []
+    numbers = list(dict.fromkeys(ref.run for ref in pair)) or [store.run(*words).number]
+    redactor = redactor_for(store, numbers) if redact else None
+    shown = redacted(store, redactor) if redactor else store
+    review = Analyses(shown)
+    views = [RunView(shown, number, review) for number in numbers]
     if redactor:
         pair = [StateRef(ref.run, redactor.text(ref.state)) for ref in pair]
     name = "-vs-".join(f"{ref.run}-{slug(ref.state)}" for ref in pair) or f"{numbers[0]}-{slug(views[0].record.name)}"
@@ -45,21 +46,22 @@ def write_report(results: Results, words: Sequence[str], out: Path | None = None
     check_folder(folder)
 
     if pair:
-        document = compose.comparison_report(views[0], views[-1], review.compare(*pair), redacted=redact)
+        comparison = review.compare(*pair)
+        document = compose.comparison_report(views[0], views[-1], comparison, redacted=redact)
         base, new = map(str, pair)
-        query = Query(f"results.compare({base!r}, {new!r})", shown.compare(base, new))
+        query = Query(f"results.compare({base!r}, {new!r})", comparison_frame(comparison))
     else:
         document = compose.run_report(views[0], redacted=redact)
         query = Query(f"results.ladder(run={numbers[0]})", ladder_frame(review, numbers[0]))
-    notebook = write_notebook(document, _opening(results, folder, numbers, redactor), query)
+    notebook = write_notebook(document, _opening(store, folder, numbers, redactor), query)
     replace_report(folder, _files(document, notebook))
     said = [each for each in document.blocks if isinstance(each, Paragraph) and each.role in ("notice", "finding")]
     return Written(folder / "index.html", [printable_in_document(f"{each.lead} {each.text}".strip()) for each in said])
 
 
-def _pair(results: Results, words: Sequence[str]) -> list[StateRef]:
+def _pair(store: Store, words: Sequence[str]) -> list[StateRef]:
     """As in `bench compare`, but a whole run stands for its tuned state."""
-    review, runs = Analyses(results.store), results.store.summaries()
+    review, runs = Analyses(store), store.summaries()
     states = {state.name for run in runs for state in run.states}
 
     def exact(word: str) -> str:
@@ -73,9 +75,9 @@ def _pair(results: Results, words: Sequence[str]) -> list[StateRef]:
     return list(review.resolve(*map(exact, words)))
 
 
-def _opening(results: Results, folder: Path, numbers: Sequence[int], redactor: Redactor | None) -> str:
+def _opening(store: Store, folder: Path, numbers: Sequence[int], redactor: Redactor | None) -> str:
     """The code with which the notebook opens its results."""
-    path = results.store.database.location.path
+    path = store.database.location.path
     place = path and _path_from(folder, path, redactor)
     opened = f"bench.open_results({place!r})" if place else "bench.open_results()"
     if redactor:

@@ -9,16 +9,14 @@ import dataclasses
 import ipaddress
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import pandas as pd
 
 from bench.model.metrics import METRICS
 from bench.model.records import RunRecord
-
-if TYPE_CHECKING:
-    from bench.api import Results
-    from bench.store import Store
+from bench.results.analyses import RunName
+from bench.store import Store
 
 # bench's own words identify nobody, and the analysis goes by them.
 _OWN_WORDS = {"local", "localhost", "auto", "none", "baseline", "tuned", "as-found", "overall", "bench", "fio"}
@@ -159,11 +157,15 @@ class _RedactedStore:
     def close(self) -> None:
         self._store.close()
 
-    def run(self, which: int | str | None = None) -> RunRecord:
+    def run(self, which: RunName = None) -> RunRecord:
         """A label may be given as it is shown here."""
         runs = self._store.summaries() if isinstance(which, str) else []
         shown = [run.number for run in runs if run.label and self._redactor.text(run.label) == which]
         return cast(RunRecord, self._redactor.clean(self._store.run(shown[-1] if shown else which)))
+
+    def columns(self, number: RunName, kind: str) -> Any:
+        """The redacted frame stands in for its columns."""
+        return getattr(self, kind)(number)
 
     def __getattr__(self, name: str) -> Any:
         if name not in _READS:
@@ -172,15 +174,10 @@ class _RedactedStore:
         return lambda *arguments, **options: self._redactor.clean(read(*arguments, **options))
 
 
-def redactor_for(results: Results, runs: Sequence[int | str | None] = ()) -> Redactor:
-    """Knows the private words of every run: one run's notes may name another's host."""
-    first = [results.store.run(run) for run in runs]
-    return Redactor([*first, *sorted(results.store.run_records(), key=lambda run: run.number)])
+def redactor_for(store: Store, runs: Sequence[RunName] = ()) -> Redactor:
+    """The redactor knows the private words of every run, since one run's notes may name another's host."""
+    return Redactor([*map(store.run, runs), *sorted(store.run_records(), key=lambda run: run.number)])
 
 
-def redacted(results: Results, runs: Sequence[int | str | None] = ()) -> Results:
-    return redacted_by(results, redactor_for(results, runs))
-
-
-def redacted_by(results: Results, redactor: Redactor) -> Results:
-    return type(results)(cast("Store", _RedactedStore(results.store, redactor)))
+def redacted(store: Store, redactor: Redactor) -> Store:
+    return cast(Store, _RedactedStore(store, redactor))

@@ -12,9 +12,12 @@ from bench.analysis.naming import state_in
 from bench.analysis.rows import Row, Value, state_values
 from bench.analysis.run_data import OVERALL, Attempt, Series
 from bench.model.errors import BenchError, did_you_mean
-from bench.report.charts.labels import NothingToDraw
 from bench.results.analyses import Analyses
 from bench.store import Store
+
+
+class NothingToDraw(BenchError):
+    """The run lacks what this chart shows. A report leaves the chart out."""
 
 
 @dataclass(frozen=True)
@@ -83,10 +86,7 @@ class RunView:
 
     def value(self, state: str, series: Series, point: str) -> Value | None:
         if state not in self._values:
-            self._values[state] = {
-                (Series(each.workload, each.metric, each.direction, each.host, each.unit), each.point): each
-                for each in state_values(self.run, state)
-            }
+            self._values[state] = {(each.series, each.point): each for each in state_values(self.run, state)}
         return self._values[state].get((series, point))
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,8 +16,9 @@ from bench.analysis.ladder import Ladder, build_ladder
 from bench.analysis.naming import StateRef
 from bench.analysis.rows import TOLERANCE, Value, state_values
 from bench.analysis.run_data import RunData
+from bench.analysis.tabulate import LadderRow, ladder_rows
 from bench.analysis.wording import count_of, run_label
-from bench.model.errors import BenchError
+from bench.model.errors import BenchError, did_you_mean
 
 if TYPE_CHECKING:
     from bench.store import Store
@@ -40,11 +42,13 @@ class Analyses:
     def run(self, run: RunName = None) -> RunData:
         """By number or label; the newest by default."""
         if run not in self._runs:
-            record, store = self._store.run(run), self._store
+            record = self._store.run(run)
             number = record.number
             if number not in self._runs:
-                later = partial(store.samples, number), partial(store.telemetry, number)
-                self._runs[number] = RunData(record, store.trials(number), *later)
+                read = partial(self._store.columns, number)
+                self._runs[number] = RunData(
+                    record, read("trials"), partial(read, "samples"), partial(read, "telemetry")
+                )
             self._runs[run] = self._runs[number]
         return self._runs[run]
 
@@ -86,6 +90,19 @@ class Analyses:
     def values(self, run: RunName = None) -> list[Value]:
         measured = self.run(run)
         return [value for state in measured.states for value in state_values(measured, state.name)]
+
+    def ladder_rows(self, run: RunName = None, metrics: Sequence[str] = ()) -> list[LadderRow]:
+        """The rows of each workload's headline metric, or else of `metrics`, where `all` is every one."""
+        measured, values = self.run(run), self.values(run)
+        known = [value.metric for value in values]
+        for metric in metrics:
+            if metric not in (*known, "all"):
+                raise BenchError(
+                    f"Run {measured.record.number} has no metric '{metric}'. {did_you_mean(metric, known)}"
+                )
+        if "all" not in metrics:
+            values = [value for value in values if value.metric in (metrics or [measured.headline(value.workload)])]
+        return list(ladder_rows(self.ladder(run), measured, values))
 
     def clusters(self, run: RunName = None) -> list[Clustering]:
         measured = self.run(run)

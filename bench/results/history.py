@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean, geometric_mean
-from typing import Any
 
 from bench.analysis.naming import TUNED, tuned_of
 from bench.analysis.wording import metric_label, place_label
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.records import StateRecord
 from bench.store import RunSummary, Store
+from bench.store.queries import CountedValue
 
 CAVEAT = "Runs differ by drift as well as by what was changed. For a verdict: bench compare RUN:STATE RUN:STATE"
 
@@ -47,7 +47,7 @@ class Line:
     levels: Sequence[Level]  # oldest first
 
 
-def history(
+def history_lines(
     store: Store, runs: Sequence[RunSummary], metric: str, state: str = TUNED, **only: str | None
 ) -> list[Line]:
     """`only` narrows by `workload`, `point` or `direction`."""
@@ -80,13 +80,13 @@ def _state_of(run: RunSummary, word: str) -> str | None:
     return tuned_of(states) or next(iter(names), None)
 
 
-def _fits(row: Any, column: str, wanted: str) -> bool:
+def _fits(row: CountedValue, column: str, wanted: str) -> bool:
     if column == "point":
         return set(wanted.split()) <= {*row.point.split(), *row.load.split()}
     return bool(getattr(row, column) == wanted)
 
 
-def _by_load(rows: Sequence[Any]) -> list[list[Any]]:
+def _by_load(rows: Sequence[CountedValue]) -> list[list[CountedValue]]:
     """Names count only where the load is unknown, or where one run has it at several points."""
     places = defaultdict(set)
     for row in rows:
@@ -99,7 +99,7 @@ def _by_load(rows: Sequence[Any]) -> list[list[Any]]:
     return list(lines.values())
 
 
-def _line(rows: Sequence[Any], runs: dict[int, RunSummary]) -> Line:
+def _line(rows: Sequence[CountedValue], runs: dict[int, RunSummary]) -> Line:
     by_run = defaultdict(list)
     for row in rows:
         by_run[row.run].append(row)

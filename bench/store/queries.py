@@ -164,11 +164,24 @@ def imported(connection: Connection, digests: Sequence[str]) -> dict[str, int]:
     return found
 
 
-def counted(connection: Connection, metric: str) -> Sequence[Any]:
+class CountedValue(NamedTuple):
+    run: int
+    state: str
+    workload: str
+    point: str
+    load: str
+    metric: str
+    direction: str
+    host: str
+    unit: str
+    value: float
+
+
+def counted(connection: Connection, metric: str) -> list[CountedValue]:
     query = select(*trials.c["run", "state", "workload", "point", "load"], metrics.c.name.label("metric"))
     query = query.add_columns(*metrics.c["direction", "host", "unit", "value"]).join_from(trials, metrics)
     query = query.where(trials.c.status == "ok", metrics.c.name == metric, metrics.c.value.is_not(None))
-    return connection.execute(query.order_by(trials.c.id, metrics.c.position)).all()
+    return list(map(CountedValue._make, connection.execute(query.order_by(trials.c.id, metrics.c.position))))
 
 
 def metric_names(connection: Connection) -> list[str]:

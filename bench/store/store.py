@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from sqlalchemy import Connection
 
@@ -151,14 +151,21 @@ class Store:
         with self.database.reading() as connection:
             return queries.imported(connection, list(digests))
 
-    def counted(self, metric: str) -> Sequence[Any]:
-        """One metric's values in all runs, as rows with the columns of `trials` that place them."""
+    def counted(self, metric: str) -> list[queries.CountedValue]:
+        """One metric's values in the counted trials of all runs."""
         with self.database.reading() as connection:
             return queries.counted(connection, metric)
 
     def metric_names(self) -> list[str]:
         with self.database.reading() as connection:
             return queries.metric_names(connection)
+
+    def columns(self, number: RunName, kind: Literal["trials", "samples", "telemetry"]) -> Mapping[str, Any]:
+        """The columns of the DataFrame of that name, for a reader that has no time to import pandas."""
+        from bench.store import arrays
+
+        with self.reading(number) as found:
+            return arrays.trials(*found) if kind == "trials" else arrays.unpacked(*found, kind)
 
     def runs(self) -> pd.DataFrame:
         from bench.store import frames
@@ -175,10 +182,10 @@ class Store:
         from bench.store import frames
 
         with self.reading(number) as found:
-            return frames.samples(*found, trial)
+            return frames.unpacked(*found, "samples", trial)
 
     def telemetry(self, number: RunName, trial: int | None = None) -> pd.DataFrame:
         from bench.store import frames
 
         with self.reading(number) as found:
-            return frames.telemetry(*found, trial)
+            return frames.unpacked(*found, "telemetry", trial)

@@ -186,10 +186,10 @@ def test_what_the_host_lacks_is_refused(tree, bench_here, arguments, message):
 @pytest.mark.skipif(os.geteuid() != 0, reason="making a container and giving up root both need root")
 def test_in_a_container_without_root_the_hosts_daemons_are_unknown():
     script = (
-        "import os; import bench.cli.commands.doctor, bench.system.doctor, bench.hosts.sysroot, encodings.utf_8_sig;"
+        "import os, bench.cli.commands.inspecting, bench.system.doctor, bench.hosts.sysroot, encodings.utf_8_sig;"
         "from bench.hosts import LocalHost; from bench.system.environment import record_environment;"
         "os.chdir('/'); os.setuid(65534); assert record_environment(LocalHost(), [])['facts']['kernel'];"
-        "bench.cli.commands.doctor.command(['--json'])"
+        "bench.cli.commands.inspecting.doctor(['--json'])"
     )
     container = ["unshare", "--pid", "--fork", "--mount-proc", "--net"]
     if subprocess.run([*container, "true"], capture_output=True).returncode:

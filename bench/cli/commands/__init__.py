@@ -1,1 +1,44 @@
-"""One module per command, named after it, with a click `command` and a line in `summaries.py`."""
+"""The commands, in a module for each topic. A command imports what is slow to load only when it is called."""
+
+# Each module's commands, with their lines in `bench --help`. The help therefore imports none of the modules.
+TOPICS = {
+    "running": {
+        "run": "Measure a scenario's states, put the hosts back, print the ladder.",
+        "plan": "Show what a run would change and how long it would take.",
+        "resume": "Go on after an interruption, or add rounds.",
+        "restore": "Put back what a dead run left changed.",
+        "status": "Show where a running run is.",
+        "stop": "End a running run, and wait until its hosts are back.",
+    },
+    "reviewing": {
+        "compare": "Compare two states: the change, its interval and a verdict.",
+        "show": "Show one run's ladder, settings and warnings.",
+        "report": "Write a run's charts, page and notebook.",
+        "history": "Follow one metric, such as latency_mean, from run to run.",
+        "persist": "Write a measured state as permanent configuration.",
+    },
+    "housekeeping": {
+        "list": "List the runs, oldest first.",
+        "label": "Give a run a label, which names it wherever its number does.",
+        "note": "Add a line to a run's notes, and print them.",
+        "tag": "Tag a run, to find it with `bench list --tag`.",
+        "delete": "Delete runs for good, with all their trials.",
+    },
+    "exchanging": {
+        "import": "Import fio, iperf3, netperf or sockperf output, tidy CSV, or a packed run.",
+        "export": "Print runs as tidy CSV: one row per trial and metric.",
+        "pack": "Put a whole run into one file, which `bench import` takes into another database.",
+    },
+    "inspecting": {
+        "inspect": "Show a host's sockets, NUMA nodes, L3 groups, SMT siblings, NICs and NVMe/TCP queues.",
+        "doctor": "Find what will spoil a measurement on a host.",
+        "core-latency": "Group CPUs by core-to-core latency, and check the groups against L3.",
+    },
+    "starting": {
+        "init": "Copy the shipped scenarios to ./scenarios/.",
+        "knobs": "List the settings that a step can apply, or explain one.",
+        "workloads": "List the tools that a workload can run, or explain one and its options.",
+        "completion": "Print the script that completes commands, runs and states.",
+    },
+}
+SUMMARIES = dict(sorted(command for commands in TOPICS.values() for command in commands.items()))

@@ -10,7 +10,6 @@ from itertools import groupby
 from bench.analysis.rows import Row, Value
 from bench.analysis.run_data import OVERALL, Series
 from bench.analysis.wording import format_percent, format_value, metric_label
-from bench.model.errors import BenchError
 from bench.report.charts.bars import Bar
 from bench.report.style import BLUE, GREY, ORANGE, RED, SKY, Look
 
@@ -31,10 +30,6 @@ _OPTION_NAMES = {
     "parallel": "streams",
 }
 _RATE_NAMES = {"k/s": "thousands per second", "/s": "per second", "": ""}
-
-
-class NothingToDraw(BenchError):
-    """The run lacks what this chart shows. A report leaves the chart out."""
 
 
 @dataclass(frozen=True)

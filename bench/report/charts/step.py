@@ -8,14 +8,14 @@ from bench.analysis.wording import count_of, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import Group, draw_groups
 from bench.report.style import Chart
-from bench.report.view import Choices, RunView, chosen_rows
+from bench.report.view import Choices, NothingToDraw, RunView, chosen_rows
 
 
 def draw(view: RunView, choices: Choices) -> Chart:
     rung = view.rung(view.measured_state(choices.state or "tuned"))
     comparison = rung.against_parent
     if comparison is None:
-        raise labels.NothingToDraw(f"{rung.state.name} has no state below it to be compared with. Try 'summary'.")
+        raise NothingToDraw(f"{rung.state.name} has no state below it to be compared with. Try 'summary'.")
     return _draw(comparison, choices, reference=rung.state.kind == "reference")
 
 

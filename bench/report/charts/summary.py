@@ -8,7 +8,7 @@ from bench.analysis.wording import format_value, metric_label
 from bench.report.charts import labels, variants
 from bench.report.charts.bars import Group, draw_groups
 from bench.report.style import BLUE, INK, MUTED, ORANGE, Chart, Look
-from bench.report.view import Choices, RunView, row_at
+from bench.report.view import Choices, NothingToDraw, RunView, row_at
 
 _AS_FOUND = Look("white", MUTED)
 _REFERENCES = (labels.REFERENCE, Look(ORANGE, INK, "...."), Look("white", ORANGE, "xxxx"))
@@ -23,7 +23,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     looks = {name: look for name, look in _looks(view).items() if any(view.value(name, *place) for place in places)}
     places = [place for place in places if any(view.value(name, *place) for name in looks)]
     if not places:
-        raise labels.NothingToDraw(f"Neither the baseline nor the tuned state has a result for {series.workload}.")
+        raise NothingToDraw(f"Neither the baseline nor the tuned state has a result for {series.workload}.")
     rows = [row for row in (total.rows if total else ()) if row.series in directions]
     values = [value for place in places for name in looks if (value := view.value(name, *place))]
     title = labels.headline(view.tuning, summary_rows(rows)) if rows else _level_title(series, values)

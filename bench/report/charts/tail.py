@@ -8,7 +8,7 @@ from bench.analysis.wording import format_value, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import Group, draw_lying
 from bench.report.style import BLUE, GREY, ORANGE, Chart, Look
-from bench.report.view import Choices, RunView, row_at
+from bench.report.view import Choices, NothingToDraw, RunView, row_at
 
 _LOOKS = {"latency_p50": Look(GREY), "latency_p99": Look(BLUE), "latency_p999": Look(ORANGE)}
 
@@ -18,7 +18,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     metrics = [metric for metric in _LOOKS if any(each[:2] == (workload, metric) for each in view.all_series)]
     tails = [metric for metric in metrics if metric != "latency_p50"]
     if not tails:
-        raise labels.NothingToDraw(f"{workload} has no latency percentiles. Try 'spread'.")
+        raise NothingToDraw(f"{workload} has no latency percentiles. Try 'spread'.")
     series, point = view.place(replace(choices, workload=workload, metric=choices.metric or tails[0]))
     levels = {
         state.name: [view.value(state.name, series._replace(metric=metric), point) for metric in metrics]

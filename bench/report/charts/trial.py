@@ -12,7 +12,7 @@ from bench.report.charts import labels
 from bench.report.charts.bars import axis_end
 from bench.report.lettering import wrap
 from bench.report.style import BLUE, MUTED, PALE, TEXT, Chart, Look
-from bench.report.view import Choices, RunView, choose
+from bench.report.view import Choices, NothingToDraw, RunView, choose
 
 _HEIGHT = 2.3
 _NOT_METRICS = ("run", "trial", "state", "round", "workload", "point", "direction", "at", "warmup")
@@ -23,7 +23,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     frames = [(attempt, view.store.samples(view.record.number, attempt.trial)) for attempt in attempts]
     frames = [(attempt, frame) for attempt, frame in frames if len(frame) > 1]
     if not frames:
-        raise labels.NothingToDraw("This trial has no samples over time: its tool, or the imported file, gave none.")
+        raise NothingToDraw("This trial has no samples over time: its tool, or the imported file, gave none.")
     last, samples = frames[-1]
     sampled = [name for name in samples.columns if name not in _NOT_METRICS and samples[name].notna().any()]
     known = [each for each in view.all_series if each.workload == last.workload and each.metric in sampled]

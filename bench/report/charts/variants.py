@@ -10,7 +10,7 @@ from bench.analysis.wording import format_value, listing, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import Group, draw_lying
 from bench.report.style import Chart
-from bench.report.view import Choices, RunView, row_at
+from bench.report.view import Choices, NothingToDraw, RunView, row_at
 
 Named = Sequence[tuple[str, Row]]
 
@@ -32,7 +32,7 @@ def _draw(view: RunView, choices: Choices, rungs: Sequence[Rung], title: Callabl
     series, point = view.place(choices, overall=True)
     named = [(rung.state.name, row) for rung in rungs if (row := row_at(rung.against_parent, series, point))]
     if not named:
-        raise labels.NothingToDraw(f"Run {view.record.number} has no such variant with a result. Try 'summary'.")
+        raise NothingToDraw(f"Run {view.record.number} has no such variant with a result. Try 'summary'.")
     parent, rows = view.run.parent(named[0][0]) or "", [row for _, row in named]
     where = labels.point_phrase(point), view.direction_of(series)
     chart = Chart(title(parent, named), labels.subtitle(series, *where, f"against {parent}", quick=view.record.quick))

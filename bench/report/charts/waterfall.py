@@ -10,7 +10,7 @@ from bench.analysis.wording import format_percent, format_value, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import axis_end, draw_intervals, label_room, label_row
 from bench.report.style import INK, MUTED, ORANGE, Chart, Look
-from bench.report.view import Choices, RunView, row_at
+from bench.report.view import Choices, NothingToDraw, RunView, row_at
 
 _HALF = 0.32
 _TOTAL = Look("#7d8894")
@@ -23,7 +23,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     steps = [(name, row) for name, row in found if row]
     total = steps and row_at(view.rung(steps[-1][0]).against_baseline, series, point)
     if not total:
-        raise labels.NothingToDraw(f"No step of run {view.record.number} has a result here. Try 'summary'.")
+        raise NothingToDraw(f"No step of run {view.record.number} has a result here. Try 'summary'.")
     levels = (view.value(rung.state.name, series, point) for rung in view.rungs("reference"))
     references = list(zip(filter(None, levels), _LINES, strict=False))
     label = metric_label(series.metric, view.direction_of(series))

@@ -11,7 +11,7 @@ from bench.analysis.wording import count_of, listing
 from bench.model.cpusets import format_cpu_list
 from bench.model.quantities import format_duration
 from bench.model.records import RunRecord
-from bench.report.document import Block, Bullets, Cell, Code, Folded, Heading, Paragraph, Table
+from bench.report.document import Block, Bullets, Cell, Code, Folded, Heading, Paragraph, Table, verdict_cell
 from bench.report.view import RunView
 
 
@@ -61,7 +61,7 @@ def how_measured(view: RunView) -> Iterator[Block]:
         for workload, own in trials.groupby("workload", sort=False)
     ]
     if any(row[1] or row[4] for row in rows):
-        yield Table(["Workload", "Tool", "Points", "Warm-up", "RunData"], rows, "llrrr")
+        yield Table(["Workload", "Tool", "Points", "Warm-up", "Measured"], rows, "llrrr")
     firsts = {(attempt.workload, attempt.state): attempt for attempt in reversed(run.attempts)}
     commands: list[Block] = []
     for workload in run.workloads:
@@ -119,10 +119,7 @@ def scenario(record: RunRecord, title: str = "Scenario", level: int = 2) -> Iter
 
 def _doctor(findings: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
     def table(chosen: Sequence[Mapping[str, Any]]) -> Table:
-        rows = [
-            [Cell(each["status"], verdict=each["status"]), Cell(each["text"], each.get("remedy") or "")]
-            for each in chosen
-        ]
+        rows = [[verdict_cell(each["status"]), Cell(each["text"], each.get("remedy") or "")] for each in chosen]
         return Table(["Status", "What bench doctor found before the run"], rows)
 
     if problems := [each for each in findings if each["status"] == "problem"]:

@@ -9,12 +9,13 @@ from itertools import groupby
 from bench.analysis.comparison import Comparison
 from bench.analysis.rows import Row, summary_rows
 from bench.analysis.run_data import OVERALL, Series
+from bench.analysis.tabulate import ladder_rows
 from bench.analysis.wording import format_change, format_interval, format_ratio, format_value, metric_label
 from bench.report.charts import labels
 from bench.report.charts.cost import costs_of
 from bench.report.charts.step import side_names
-from bench.report.document import Block, Cell, Folded, Table
-from bench.report.view import Choices, RunView, row_at
+from bench.report.document import Block, Cell, Folded, Table, verdict_cell
+from bench.report.view import Choices, RunView
 
 Rows = list[list[Cell | str]]
 _MOST_STATES_ACROSS = 5
@@ -24,13 +25,9 @@ def change_cell(row: Row | None) -> Cell:
     return Cell(format_change(row.change), format_interval(row.low, row.high)) if row else Cell("")
 
 
-def verdict_cell(row: Row | None) -> Cell:
-    return Cell(row.verdict, verdict=row.verdict) if row else Cell("")
-
-
 def figures(row: Row) -> list[Cell]:
     before, after = (Cell(format_value(value, row.unit)) for value in (row.base, row.new))
-    return [before, after, change_cell(row), verdict_cell(row)]
+    return [before, after, change_cell(row), verdict_cell(row.verdict)]
 
 
 def point_table(comparison: Comparison, rows: Sequence[Row]) -> Table:
@@ -67,22 +64,22 @@ def by_workload(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
 def ladder_table(view: RunView, series: Series) -> Table:
     several = len(view.run.points(series.workload)) > 1
     point = OVERALL if several else view.points(series)[0]
+    values = filter(None, (view.value(state.name, series, point) for state in view.run.states))
     body: Rows = []
     shown: list[Row] = []
-    for rung in view.ladder.rungs:
-        state = rung.state
-        name = Cell(
-            state.name,
-            f"{state.kind}, against {view.run.parent(state.name)}" if state.kind in ("variant", "reference") else "",
+    for row in ladder_rows(view.ladder, view.run, values):
+        state = row.rung.state
+        name = Cell(state.name, f"{state.kind}, against {view.run.parent(state.name)}" * row.is_beside_the_ladder)
+        if row.level is None:
+            body.append([name, "", "", Cell(row.rung.unmeasured.partition(":")[0], verdict="unknown"), ""])
+            continue
+        # Two states that share only one of several points have no change that belongs beside `overall`.
+        step, total = (
+            each if each and each.point == point else None for each in (row.against_parent, row.against_baseline)
         )
-        if rung.unmeasured:
-            body.append([name, "", "", Cell(rung.unmeasured.partition(":")[0], verdict="unknown"), ""])
-        elif value := view.value(state.name, series, point):
-            step, total = (row_at(each, series, point) for each in (rung.against_parent, rung.against_baseline))
-            body.append(
-                [name, format_value(value.value, value.unit), change_cell(step), verdict_cell(step), change_cell(total)]
-            )
-            shown += filter(None, [step])
+        level = format_value(row.level.value, row.level.unit)
+        body.append([name, level, change_cell(step), verdict_cell(step.verdict if step else ""), change_cell(total)])
+        shown += filter(None, [step])
     label = metric_label(series.metric, view.direction_of(series))
     head = [
         "State",

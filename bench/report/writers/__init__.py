@@ -1,3 +1,3 @@
-"""A module per format that a report is written in."""
+"""A module per format that a report or a table is written in."""
 
 MARK = "bench report"  # in each file, so that a later report knows what it may replace

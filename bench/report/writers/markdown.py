@@ -1,12 +1,13 @@
-"""report.md, in GitHub's Markdown."""
+"""GitHub's Markdown: report.md, and what `--format markdown` prints."""
 
 from __future__ import annotations
 
 import html
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
-from bench.model.characters import printable_in_document
+from bench.model.characters import printable, printable_in_document
 from bench.report.document import Block, Bullets, Cell, Code, Document, Heading, Highlights, Paragraph, Picture, Table
 from bench.report.writers import MARK
 
@@ -17,6 +18,17 @@ _MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 def escape(text: str) -> str:
     line = _MARKUP.sub(r"\\\g<0>", html.escape(" ".join(printable_in_document(text).split()), quote=False))
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]+(?: |$)))", r"\1\\", line)  # would begin a list or a rule
+
+
+def for_pasting(block: Table | str) -> str:
+    """A table or a sentence of `--format markdown`. People also read it as it is, so an arrow stays `->`."""
+
+    def lightly(text: str) -> str:
+        return re.sub(r"(?<!^)&gt;", ">", escape(printable(text)))
+
+    if isinstance(block, str):
+        return lightly(block)
+    return f"**{lightly(block.caption)}**\n\n{_table(replace(block, caption=''), lightly)}"
 
 
 def write_markdown(document: Document) -> str:

@@ -1,14 +1,65 @@
+"""The commands that look at a host, and change nothing on it."""
+
 from __future__ import annotations
 
+import contextlib
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
 from bench.cli.layout import echo_warnings
-from bench.cli.options import json_option, ssh_option
+from bench.cli.options import json_option, ssh_option, sudo_option
 from bench.cli.target import connected, cpus_option, open_target, print_lines, sysroot_option
+
+
+@click.command()
+@ssh_option
+@sudo_option
+@sysroot_option
+@json_option
+def inspect(ssh: str | None, sudo: bool, sysroot: str | None, as_json: bool) -> None:
+    """Show a host's sockets, NUMA nodes, L3 groups, SMT siblings, NICs and NVMe/TCP queues."""
+    from bench.system import inspection
+
+    with open_target(ssh, sudo, sysroot) as files:
+        sections = inspection.inspect_host(files)
+    if as_json:
+        click.echo(json.dumps(inspection.as_json(sections)))
+    else:
+        print_lines(line for section in sections for line in section.lines())
+
+
+@click.command()
+@ssh_option
+@sudo_option
+@sysroot_option
+@click.option("--interface", "interfaces", metavar="NAME", multiple=True, help="Only this NIC, bond or bridge.")
+@cpus_option("The workload's CPUs, to check against the NIC's node and interrupts.")
+@click.option("--peer", metavar="DEST", help="The other end of the traffic, as ssh names it, to compare MTUs with.")
+@json_option
+def doctor(
+    ssh: str | None,
+    sudo: bool,
+    sysroot: str | None,
+    interfaces: tuple[str, ...],
+    cpus: list[int],
+    peer: str | None,
+    as_json: bool,
+) -> None:
+    """Find what will spoil a measurement on a host. It changes nothing."""
+    from bench.system.doctor import examine, lines
+
+    if peer and sysroot:
+        raise click.UsageError("--peer needs a live host. Leave out --peer or --sysroot.")
+    with open_target(ssh, sudo, sysroot) as files, connected(peer) if peer else contextlib.nullcontext() as other:
+        diagnoses = examine(files, interfaces, cpus, other)
+    if as_json:
+        click.echo(json.dumps(list(map(asdict, diagnoses)), indent=2))
+    else:
+        print_lines(lines(diagnoses))
 
 
 @click.command()
@@ -19,7 +70,7 @@ from bench.cli.target import connected, cpus_option, open_target, print_lines, s
 @click.option("--samples", type=click.IntRange(2, 100_000), default=300, help="For each pair of CPUs. Default: 300.")
 @click.option("--chart", type=click.Path(dir_okay=False, path_type=Path), help="Draw the matrix in this SVG or PNG.")
 @json_option
-def command(
+def core_latency(
     file: BinaryIO | None,
     ssh: str | None,
     sysroot: str | None,
