@@ -90,7 +90,7 @@ class Results:
         return frames.frame_of(cluster_rows(found), columns, summary=[each.sentence for each in found])
 
     def warnings(self, run: RunName = None) -> list[str]:
-        """Those of `bench show`."""
+        """The warnings that `bench show` prints."""
         return Analyses(self.store).warnings(run)
 
     def chart(self, name: str, run: RunName = None, **choices: Any) -> Figure:

@@ -30,7 +30,7 @@ class _Unopened:
 
 
 def find_results(db: str | os.PathLike[str] | None = None) -> Results | _Unopened:
-    """As `bench.open_results`, but a relative path is also looked for one folder up, beside notebooks/."""
+    """Works as `bench.open_results` does, but also looks for a relative path one folder up, beside notebooks/."""
     place = os.fspath(db or os.environ.get("BENCH_DB") or DEFAULT)
     nearest = (folder / place for folder in (Path.cwd(), Path.cwd().parent))
     try:

@@ -17,9 +17,9 @@ Figures = Mapping[str, Mapping[int | str, float]]  # of one host in one trial: b
 
 _SATURATED = 0.95
 _NEARLY_ALL = 0.8
-_ONE_CORE = 0.95  # of the tool's time: the lighter end of a stream may have little of it
+_ONE_CORE = 0.95  # this share of the tool's time on one CPU means that both ends of a stream ran there
 _FEWEST_INTERRUPTS = 100  # per second: fewer are the host's own chatter
-_CHANCE = 0.02  # shared among all that is tried
+_CHANCE = 0.02  # the accepted risk of naming a false cause, divided among all the causes that are tried
 
 
 @dataclass(frozen=True)
@@ -48,19 +48,19 @@ _GAUGES = (
 @dataclass(frozen=True)
 class Explanation:
     causes: list[list[str]]  # for each cluster, what sets it apart
-    saturated_in_all: list[str]  # these set none apart
+    saturated_in_all: list[str]  # cores that are saturated in every cluster, and so explain none
     has_telemetry: bool
 
 
 def explain(run: RunData, state: str, series: Series, clusters: Sequence[Sequence[int]]) -> Explanation:
-    """`clusters` are of trial ids, lowest first."""
+    """Each cluster is a list of trial ids. The cluster with the lowest values comes first."""
     every_trial = [trial for cluster in clusters for trial in cluster]
     hosts = _figures(run, every_trial)
     labels: list[dict[int, str]] = []
     gauges = []
     for host, trials in hosts.items():
-        place = _Place(run, state, series, host)
-        for describe in (place.interrupts, place.tool):
+        placement = _Placement(run, state, series, host)
+        for describe in (placement.interrupts, placement.tool):
             labels.append({trial: text for trial, figures in trials.items() if (text := describe(figures))})
         gauges += [(host, gauge, _readings(gauge, trials)) for gauge in _GAUGES]
     labels = [each for each in labels if len(set(each.values())) > 1]
@@ -90,7 +90,7 @@ def saturated_cores(run: RunData, trials: Sequence[int]) -> list[str]:
 
 
 def _figures(run: RunData, trials: Sequence[int]) -> dict[str, dict[int, Figures]]:
-    """By host and trial."""
+    """The telemetry of these trials, by host and trial."""
     if not run.telemetry:
         return {}
     wanted = np.isin(run.telemetry["trial"], trials)
@@ -101,7 +101,7 @@ def _figures(run: RunData, trials: Sequence[int]) -> dict[str, dict[int, Figures
     return {host: dict(each) for host, each in found.items()}
 
 
-class _Place:
+class _Placement:
     """Puts into words where things ran on one host."""
 
     def __init__(self, run: RunData, state: str, series: Series, host: str) -> None:

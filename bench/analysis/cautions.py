@@ -133,7 +133,7 @@ def _reboots(run: RunData, states: Sequence[str]) -> Iterator[str]:
 
 
 def _unsteady_windows(run: RunData, states: Sequence[str]) -> Iterator[str]:
-    """One trial that moves is noise; it takes half of a point's trials, moving the same way."""
+    """Warns where half of a point's trials move the same way during their window. One such trial is only noise."""
     moving: dict[tuple[bool, str, str], list[tuple[str, float]]] = defaultdict(list)
     for state in states:
         for series in run.headline_series(state):

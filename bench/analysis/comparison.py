@@ -15,7 +15,7 @@ from bench.analysis.matching import Place, is_known, match_points
 from bench.analysis.naming import TUNED, StateRef, tuned_of
 from bench.analysis.rows import TOLERANCE, Row, compare_series, summary_rows
 from bench.analysis.run_data import ByPoint, RunData, Series
-from bench.analysis.wording import finding, listing, metric_label, place_label
+from bench.analysis.wording import conclusion, listing, metric_label, place_label
 from bench.model.errors import BenchError, did_you_mean
 
 
@@ -50,7 +50,7 @@ class Comparison:
 
     @property
     def sentences(self) -> list[str]:
-        """One for each of `headlines`."""
+        """There is one sentence for each row of `headlines`."""
         return self.sentences_about(self.subject)
 
     def sentences_about(self, subject: str) -> list[str]:
@@ -58,7 +58,7 @@ class Comparison:
         found = []
         for series, rows in groupby(self.headline_rows, lambda row: row.series):
             direction = series.direction if sum(row.series[:2] == series[:2] for row in self.headlines) > 1 else ""
-            text = finding(subject, metric_label(series.metric, direction, series.host), list(rows))
+            text = conclusion(subject, metric_label(series.metric, direction, series.host), list(rows))
             found.append(f"{series.workload}: {text}" if len(set(workloads)) > 1 else text)
         return found
 
@@ -72,7 +72,7 @@ class Comparison:
         return float(np.mean([row.gain for row in self.headlines]))
 
     def only(self, metrics: Sequence[str]) -> Comparison:
-        """With just these metrics, each now a headline. `all` is every one; none changes nothing."""
+        """Keeps only these metrics, and makes each a headline. `all` is every metric. An empty list does nothing."""
         if not metrics:
             return self
         known = [row.metric for row in self.rows]
@@ -199,14 +199,14 @@ def _shared(
 
 
 def _can_pair(shared: Sequence[tuple[Series, ByPoint, ByPoint]]) -> bool:
-    """Unless pairing would throw away the only evidence there is."""
+    """Rounds are paired, unless too few are shared and the unpaired rounds would give an interval."""
     sides = [(before[point], after[point]) for _, before, after in shared for point in after]
     pairs = max(len(a.keys() & b.keys()) for a, b in sides)
     return pairs >= MIN_ROUNDS or (pairs > 0 and max(min(len(a), len(b)) for a, b in sides) < MIN_ROUNDS)
 
 
 def _subject(base: Side, new: Side) -> str:
-    """A step's name alone would credit it with the gain of the steps below it."""
+    """What a sentence calls the new side. A step's name alone would credit it with the gain of the steps below."""
     if base.ref.run != new.ref.run:
         return str(new.ref) if new.state == base.state else new.state
     names = [state.name for state in new.run.record.states]

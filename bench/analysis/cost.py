@@ -15,7 +15,7 @@ _PER_CORE = "per_core"
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one point, or `overall`. The work is that of all directions, and the CPU that of all hosts."""
+    """The cost at one point, or `overall`. The work is that of all directions, and the CPU that of all hosts."""
 
     work: Row
     cpu: Row
@@ -48,7 +48,7 @@ class Cost:
 
 
 def summary_costs(costs: Sequence[Cost]) -> list[Cost]:
-    """Of each workload, `overall` or its only point."""
+    """Each workload's cost at `overall`, or at its only point."""
     return list({cost.work.workload: cost for cost in costs}.values())
 
 
@@ -83,7 +83,7 @@ def cost_series(figures: Mapping[Series, ByPoint]) -> dict[Series, ByPoint]:
 
 
 def costs_from(rows: Sequence[Row]) -> list[Cost]:
-    """From the compared `cost_series`."""
+    """Groups the rows that come from comparing two states' `cost_series`."""
     by_place: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
         by_place.setdefault((row.workload, row.point), []).append(row)

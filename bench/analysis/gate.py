@@ -1,4 +1,4 @@
-"""`--fail-on worse`."""
+"""Decides whether `bench compare --fail-on worse` fails."""
 
 from __future__ import annotations
 

@@ -31,12 +31,12 @@ class Interval(NamedTuple):
 
 
 class Intervals(NamedTuple):
-    points: Interval  # (..., point); they hold all at once
+    points: Interval  # (..., point); these intervals hold for all points at once
     overall: Interval  # (...)
 
 
 class _Variance(NamedTuple):
-    """Of a mean, with its degrees of freedom."""
+    """The variance of a mean, with its degrees of freedom."""
 
     value: Array
     freedom: Array

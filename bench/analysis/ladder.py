@@ -52,7 +52,7 @@ class Ladder:
     rungs: Sequence[Rung]
     total: Comparison | None  # from baseline to tuned
     over_as_found: Comparison | None
-    over_as_found_secure: Comparison | None  # only where tuned has steps that weaken security: the most without them
+    over_as_found_secure: Comparison | None  # the same without the steps that weaken security, if tuned has any
     best: Best | None
     best_secure: Best | None  # among the rungs without a step that weakens security
     gaps: Sequence[Gap]

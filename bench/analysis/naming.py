@@ -10,7 +10,7 @@ from bench.model.errors import BenchError, did_you_mean
 TUNED = "tuned"
 
 
-class State(Protocol):
+class NamedState(Protocol):
     @property
     def name(self) -> str: ...
     @property
@@ -29,7 +29,7 @@ class Run(Protocol):
     @property
     def quick(self) -> bool: ...
     @property
-    def states(self) -> Sequence[State]: ...
+    def states(self) -> Sequence[NamedState]: ...
 
 
 class StateRef(NamedTuple):
@@ -40,13 +40,13 @@ class StateRef(NamedTuple):
         return f"{self.run}:{self.state}"
 
 
-def baseline_of(states: Sequence[State]) -> str | None:
+def baseline_of(states: Sequence[NamedState]) -> str | None:
     rungs = [state for state in states if state.kind in ("baseline", "step")] or list(states)
     named = [state for state in rungs if state.kind == "baseline" or state.name == "baseline"]
     return (named or rungs)[0].name if rungs else None
 
 
-def tuned_of(states: Sequence[State]) -> str | None:
+def tuned_of(states: Sequence[NamedState]) -> str | None:
     """The step of that name, else the last step."""
     names = [state.name for state in states if not state.skipped]
     if TUNED in names:

@@ -81,7 +81,7 @@ class Row:
 
 
 def summary_rows(rows: Sequence[Row]) -> list[Row]:
-    """Of each series, `overall` or its only point."""
+    """Each series' row at `overall`, or at its only point."""
     return list({row.series: row for row in rows}.values())
 
 
@@ -94,7 +94,7 @@ def state_values(run: RunData, state: str) -> list[Value]:
         groups = _groups(list(by_point), _counts(values), len(run.points(series.workload)) > 1)
         widths = _half_widths(groups, scale, intervals.level, values)
         for group, width in zip(groups, widths, strict=True):
-            side = _Side.of(values[group.members], series, scale)
+            side = _Level.of(values[group.members], series, scale)
             low, high = (None, None) if width is None else scale.around(side.value, width)
             names = state, series.workload, group.point, series.direction, series.host, series.metric, series.unit
             found.append(Value(*names, side.value, low, high, side.rounds, side.spread, side.worst))
@@ -125,7 +125,7 @@ def compare_series(
     groups = _groups(list(new), np.minimum(_counts(a), _counts(b)), with_overall)
     rows = []
     for group, width in zip(groups, _half_widths(groups, scale, estimate, a, b), strict=True):
-        before, after = (_Side.of(side[group.members], series, scale) for side in (a, b))
+        before, after = (_Level.of(side[group.members], series, scale) for side in (a, b))
         rows.append(_row(series, group.point, before, after, width, scale.logs, tolerance))
     return rows
 
@@ -141,7 +141,7 @@ class _Scale:
 
     def mean(self, values: Sequence[float]) -> float:
         if min(values) == max(values):
-            return values[0]  # exactly, which the way through logs would not give
+            return values[0]  # going through logs would add a rounding error
         return geometric_mean(values) if self.logs else fmean(values)
 
     def around(self, value: float, width: float) -> tuple[float, float]:
@@ -152,14 +152,14 @@ class _Scale:
 
 
 @dataclass(frozen=True)
-class _Side:
+class _Level:
     value: float
     rounds: int
     spread: float | None
     worst: float
 
     @classmethod
-    def of(cls, values: Array, series: Series, scale: _Scale) -> _Side:
+    def of(cls, values: Array, series: Series, scale: _Scale) -> _Level:
         """Of several points, `spread` is their mean spread, and `worst` the mean of each one's worst trial."""
         points = [[value for value in point if not math.isnan(value)] for point in values.tolist()]
         rounds = min(map(len, points))
@@ -218,7 +218,9 @@ def _half_widths(
     return [float(overall) if group.overall else widths.get(group.members[0]) for group in groups]
 
 
-def _row(series: Series, point: str, base: _Side, new: _Side, width: float | None, logs: bool, tolerance: float) -> Row:
+def _row(
+    series: Series, point: str, base: _Level, new: _Level, width: float | None, logs: bool, tolerance: float
+) -> Row:
     difference = new.value - base.value
     rounds = min(base.rounds, new.rounds)
     row = Row(
@@ -244,7 +246,7 @@ def _row(series: Series, point: str, base: _Side, new: _Side, width: float | Non
 
 
 def _judged(row: Row, width: float, logs: bool, tolerance: float) -> Row:
-    """With its interval and verdict. `width` is in logs, or else in the metric's unit."""
+    """Adds the interval and the verdict to a row. `width` is in logs, or else in the metric's unit."""
     centre = math.log(row.new) - math.log(row.base) if logs else row.difference
     ends = [centre - width, centre + width]
     if row.change is not None and (row.base or width < _NO_WIDTH):
@@ -253,7 +255,7 @@ def _judged(row: Row, width: float, logs: bool, tolerance: float) -> Row:
         ends = [min(round(low, 12), row.change), max(round(high, 12), row.change)]
         row = replace(row, low=ends[0], high=ends[1])
     else:
-        tolerance = 0  # no percentage of zero is a margin
+        tolerance = 0  # any percentage of zero is zero
     verdict = _verdict(ends[0], ends[1], row.series.lower_is_better, tolerance)
     needed, reason = None, ""
     if verdict == "inconclusive" and abs(centre) > width:

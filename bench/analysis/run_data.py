@@ -27,7 +27,7 @@ ByPoint = Mapping[str, ByRound]
 
 
 def as_array(points: Sequence[ByRound], rounds: Sequence[int] | None = None) -> Array:
-    """Shaped (point, round), with NaN for a missing trial."""
+    """The values in the shape (point, round), with NaN for a missing trial."""
     numbers = sorted({number for values in points for number in values}) if rounds is None else rounds
     return np.array([[values.get(number, np.nan) for number in numbers] for values in points], dtype=float)
 
@@ -110,7 +110,7 @@ class RunData:
 
     @cached_property
     def states(self) -> list[StateRecord]:
-        """Those with a counted trial, in ladder order."""
+        """The states that have a counted trial, in ladder order."""
         return [state for state in self.record.states if state.name in self._values]
 
     @cached_property
@@ -168,7 +168,7 @@ class RunData:
         return [point for name, point in self._points if name == workload]
 
     def series(self, state: str) -> list[Series]:
-        """By workload, each with its headline metric first."""
+        """The state's series by workload, with each workload's headline metric first."""
         known = list(METRICS)
 
         def place(series: Series) -> tuple[int, bool, int, str, str, str]:
@@ -221,7 +221,7 @@ class RunData:
         return any(load.get(name, "1") not in ("1", "?") for load in loads for name in ("iodepth", "numjobs"))
 
     def _changes_its_rate_limit(self, workload: str) -> bool:
-        """Told from the values, since tidy CSV keeps no options."""
+        """Whether the states ran at different rate limits. Tidy CSV keeps no options, so the values must tell."""
         levels: dict[tuple[str, str], list[float]] = {}
         paced = False
         for (state, name, point), load in self.loads.items():

@@ -18,7 +18,7 @@ class Trend(NamedTuple):
 
 
 def trend(values: Sequence[float]) -> Trend:
-    """Of three or more values whose mean is not zero."""
+    """Fits a line to three or more values whose mean is not zero."""
     count, size = len(values), abs(fmean(values))
     slope, intercept = linear_regression(range(count), values)
     scatter = sum((value - intercept - slope * index) ** 2 for index, value in enumerate(values)) / (count - 2)

@@ -114,7 +114,7 @@ def best_point(rows: Sequence[Row]) -> Row | None:
     return max(points, key=lambda row: row.gain) if points and len(rows) > 2 else None
 
 
-def finding(subject: str, label: str, rows: Sequence[Row]) -> str:
+def conclusion(subject: str, label: str, rows: Sequence[Row]) -> str:
     """What one series shows, from its points' rows and then its summary row: `tuned cuts mean latency by 38% ...`."""
     row = rows[-1]
     text = _summary(subject, label, row)

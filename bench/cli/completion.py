@@ -12,7 +12,7 @@ from bench.model.errors import BenchError
 if TYPE_CHECKING:
     from bench.store import RunSummary
 
-# In place of click's, which loses RUN:STATE where bash parts words at the colon, and leaves names unquoted.
+# This replaces click's script, which loses RUN:STATE where bash parts words at the colon, and leaves names unquoted.
 _BASH = r"""_bench_complete() {
     local line=${COMP_LINE:0:COMP_POINT} words kind value
     read -a words <<< "$line"
@@ -28,12 +28,12 @@ complete -o default -F _bench_complete bench"""
 
 
 def complete_run(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
-    """Numbers and labels."""
+    """Offers the runs' numbers and labels."""
     return _starting_with(typed, {name: run.name for name, run in _runs_by_name(ctx).items()})
 
 
 def complete_state(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
-    """Bare words, and `RUN:STATE` once a run is begun."""
+    """Offers the states' names, and `RUN:STATE` as soon as something is typed."""
     words: dict[str, str] = {}
     for name, run in _runs_by_name(ctx).items():
         states = [state.name for state in run.states if not state.skipped]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bench.report.document import Table
 
 if TYPE_CHECKING:
-    from bench.results.history import Line
+    from bench.results.history import HistoryLine
     from bench.store import RunSummary
 
 
@@ -54,7 +54,7 @@ def _run_cells(run: RunSummary) -> tuple[object, ...]:
     )
 
 
-def history_table(line: Line) -> Table:
+def history_table(line: HistoryLine) -> Table:
     from bench.analysis.wording import format_change, format_value
 
     header = ("run", "started", "scenario", "label", "state", "mean", "lowest", "highest", "trials", "change", "")

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-# Those of bench.model.records, which `bench --help` has no time to import.
+# These repeat the statuses of bench.model.records, to keep that import out of a command's `--help`.
 STATUSES = ("running", "done", "failed", "interrupted", "paused", "died", "imported")
 
 

@@ -65,29 +65,29 @@ def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
 
 
 def print_run(
-    review: Analyses, run: RunName, metrics: Sequence[str] = (), *, settings: bool = True, markdown: bool = False
+    analyses: Analyses, run: RunName, metrics: Sequence[str] = (), *, settings: bool = True, markdown: bool = False
 ) -> None:
-    ladder, measured = review.ladder(run), review.run(run)
+    ladder, data = analyses.ladder(run), analyses.run(run)
     record = ladder.run
-    counted = sum(attempt.status == "ok" for attempt in measured.attempts)
+    counted = sum(attempt.status == "ok" for attempt in data.attempts)
     planned = f" of {record.planned_trials}" if record.planned_trials > counted else ""
     started = f", started {record.started_at:%Y-%m-%d %H:%M} UTC" if record.started_at else ""
-    rounds = count_of(len({attempt.round for attempt in measured.attempts}), "round")
+    rounds = count_of(len({attempt.round for attempt in data.attempts}), "round")
     trials = f"{counted}{planned} trials" if planned else count_of(counted, "trial")
     about = [f"{run_label(record)}: {trials} in {rounds}{started}", record.description.strip(), record.notes]
     blocks: list[Table | list[str]] = [[text for text in about if text]]
-    blocks += _ladder_tables(review.ladder_rows(run, metrics), measured.baseline)
+    blocks += _ladder_tables(analyses.ladder_rows(run, metrics), data.baseline)
     blocks.append([f"{rung.state.name}: {rung.unmeasured}" for rung in ladder.rungs if rung.unmeasured])
-    if len(measured.states) == 1:
-        blocks += _point_tables(review, run, metrics)
+    if len(data.states) == 1:
+        blocks += _point_tables(analyses, run, metrics)
     blocks += _cost_tables(ladder)
     if settings:
         blocks.append(_settings_table(distinct_settings(record)))
-    _echo(blocks, review.warnings(run), ladder.sentences, markdown)
+    _echo(blocks, analyses.warnings(run), ladder.sentences, markdown)
 
 
-def run_as_json(review: Analyses, run: RunName, metrics: Sequence[str] = ()) -> dict[str, Any]:
-    ladder = review.ladder(run)
+def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -> dict[str, Any]:
+    ladder = analyses.ladder(run)
     record = ladder.run
     plain = ("label", "name", "description", "status", "quick", "extended", "restored", "rounds", "planned_trials")
     times = {name: getattr(record, name) for name in ("started_at", "finished_at")}
@@ -99,7 +99,7 @@ def run_as_json(review: Analyses, run: RunName, metrics: Sequence[str] = ()) -> 
             {name: getattr(state, name) for name in ("name", "kind", "parent", "steps", "skipped", "options")}
             for state in record.states
         ],
-        "ladder": [row.as_json() for row in review.ladder_rows(run, metrics)],
+        "ladder": [row.as_json() for row in analyses.ladder_rows(run, metrics)],
         "summary": ladder.sentences,
         "best": ladder.best and vars(ladder.best),
         "leave_one_out": [
@@ -108,13 +108,13 @@ def run_as_json(review: Analyses, run: RunName, metrics: Sequence[str] = ()) -> 
         ],
         "cost": list(cost_rows(ladder)),
         "smallest": [vars(each) for each in ladder.smallest],
-        "clusters": list(cluster_rows(review.clusters(run))),
+        "clusters": list(cluster_rows(analyses.clusters(run))),
         "settings": list(map(asdict, distinct_settings(record))),
         "environment": {
             host: {part: content for part, content in parts.items() if part != "private"}
             for host, parts in record.environment.items()
         },
-        "warnings": review.warnings(run),
+        "warnings": analyses.warnings(run),
     }
 
 
@@ -190,9 +190,9 @@ def _total_cells(row: Row | None) -> list[Cell | str]:
     return others
 
 
-def _point_tables(review: Analyses, run: RunName, metrics: Sequence[str]) -> Iterator[Table]:
+def _point_tables(analyses: Analyses, run: RunName, metrics: Sequence[str]) -> Iterator[Table]:
     """A run of one state has nothing to compare, so its figures are what there is to show."""
-    values = [value for value in review.values(run) if value.point != OVERALL]
+    values = [value for value in analyses.values(run) if value.point != OVERALL]
     for workload, own in groupby(values, lambda value: value.workload):
         cells = [
             [v.point, metric_label(v.metric, v.direction, v.host), format_value(v.value, v.unit), str(v.n)]

@@ -56,6 +56,6 @@ def open_target(ssh: str | None, sudo: bool, sysroot: str | None) -> AbstractCon
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    """Names come from the host, and must not steer the terminal."""
+    """The lines hold names that come from the host, and must not steer the terminal."""
     for line in lines:
         click.echo(printable(line, "?"))

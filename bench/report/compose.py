@@ -10,25 +10,24 @@ from bench.analysis.wording import metric_label, run_label
 from bench.model.records import RunRecord
 from bench.report.charts.labels import joined
 from bench.report.charts.step import side_names
-from bench.report.document import Block, Bullets, Cell, Document, Heading, Paragraph, Table
+from bench.report.document import Block, Bullets, Cell, Heading, Paragraph, Report, Table
 from bench.report.gallery import Gallery
-from bench.report.sections import background, opening, steps, tables
-from bench.report.sections import details as closer
+from bench.report.sections import background, details, opening, steps, tables
 from bench.report.view import RunView
 
 
-def run_report(view: RunView, *, redacted: bool) -> Document:
+def run_report(view: RunView, *, redacted: bool) -> Report:
     record, gallery = view.record, Gallery(view)
-    warnings = background.with_doctors_problems(view.review.warnings(record.number), [record])
+    warnings = background.with_doctors_problems(view.analyses.warnings(record.number), [record])
     blocks = [
         *opening.notices(view),
-        *opening.finding(view, warnings),
+        *opening.conclusion(view, warnings),
         *opening.summary(view, gallery),
         *steps.steps(view, gallery),
         *steps.variants(view, gallery),
         *steps.references(view, gallery),
-        *closer.cost(view, gallery),
-        *closer.closer_look(view, gallery),
+        *details.cost(view, gallery),
+        *details.closer_look(view, gallery),
         *background.warnings_section(warnings),
         Heading("Method"),
         *background.how_measured(view),
@@ -38,16 +37,16 @@ def run_report(view: RunView, *, redacted: bool) -> Document:
         *background.scenario(record),
     ]
     name = f"{record.name}: {record.label}" if record.label not in (None, record.name) else record.name
-    return Document(name, _byline([record], redacted), blocks)
+    return Report(name, _byline([record], redacted), blocks)
 
 
-def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, redacted: bool) -> Document:
+def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, redacted: bool) -> Report:
     views = [base] if base.record.number == new.record.number else [base, new]
     before, after = side_names(comparison)
     warnings = background.with_doctors_problems(comparison.warnings, [view.record for view in views])
     blocks: list[Block] = [
         *(notice for view in views for notice in opening.notices(view)),
-        *opening.findings(comparison.sentences_about(after)),
+        *opening.conclusions(comparison.sentences_about(after)),
         opening.highlights(comparison),
         Paragraph(f"Compared: {comparison.title}.", "aside"),
         *opening.pointer_to(warnings),
@@ -69,7 +68,7 @@ def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, re
     blocks += [block for view in views for block in background.environment(view.record, f"Run {view.record.number}: ")]
     for view in views:
         blocks += background.scenario(view.record, f"Scenario of run {view.record.number}")
-    return Document(f"{after} against {before}", _byline([view.record for view in views], redacted), blocks)
+    return Report(f"{after} against {before}", _byline([view.record for view in views], redacted), blocks)
 
 
 def _state_by_state(base: RunView, new: RunView) -> Iterator[Block]:
@@ -79,7 +78,7 @@ def _state_by_state(base: RunView, new: RunView) -> Iterator[Block]:
     numbers, body = (base.record.number, new.record.number), []
     for name in shared:
         try:
-            comparison = new.review.compare(*(StateRef(number, name) for number in numbers))
+            comparison = new.analyses.compare(*(StateRef(number, name) for number in numbers))
         except NothingToCompare:
             continue
         for row in comparison.headlines:

@@ -94,7 +94,7 @@ Block = Heading | Paragraph | Bullets | Table | Highlights | Picture | Code | Fo
 
 
 @dataclass(frozen=True)
-class Document:
+class Report:
     title: str
     byline: str
     blocks: Sequence[Block]

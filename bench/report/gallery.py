@@ -18,7 +18,7 @@ class Gallery:
         self._names: set[str] = set()
 
     def picture(self, kind: str, **choices: str) -> list[Picture]:
-        """Empty where the run lacks what the chart shows."""
+        """The list holds the one picture, or is empty if the run lacks what the chart shows."""
         if choices.get("workload") in self._view.run.workloads[MOST_WORKLOADS:]:
             return []
         try:

@@ -10,7 +10,7 @@ from bench.analysis.wording import format_value, metric_label
 from bench.model.errors import BenchError
 from bench.report.lettering import wrap
 from bench.report.style import BLUE, GREY, MARGIN, MUTED, SMALL, TEXT, WIDTH, Chart, Look, styled
-from bench.results.history import Line
+from bench.results.history import HistoryLine
 
 _MOST_PANELS = 16
 _MOST_TICKS = 8
@@ -18,7 +18,7 @@ _MEASURED = Look(BLUE, edge=BLUE, marker="o")
 _QUICK = Look("white", edge=BLUE, marker="o")
 
 
-def history_chart(lines: Sequence[Line]) -> Chart:
+def history_chart(lines: Sequence[HistoryLine]) -> Chart:
     if len(lines) > _MOST_PANELS:
         raise BenchError(
             f"That is {len(lines)} loads, and a chart holds {_MOST_PANELS}. Narrow it with --workload or --point."
@@ -46,7 +46,7 @@ def history_chart(lines: Sequence[Line]) -> Chart:
     return chart
 
 
-def _draw(axes: Axes, line: Line, runs: Sequence[int]) -> None:
+def _draw(axes: Axes, line: HistoryLine, runs: Sequence[int]) -> None:
     levels = line.levels
     places = [runs.index(level.run) for level in levels]
     axes.plot(places, [level.value for level in levels], color=GREY, linewidth=1.2)

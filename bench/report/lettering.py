@@ -31,7 +31,7 @@ def _advance(character: str, bold: bool) -> float:
 
 
 def text_width(text: str, size: float, bold: bool = False) -> float:
-    """Of the longest line, in inches."""
+    """The width of the longest line, in inches."""
     return max(sum(_advance(character, bold) for character in line) for line in text.split("\n")) * size / 72 * 1.02
 
 

@@ -11,7 +11,7 @@ from bench.analysis.comparison import NothingToCompare
 from bench.analysis.naming import StateRef
 from bench.model.characters import printable_in_document
 from bench.report import compose
-from bench.report.document import Document, Paragraph
+from bench.report.document import Paragraph, Report
 from bench.report.folder import check_folder, replace_report, slug
 from bench.report.redact import Redactor, redacted, redactor_for
 from bench.report.view import RunView
@@ -37,8 +37,8 @@ def write_report(store: Store, words: Sequence[str], out: Path | None = None, *,
     numbers = list(dict.fromkeys(ref.run for ref in pair)) or [store.run(*words).number]
     redactor = redactor_for(store, numbers) if redact else None
     shown = redacted(store, redactor) if redactor else store
-    review = Analyses(shown)
-    views = [RunView(shown, number, review) for number in numbers]
+    analyses = Analyses(shown)
+    views = [RunView(shown, number, analyses) for number in numbers]
     if redactor:
         pair = [StateRef(ref.run, redactor.text(ref.state)) for ref in pair]
     name = "-vs-".join(f"{ref.run}-{slug(ref.state)}" for ref in pair) or f"{numbers[0]}-{slug(views[0].record.name)}"
@@ -46,13 +46,13 @@ def write_report(store: Store, words: Sequence[str], out: Path | None = None, *,
     check_folder(folder)
 
     if pair:
-        comparison = review.compare(*pair)
+        comparison = analyses.compare(*pair)
         document = compose.comparison_report(views[0], views[-1], comparison, redacted=redact)
         base, new = map(str, pair)
         query = Query(f"results.compare({base!r}, {new!r})", comparison_frame(comparison))
     else:
         document = compose.run_report(views[0], redacted=redact)
-        query = Query(f"results.ladder(run={numbers[0]})", ladder_frame(review, numbers[0]))
+        query = Query(f"results.ladder(run={numbers[0]})", ladder_frame(analyses, numbers[0]))
     notebook = write_notebook(document, _opening(store, folder, numbers, redactor), query)
     replace_report(folder, _files(document, notebook))
     said = [each for each in document.blocks if isinstance(each, Paragraph) and each.role in ("notice", "finding")]
@@ -60,19 +60,19 @@ def write_report(store: Store, words: Sequence[str], out: Path | None = None, *,
 
 
 def _pair(store: Store, words: Sequence[str]) -> list[StateRef]:
-    """As in `bench compare`, but a whole run stands for its tuned state."""
-    review, runs = Analyses(store), store.summaries()
+    """Finds two states as `bench compare` does, but a whole run stands for its tuned state."""
+    analyses, runs = Analyses(store), store.summaries()
     states = {state.name for run in runs for state in run.states}
 
     def exact(word: str) -> str:
         if not word.isdecimal() and (word in states or word not in (run.label for run in runs)):
             return word
-        run = review.run(word)
+        run = analyses.run(word)
         if run.tuned is None:
             raise NothingToCompare(f"Run {run.record.number} has no counted trial. `bench show {word}` tells why.")
         return f"{run.record.number}:{run.tuned}"
 
-    return list(review.resolve(*map(exact, words)))
+    return list(analyses.resolve(*map(exact, words)))
 
 
 def _opening(store: Store, folder: Path, numbers: Sequence[int], redactor: Redactor | None) -> str:
@@ -87,7 +87,10 @@ def _opening(store: Store, folder: Path, numbers: Sequence[int], redactor: Redac
 
 
 def _path_from(folder: Path, database: Path, redactor: Redactor | None) -> str | None:
-    """Relative where it is near, so that the two can move together. A long path may name a user or a customer."""
+    """A nearby database gets a relative path, so that it can move with the report.
+
+    A redacted report gives no other path, since a long one may name a user or a customer.
+    """
     relative = os.path.relpath(database.resolve(), folder.resolve())
     near = sum(part != ".." for part in Path(relative).parts) <= 2
     if redactor:
@@ -95,7 +98,7 @@ def _path_from(folder: Path, database: Path, redactor: Redactor | None) -> str |
     return relative if near else str(database)
 
 
-def _files(document: Document, notebook: str) -> dict[str, bytes]:
+def _files(document: Report, notebook: str) -> dict[str, bytes]:
     texts = {"report.md": write_markdown(document), "report.ipynb": notebook, "index.html": write_page(document)}
     charts = {
         f"{each.name}.{ending}": data

@@ -202,7 +202,7 @@ class Chart(Figure):
         return buffer.getvalue()
 
     def png(self) -> bytes:
-        """Without metadata. Dropping the alpha channel saves a quarter of the time that compression takes."""
+        """The image has no metadata. Dropping the alpha channel saves a quarter of the time that compression takes."""
         canvas = FigureCanvasAgg(self)
         canvas.draw()  # type: ignore[no-untyped-call]
         pixels = canvas.buffer_rgba()  # type: ignore[no-untyped-call]

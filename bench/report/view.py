@@ -21,7 +21,7 @@ class NothingToDraw(BenchError):
 
 
 @dataclass(frozen=True)
-class Choices:
+class ChartChoices:
     """What a chart is of. Whatever is left out is the first there is, or the workload's headline metric."""
 
     workload: str | None = None
@@ -44,8 +44,8 @@ def choose(noun: str, wanted: str | None, known: Iterable[str]) -> str:
     return names[0] if wanted is None else wanted
 
 
-def chosen_rows(comparison: Comparison, choices: Choices) -> list[Row]:
-    """Of one workload and metric: every direction, unless one is chosen."""
+def chosen_rows(comparison: Comparison, choices: ChartChoices) -> list[Row]:
+    """The rows of one workload and metric, in every direction unless one is chosen."""
     workload = choose("workload", choices.workload, (row.workload for row in comparison.rows))
     rows = [row for row in comparison.rows if row.workload == workload]
     metric = choose("metric", choices.metric, (row.metric for row in rows))
@@ -65,23 +65,23 @@ def row_at(comparison: Comparison | None, series: Series, point: str) -> Row | N
 
 
 class RunView:
-    def __init__(self, store: Store, run: int | str | None, review: Analyses | None = None) -> None:
+    def __init__(self, store: Store, run: int | str | None, analyses: Analyses | None = None) -> None:
         self.store = store
-        self.review = review or Analyses(store)
-        self.run = self.review.run(run)
+        self.analyses = analyses or Analyses(store)
+        self.run = self.analyses.run(run)
         self.record = self.run.record
         self._values: dict[str, dict[tuple[Series, str], Value]] = {}
 
     @cached_property
     def ladder(self) -> Ladder:
-        return self.review.ladder(self.record.number)
+        return self.analyses.ladder(self.record.number)
 
     def rung(self, name: str) -> Rung:
         exact = state_in(self.record, name).state
         return next(rung for rung in self.ladder.rungs if rung.state.name == exact)
 
     def rungs(self, *kinds: str) -> list[Rung]:
-        """Those that have something to be compared with."""
+        """The rungs of these kinds that have a state to be compared with."""
         return [rung for rung in self.ladder.rungs if rung.state.kind in kinds and rung.against_parent]
 
     def value(self, state: str, series: Series, point: str) -> Value | None:
@@ -93,7 +93,7 @@ class RunView:
     def all_series(self) -> list[Series]:
         return list(dict.fromkeys(series for state in self.run.states for series in self.run.series(state.name)))
 
-    def directions(self, choices: Choices) -> list[Series]:
+    def directions(self, choices: ChartChoices) -> list[Series]:
         """The series of one workload and metric: one for each direction, unless that is chosen."""
         workload = choose("workload", choices.workload, self.run.workloads)
         found = [series for series in self.all_series if series.workload == workload]
@@ -108,7 +108,7 @@ class RunView:
         measured = {point for state in self.run.states for point in self.run.by_point(state.name, series)}
         return [point for point in self.run.points(series.workload) if point in measured]
 
-    def place(self, choices: Choices, *, overall: bool = False) -> tuple[Series, str]:
+    def place(self, choices: ChartChoices, *, overall: bool = False) -> tuple[Series, str]:
         """One series and one of its points. With `overall`, that is the default where there are several."""
         candidates = self.directions(choices)
         series = next((each for each in candidates if choices.point in self.points(each)), candidates[0])
@@ -128,7 +128,7 @@ class RunView:
         ]
 
     def direction_of(self, series: Series) -> str:
-        """Its direction, where that needs saying."""
+        """The series' direction, or nothing if its metric was measured in one direction only."""
         same = [each for each in self.all_series if each[:2] == series[:2] and each.host == series.host]
         return series.direction if len(same) > 1 else ""
 

@@ -40,7 +40,7 @@ class Analyses:
         self._clusterings: dict[StateRef, list[Clustering]] = {}
 
     def run(self, run: RunName = None) -> RunData:
-        """By number or label; the newest by default."""
+        """`run` is a number or a label, and the newest by default."""
         if run not in self._runs:
             record = self._store.run(run)
             number = record.number
@@ -54,12 +54,12 @@ class Analyses:
 
     def resolve(self, base: str, new: str) -> tuple[StateRef, StateRef]:
         if base.count(":") == new.count(":") == 1:
-            with suppress(BenchError):  # exact names need no list of all runs; the list gives the better refusal
+            with suppress(BenchError):  # Exact names need no list of all runs. If they fail, the list explains why.
                 return naming.resolve_pair([self.run(word.partition(":")[0]).record for word in (base, new)], base, new)
         return naming.resolve_pair(self._store.summaries(), base, new)
 
     def compare(self, base: StateRef, new: StateRef) -> Comparison:
-        """With every warning that bears on these two states."""
+        """The comparison carries every warning that bears on these two states."""
         found = self._numbers(base, new)
         warnings: list[str] = []
         differing = []
@@ -74,8 +74,8 @@ class Analyses:
 
     def ladder(self, run: RunName = None) -> Ladder:
         """Its comparisons carry no warnings about the data: `warnings` gives those once for the run."""
-        measured = self.run(run)
-        number = measured.record.number
+        data = self.run(run)
+        number = data.record.number
 
         def within(base: str | None, new: str | None) -> Comparison | None:
             try:
@@ -84,41 +84,39 @@ class Analyses:
                 return None
 
         if number not in self._ladders:
-            self._ladders[number] = build_ladder(measured, within, self._tolerance)
+            self._ladders[number] = build_ladder(data, within, self._tolerance)
         return self._ladders[number]
 
     def values(self, run: RunName = None) -> list[Value]:
-        measured = self.run(run)
-        return [value for state in measured.states for value in state_values(measured, state.name)]
+        data = self.run(run)
+        return [value for state in data.states for value in state_values(data, state.name)]
 
     def ladder_rows(self, run: RunName = None, metrics: Sequence[str] = ()) -> list[LadderRow]:
         """The rows of each workload's headline metric, or else of `metrics`, where `all` is every one."""
-        measured, values = self.run(run), self.values(run)
+        data, values = self.run(run), self.values(run)
         known = [value.metric for value in values]
         for metric in metrics:
             if metric not in (*known, "all"):
-                raise BenchError(
-                    f"Run {measured.record.number} has no metric '{metric}'. {did_you_mean(metric, known)}"
-                )
+                raise BenchError(f"Run {data.record.number} has no metric '{metric}'. {did_you_mean(metric, known)}")
         if "all" not in metrics:
-            values = [value for value in values if value.metric in (metrics or [measured.headline(value.workload)])]
-        return list(ladder_rows(self.ladder(run), measured, values))
+            values = [value for value in values if value.metric in (metrics or [data.headline(value.workload)])]
+        return list(ladder_rows(self.ladder(run), data, values))
 
     def clusters(self, run: RunName = None) -> list[Clustering]:
-        measured = self.run(run)
-        return self._clusters(measured.record.number, [state.name for state in measured.states])
+        data = self.run(run)
+        return self._clusters(data.record.number, [state.name for state in data.states])
 
     def warnings(self, run: RunName = None) -> list[str]:
-        measured = self.run(run)
-        record = measured.record
-        tried = {attempt.state for attempt in measured.attempts}
+        data = self.run(run)
+        record = data.record
+        tried = {attempt.state for attempt in data.attempts}
         found = self._cautions(record.number, [state.name for state in record.states if state.name in tried])
         if not record.restored and record.status != "running":
             found.insert(0, f"Run {record.number} left a host changed. `bench restore` puts it back.")
         for rung in self.ladder(run).rungs:
             if rung.against_parent:
                 found += [*rung.against_parent.warnings, *cautions.about_rows(rung.against_parent)]
-        return list(dict.fromkeys([*found, *cautions.about_limits(measured)]))
+        return list(dict.fromkeys([*found, *cautions.about_limits(data)]))
 
     def _side(self, ref: StateRef) -> Side:
         return Side(self.run(ref.run), ref.state)

@@ -42,14 +42,14 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Line:
+class HistoryLine:
     title: str
     levels: Sequence[Level]  # oldest first
 
 
 def history_lines(
     store: Store, runs: Sequence[RunSummary], metric: str, state: str = TUNED, **only: str | None
-) -> list[Line]:
+) -> list[HistoryLine]:
     """`only` narrows by `workload`, `point` or `direction`."""
     if not runs:
         raise BenchError("No run passes those filters. `bench list` shows the runs.")
@@ -87,7 +87,7 @@ def _fits(row: CountedValue, column: str, wanted: str) -> bool:
 
 
 def _by_load(rows: Sequence[CountedValue]) -> list[list[CountedValue]]:
-    """Names count only where the load is unknown, or where one run has it at several points."""
+    """Rows of one load form one line. Workload and point part them only if the load is unknown, or a run repeats it."""
     places = defaultdict(set)
     for row in rows:
         places[row.run, row.load].add((row.workload, row.point))
@@ -99,7 +99,7 @@ def _by_load(rows: Sequence[CountedValue]) -> list[list[CountedValue]]:
     return list(lines.values())
 
 
-def _line(rows: Sequence[CountedValue], runs: dict[int, RunSummary]) -> Line:
+def _line(rows: Sequence[CountedValue], runs: dict[int, RunSummary]) -> HistoryLine:
     by_run = defaultdict(list)
     for row in rows:
         by_run[row.run].append(row)
@@ -122,4 +122,4 @@ def _line(rows: Sequence[CountedValue], runs: dict[int, RunSummary]) -> Line:
         )
     last = levels[-1]
     place = place_label(last.workload, last.point) + (f" ({last.load})" if last.load else "")
-    return Line(", ".join(filter(None, (metric_label(last.metric, last.direction, last.host), place))), levels)
+    return HistoryLine(", ".join(filter(None, (metric_label(last.metric, last.direction, last.host), place))), levels)

@@ -17,8 +17,8 @@ def compare(store):
     """Of two states as the user names them."""
 
     def run(base="baseline", new="tuned", **choices):
-        review = Analyses(store, **choices)
-        return review.compare(*review.resolve(base, new))
+        analyses = Analyses(store, **choices)
+        return analyses.compare(*analyses.resolve(base, new))
 
     return run
 

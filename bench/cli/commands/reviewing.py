@@ -89,8 +89,8 @@ def compare(
     from bench.store import open_store
 
     with open_store(db) as store:
-        review = Analyses(store, tolerance)
-        comparison = review.compare(*review.resolve(base, new)).only(metrics)
+        analyses = Analyses(store, tolerance)
+        comparison = analyses.compare(*analyses.resolve(base, new)).only(metrics)
     if as_json:
         click.echo(json.dumps(comparison.as_json(), indent=2, allow_nan=False))
     else:
@@ -117,11 +117,11 @@ def show(run: str | None, metrics: list[str], tolerance: float, form: str, as_js
     from bench.store import open_store
 
     with open_store(db) as store:
-        review = Analyses(store, tolerance)
+        analyses = Analyses(store, tolerance)
         if as_json:
-            click.echo(json.dumps(run_as_json(review, run, metrics), indent=2, allow_nan=False))
+            click.echo(json.dumps(run_as_json(analyses, run, metrics), indent=2, allow_nan=False))
         else:
-            print_run(review, run, metrics, markdown=form == "markdown")
+            print_run(analyses, run, metrics, markdown=form == "markdown")
 
 
 @click.command()
@@ -216,15 +216,15 @@ def persist(
     from bench.store import open_store
 
     with open_store(db) as store:
-        review = Analyses(store)
-        choice = choose(review, *run_and_state(store, run, state), keep, drop)
+        analyses = Analyses(store)
+        choice = choose(analyses, *run_and_state(store, run, state), keep, drop)
         if choice.run.status == "imported" and (lines := untrusted.review(choice)):
             head = f"Run {choice.run.number} was imported. The scripts would set and run this from it, as root:"
             click.echo("\n".join([head, *lines]), err=True)
             if not yes:
                 _confirm_writing()
         click.echo(write_folder(choice, out))
-        for warning in review.warnings(choice.run.number):
+        for warning in analyses.warnings(choice.run.number):
             click.echo(f"warning: {printable(warning, ' ')}", err=True)
 
 

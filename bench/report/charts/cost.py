@@ -14,7 +14,7 @@ from bench.analysis.wording import format_ratio, metric_label
 from bench.report.charts import labels
 from bench.report.lettering import text_width, wrap
 from bench.report.style import BLUE, GREY, INK, MUTED, ORANGE, RED, SMALL, TEXT, WIDTH, Chart, Look
-from bench.report.view import Choices, RunView, choose
+from bench.report.view import ChartChoices, RunView, choose
 
 _HEIGHT = 3.7
 _LINE = 0.17
@@ -26,7 +26,7 @@ _KEY = {
 }
 
 
-def draw(view: RunView, choices: Choices) -> Chart:
+def draw(view: RunView, choices: ChartChoices) -> Chart:
     workload = choose(
         "workload with CPU figures", choices.workload, (each.cost.work.workload for each in view.ladder.costs)
     )
@@ -101,7 +101,9 @@ def _name_spots(
     ]
     taken = [(x - 0.07, x + 0.07, y) for x, y in places]
     offsets = [(side * gap, line * _LINE) for gap in (0.1, 0.4, 1, 2) for side in (1, -1) for line in range(-20, 21)]
-    offsets.sort(key=lambda offset: math.hypot(*offset) + 0.15 * (offset[1] == 0))  # a whisker runs level
+    offsets.sort(
+        key=lambda offset: math.hypot(*offset) + 0.15 * (offset[1] == 0)
+    )  # a name level with its dot would lie on a whisker
     for name, spot, (x, y) in zip(names, spots, places, strict=True):
         text = wrap(name, 1.9, SMALL, lines=1)
         width = text_width(text, SMALL)

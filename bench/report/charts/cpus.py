@@ -16,7 +16,7 @@ from bench.model.cpusets import format_cpu_list
 from bench.report.charts import labels
 from bench.report.lettering import text_width, wrap
 from bench.report.style import HEAT, INK, MARGIN, MUTED, ORANGE, SMALL, WIDTH, Chart, Look
-from bench.report.view import Choices, RunView, choose
+from bench.report.view import ChartChoices, RunView, choose
 
 _MOST_COLUMNS = 68  # of a band: 64 CPUs and the gaps between their groups
 _MOST_ROWS = 40
@@ -30,7 +30,7 @@ _MARKS = {
 Groups = list[tuple[str, list[int]]]
 
 
-def draw(view: RunView, choices: Choices) -> Chart:
+def draw(view: RunView, choices: ChartChoices) -> Chart:
     series, point = view.place(replace(choices, metric=None))
     trials, which = _trials(view, choices, series, point)
     counters = [view.store.telemetry(view.record.number, trial) for trial in trials]
@@ -81,8 +81,8 @@ def _title(busy: pd.DataFrame, host: str, states: dict[int, str]) -> str:
     return f"CPU {cpu} is the busiest on {host}: up to {peak:.0%}{where}"
 
 
-def _trials(view: RunView, choices: Choices, series: Series, point: str) -> tuple[dict[int, str], str]:
-    """Each row's trial and name, and which those are. Averaging would blur the placements that the map is to show."""
+def _trials(view: RunView, choices: ChartChoices, series: Series, point: str) -> tuple[dict[int, str], str]:
+    """Chooses and names the trials to draw, and describes that choice. An average would blur their placements."""
     counted = view.counted(series.workload, point)
     if choices.state is None:
         firsts = {attempt.state: attempt.trial for attempt in reversed(counted)}

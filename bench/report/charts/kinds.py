@@ -9,9 +9,9 @@ from typing import Any
 from bench.model.errors import BenchError, did_you_mean
 from bench.report.charts import cost, cpus, spread, step, summary, tail, trial, variants, waterfall
 from bench.report.style import Chart, styled
-from bench.report.view import Choices, RunView
+from bench.report.view import ChartChoices, RunView
 
-KINDS: dict[str, Callable[[RunView, Choices], Chart]] = {
+KINDS: dict[str, Callable[[RunView, ChartChoices], Chart]] = {
     "summary": summary.draw,
     "step": step.draw,
     "compare": step.draw_any_two,
@@ -28,10 +28,10 @@ KINDS: dict[str, Callable[[RunView, Choices], Chart]] = {
 
 def draw(view: RunView, name: str, **chosen: Any) -> Chart:
     """`name` is a kind, or else a state, which is drawn against the one below it."""
-    known = [field.name for field in fields(Choices)]
+    known = [field.name for field in fields(ChartChoices)]
     for choice in chosen.keys() - set(known):
         raise BenchError(f"A chart has no choice '{choice}'. {did_you_mean(choice, known)}")
-    choices = Choices(**chosen)
+    choices = ChartChoices(**chosen)
     states = [*(state.name for state in view.record.states), "tuned"]
     if name not in KINDS:
         if name not in states:

@@ -109,7 +109,7 @@ def subtitle(series: Series, *parts: str, quick: bool) -> str:
 
 
 def capitalised(label: str) -> str:
-    """`mean latency` is, and `p99 latency` is not."""
+    """`mean latency` gets a capital, and `p99 latency` stays as it is."""
     return label if label[1:2].isdigit() else label[:1].upper() + label[1:]
 
 
@@ -139,6 +139,6 @@ def point_names(workload: str, places: Sequence[tuple[str, str]], *, short: bool
 
 
 def by_point(rows: Sequence[Row]) -> list[Row]:
-    """Without `overall`, and with each point's directions side by side."""
+    """The rows without `overall`, and with each point's directions side by side."""
     order = list(dict.fromkeys(row.point for row in rows))
     return sorted((row for row in rows if row.point != OVERALL), key=lambda row: order.index(row.point))

@@ -10,7 +10,7 @@ from bench.analysis.wording import format_percent, format_value, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import axis_end, draw_intervals, label_room, label_row
 from bench.report.style import BLUE, INK, ORANGE, Chart, Look
-from bench.report.view import Choices, RunView
+from bench.report.view import ChartChoices, RunView
 
 _DOT = Look(BLUE, "white", marker="o")
 _LEVEL = Look(INK, INK, marker="D")
@@ -18,12 +18,12 @@ _CLUSTER = Look(ORANGE, INK, marker="v")
 _LEVEL_BELOW = 0.27
 
 
-def draw(view: RunView, choices: Choices) -> Chart:
+def draw(view: RunView, choices: ChartChoices) -> Chart:
     series, point = view.place(choices)
     levels = [value for state in view.run.states if (value := view.value(state.name, series, point))]
     trials = [list(view.run.by_point(level.state, series)[point].values()) for level in levels]
     clusterings = [
-        each for each in view.review.clusters(view.record.number) if (each.series, each.point) == (series, point)
+        each for each in view.analyses.clusters(view.record.number) if (each.series, each.point) == (series, point)
     ]
     chart = Chart(
         _title(levels, clusterings), labels.subtitle(series, point, view.direction_of(series), quick=view.record.quick)

@@ -8,10 +8,10 @@ from bench.analysis.wording import count_of, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import Group, draw_groups
 from bench.report.style import Chart
-from bench.report.view import Choices, NothingToDraw, RunView, chosen_rows
+from bench.report.view import ChartChoices, NothingToDraw, RunView, chosen_rows
 
 
-def draw(view: RunView, choices: Choices) -> Chart:
+def draw(view: RunView, choices: ChartChoices) -> Chart:
     rung = view.rung(view.measured_state(choices.state or "tuned"))
     comparison = rung.against_parent
     if comparison is None:
@@ -19,23 +19,23 @@ def draw(view: RunView, choices: Choices) -> Chart:
     return _draw(comparison, choices, reference=rung.state.kind == "reference")
 
 
-def draw_any_two(view: RunView, choices: Choices) -> Chart:
+def draw_any_two(view: RunView, choices: ChartChoices) -> Chart:
     """`base` and `new` are states of this run, or else are named as for `bench compare`."""
     words = choices.base or view.run.baseline or "baseline", choices.new or "tuned"
     own = [state.name for state in view.run.states] + ["tuned"] * (len(view.ends()) > 1)
     prefix = f"{view.record.number}:" if all(word in own for word in words) else ""
-    return _draw(view.review.compare(*view.review.resolve(*(prefix + word for word in words))), choices)
+    return _draw(view.analyses.compare(*view.analyses.resolve(*(prefix + word for word in words))), choices)
 
 
 def side_names(comparison: Comparison) -> tuple[str, str]:
-    """With the run's number, where there are two."""
+    """The names of the two states, with their runs' numbers if the runs differ."""
     base, new = comparison.base, comparison.new
     if base.run != new.run:
         return f"{base.state} of run {base.run}", f"{new.state} of run {new.run}"
     return base.state, new.state
 
 
-def _draw(comparison: Comparison, choices: Choices, *, reference: bool = False) -> Chart:
+def _draw(comparison: Comparison, choices: ChartChoices, *, reference: bool = False) -> Chart:
     before, after = side_names(comparison)
     chosen = chosen_rows(comparison, choices)
     rows, series = labels.by_point(chosen), chosen[0].series

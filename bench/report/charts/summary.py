@@ -8,13 +8,13 @@ from bench.analysis.wording import format_value, metric_label
 from bench.report.charts import labels, variants
 from bench.report.charts.bars import Group, draw_groups
 from bench.report.style import BLUE, INK, MUTED, ORANGE, Chart, Look
-from bench.report.view import Choices, NothingToDraw, RunView, row_at
+from bench.report.view import ChartChoices, NothingToDraw, RunView, row_at
 
 _AS_FOUND = Look("white", MUTED)
 _REFERENCES = (labels.REFERENCE, Look(ORANGE, INK, "...."), Look("white", ORANGE, "xxxx"))
 
 
-def draw(view: RunView, choices: Choices) -> Chart:
+def draw(view: RunView, choices: ChartChoices) -> Chart:
     directions = view.directions(choices)
     series, total = directions[0], view.ladder.total
     if total is None and view.rungs("variant"):

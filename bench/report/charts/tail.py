@@ -8,12 +8,12 @@ from bench.analysis.wording import format_value, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import Group, draw_lying
 from bench.report.style import BLUE, GREY, ORANGE, Chart, Look
-from bench.report.view import Choices, NothingToDraw, RunView, row_at
+from bench.report.view import ChartChoices, NothingToDraw, RunView, row_at
 
 _LOOKS = {"latency_p50": Look(GREY), "latency_p99": Look(BLUE), "latency_p999": Look(ORANGE)}
 
 
-def draw(view: RunView, choices: Choices) -> Chart:
+def draw(view: RunView, choices: ChartChoices) -> Chart:
     workload = view.directions(replace(choices, metric=None))[0].workload
     metrics = [metric for metric in _LOOKS if any(each[:2] == (workload, metric) for each in view.all_series)]
     tails = [metric for metric in metrics if metric != "latency_p50"]

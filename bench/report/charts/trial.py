@@ -12,13 +12,13 @@ from bench.report.charts import labels
 from bench.report.charts.bars import axis_end
 from bench.report.lettering import wrap
 from bench.report.style import BLUE, MUTED, PALE, TEXT, Chart, Look
-from bench.report.view import Choices, NothingToDraw, RunView, choose
+from bench.report.view import ChartChoices, NothingToDraw, RunView, choose
 
 _HEIGHT = 2.3
 _NOT_METRICS = ("run", "trial", "state", "round", "workload", "point", "direction", "at", "warmup")
 
 
-def draw(view: RunView, choices: Choices) -> Chart:
+def draw(view: RunView, choices: ChartChoices) -> Chart:
     attempts = _attempts(view, choices)
     frames = [(attempt, view.store.samples(view.record.number, attempt.trial)) for attempt in attempts]
     frames = [(attempt, frame) for attempt, frame in frames if len(frame) > 1]
@@ -68,7 +68,7 @@ def draw(view: RunView, choices: Choices) -> Chart:
     return chart
 
 
-def _attempts(view: RunView, choices: Choices) -> list[Attempt]:
+def _attempts(view: RunView, choices: ChartChoices) -> list[Attempt]:
     """The trial asked for; else the first of the state asked for, or of both the baseline and the tuned state."""
     if choices.trial is not None:
         number = choose("trial", str(choices.trial), (str(attempt.trial) for attempt in view.run.attempts))

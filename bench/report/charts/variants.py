@@ -10,16 +10,16 @@ from bench.analysis.wording import format_value, listing, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import Group, draw_lying
 from bench.report.style import Chart
-from bench.report.view import Choices, NothingToDraw, RunView, row_at
+from bench.report.view import ChartChoices, NothingToDraw, RunView, row_at
 
 Named = Sequence[tuple[str, Row]]
 
 
-def draw(view: RunView, choices: Choices) -> Chart:
+def draw(view: RunView, choices: ChartChoices) -> Chart:
     return _draw(view, choices, alternatives(view), _best_title)
 
 
-def draw_left_out(view: RunView, choices: Choices) -> Chart:
+def draw_left_out(view: RunView, choices: ChartChoices) -> Chart:
     return _draw(view, choices, [view.rung(each.state) for each in view.ladder.left_out], _needed_title)
 
 
@@ -28,7 +28,7 @@ def alternatives(view: RunView) -> list[Rung]:
     return [rung for rung in view.rungs("variant") if rung.state.name not in left_out]
 
 
-def _draw(view: RunView, choices: Choices, rungs: Sequence[Rung], title: Callable[[str, Named], str]) -> Chart:
+def _draw(view: RunView, choices: ChartChoices, rungs: Sequence[Rung], title: Callable[[str, Named], str]) -> Chart:
     series, point = view.place(choices, overall=True)
     named = [(rung.state.name, row) for rung in rungs if (row := row_at(rung.against_parent, series, point))]
     if not named:

@@ -10,14 +10,14 @@ from bench.analysis.wording import format_percent, format_value, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import axis_end, draw_intervals, label_room, label_row
 from bench.report.style import INK, MUTED, ORANGE, Chart, Look
-from bench.report.view import Choices, NothingToDraw, RunView, row_at
+from bench.report.view import ChartChoices, NothingToDraw, RunView, row_at
 
 _HALF = 0.32
 _TOTAL = Look("#7d8894")
 _LINES = (Look(ORANGE, line="--"), Look(ORANGE, line="-"), Look(INK, line="--"))
 
 
-def draw(view: RunView, choices: Choices) -> Chart:
+def draw(view: RunView, choices: ChartChoices) -> Chart:
     series, point = view.place(choices, overall=True)
     found = ((rung.state.name, row_at(rung.against_parent, series, point)) for rung in view.rungs("step"))
     steps = [(name, row) for name, row in found if row]

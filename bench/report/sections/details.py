@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from bench.report.document import Block, Bullets, Folded, Heading, Paragraph
 from bench.report.gallery import MOST_WORKLOADS, Gallery
 from bench.report.sections import tables
-from bench.report.view import Choices, RunView
+from bench.report.view import ChartChoices, RunView
 
 _MOST_CLUSTER_CHARTS = 4
 
@@ -40,10 +40,12 @@ def closer_look(view: RunView, gallery: Gallery) -> Iterator[Block]:
 
 
 def _spread(view: RunView, gallery: Gallery, workload: str) -> Iterator[Block]:
-    """At the first point, and at those that have clusters, with the CPU map of the clustered trials."""
-    clusterings = [each for each in view.review.clusters(view.record.number) if each.series.workload == workload]
+    """Draws the spread at the first point and at each clustered point. Clustered trials also get a CPU map."""
+    clusterings = [each for each in view.analyses.clusters(view.record.number) if each.series.workload == workload]
     drawn = clusterings[:_MOST_CLUSTER_CHARTS]
-    for series, point in dict.fromkeys([view.place(Choices(workload)), *((each.series, each.point) for each in drawn)]):
+    for series, point in dict.fromkeys(
+        [view.place(ChartChoices(workload)), *((each.series, each.point) for each in drawn)]
+    ):
         place = {"workload": workload, "direction": series.direction, "point": point}
         yield from gallery.picture("spread", **place)
         for each in drawn:

@@ -12,10 +12,10 @@ from bench.report.charts.labels import change_label
 from bench.report.document import Block, Bullets, Cell, Heading, Highlights, Paragraph
 from bench.report.gallery import MOST_WORKLOADS, Gallery
 from bench.report.sections import tables
-from bench.report.view import Choices, RunView
+from bench.report.view import ChartChoices, RunView
 
 _MOST_HIGHLIGHTS = 4
-_MOST_FINDINGS = 3
+_MOST_CONCLUSIONS = 3
 _ALSO_TELLING = ("iops", "latency_p99", "cpu")
 
 
@@ -54,16 +54,16 @@ def main_sentences(view: RunView) -> list[str]:
     return ["No step has a result to set against the baseline."]
 
 
-def finding(view: RunView, warnings: Sequence[str]) -> Iterator[Block]:
+def conclusion(view: RunView, warnings: Sequence[str]) -> Iterator[Block]:
     ladder, sentences = view.ladder, main_sentences(view)
-    yield from findings(sentences)
+    yield from conclusions(sentences)
     if ladder.total:
         yield highlights(ladder.total)
     further = [
         *ladder.as_found_sentences,
         *(gap.sentence for gap in ladder.gaps),
         *(each.sentence for each in ladder.smallest),
-        *(each.sentence for each in view.review.clusters(view.record.number)[:2]),
+        *(each.sentence for each in view.analyses.clusters(view.record.number)[:2]),
     ]
     if ladder.best and ladder.best.established and ladder.best.state != view.run.tuned:
         further.insert(0, f"The best rung of the ladder is {ladder.best.state}. {ladder.best.reason}")
@@ -74,10 +74,10 @@ def finding(view: RunView, warnings: Sequence[str]) -> Iterator[Block]:
     yield from prose(view.record.notes)
 
 
-def findings(sentences: Sequence[str]) -> Iterator[Block]:
-    yield from (Paragraph(sentence, "finding") for sentence in sentences[:_MOST_FINDINGS])
-    if sentences[_MOST_FINDINGS:]:
-        yield Bullets(sentences[_MOST_FINDINGS:])
+def conclusions(sentences: Sequence[str]) -> Iterator[Block]:
+    yield from (Paragraph(sentence, "finding") for sentence in sentences[:_MOST_CONCLUSIONS])
+    if sentences[_MOST_CONCLUSIONS:]:
+        yield Bullets(sentences[_MOST_CONCLUSIONS:])
 
 
 def pointer_to(warnings: Sequence[str]) -> Iterator[Block]:
@@ -120,7 +120,7 @@ def summary(view: RunView, gallery: Gallery) -> Iterator[Block]:
         rows = [row for row in (total.headline_rows if total else ()) if row.workload == workload]
         if total and len(rows) > 1 and len(view.rungs("step")) > 1:  # else the ladder or the one step has these
             yield tables.point_table(total, rows)
-        for series in view.directions(Choices(workload)):
+        for series in view.directions(ChartChoices(workload)):
             if len(view.rungs("step")) > 1:
                 yield from gallery.picture("waterfall", workload=workload, direction=series.direction)
             if len(view.record.states) > 1:

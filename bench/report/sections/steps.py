@@ -15,7 +15,7 @@ from bench.report.document import Block, Bullets, Cell, Folded, Heading, Paragra
 from bench.report.gallery import Gallery
 from bench.report.sections import tables
 from bench.report.sections.opening import prose
-from bench.report.view import Choices, RunView
+from bench.report.view import ChartChoices, RunView
 
 _MOST_SETTINGS = 12
 _NOT_SET = "(not set)"
@@ -67,7 +67,7 @@ def references(view: RunView, gallery: Gallery) -> Iterator[Block]:
 
 def _per_series(view: RunView, gallery: Gallery, kind: str) -> Iterator[Block]:
     for workload in view.run.workloads:
-        for series in view.directions(Choices(workload)):
+        for series in view.directions(ChartChoices(workload)):
             yield from gallery.picture(kind, workload=workload, direction=series.direction)
 
 

@@ -15,7 +15,7 @@ from bench.report.charts import labels
 from bench.report.charts.cost import costs_of
 from bench.report.charts.step import side_names
 from bench.report.document import Block, Cell, Folded, Table, verdict_cell
-from bench.report.view import Choices, RunView
+from bench.report.view import ChartChoices, RunView
 
 Rows = list[list[Cell | str]]
 _MOST_STATES_ACROSS = 5
@@ -103,7 +103,7 @@ def level_tables(view: RunView, workload: str) -> Iterator[Table]:
     own = {series.metric: series for series in view.all_series if series.workload == workload}
     headline = view.run.headline(workload)
     metric = "bandwidth" if headline == "iops" and "bandwidth" in own else headline
-    directions = view.directions(Choices(workload, metric))
+    directions = view.directions(ChartChoices(workload, metric))
     places = [
         (series, point) for point in view.run.points(workload) for series in directions if point in view.points(series)
     ]

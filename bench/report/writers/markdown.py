@@ -8,11 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bench.model.characters import printable, printable_in_document
-from bench.report.document import Block, Bullets, Cell, Code, Document, Heading, Highlights, Paragraph, Picture, Table
+from bench.report.document import Block, Bullets, Cell, Code, Heading, Highlights, Paragraph, Picture, Report, Table
 from bench.report.writers import MARK
 
 Escape = Callable[[str], str]
 _MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+_NEEDLESS_ESCAPE = re.compile(r"(?<!^)(?:&gt;|\\#|\\:(?=//))")  # inside a line, these show as typed without it
 
 
 def escape(text: str) -> str:
@@ -24,14 +25,14 @@ def for_pasting(block: Table | str) -> str:
     """A table or a sentence of `--format markdown`. People also read it as it is, so an arrow stays `->`."""
 
     def lightly(text: str) -> str:
-        return re.sub(r"(?<!^)&gt;", ">", escape(printable(text)))
+        return _NEEDLESS_ESCAPE.sub(lambda match: html.unescape(match[0]).lstrip("\\"), escape(printable(text)))
 
     if isinstance(block, str):
         return lightly(block)
     return f"**{lightly(block.caption)}**\n\n{_table(replace(block, caption=''), lightly)}"
 
 
-def write_markdown(document: Document) -> str:
+def write_markdown(document: Report) -> str:
     parts = [f"# {escape(document.title)}", escape(document.byline), *map(markdown_of, document.unfolded())]
     return "\n\n".join([*parts, f"<!-- {MARK} -->"]) + "\n"
 

@@ -10,7 +10,7 @@ from typing import Any
 import nbformat
 import pandas as pd
 
-from bench.report.document import Document, Picture
+from bench.report.document import Picture, Report
 from bench.report.style import NOTEBOOK_WIDTH
 from bench.report.writers import MARK, markdown
 
@@ -26,7 +26,7 @@ class Query:
     frame: pd.DataFrame
 
 
-def write_notebook(document: Document, opening: str, query: Query) -> str:
+def write_notebook(document: Report, opening: str, query: Query) -> str:
     """`opening` is the code that makes `results`."""
     cells = [_make.new_markdown_cell(f"# {_escape(document.title)}\n\n{_escape(document.byline)}")]
     cells.append(_make.new_code_cell(_IMPORTS + opening))

@@ -8,11 +8,11 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 
 from bench.model.characters import printable_in_document
-from bench.report.document import Document, Heading
+from bench.report.document import Heading, Report
 from bench.report.writers import MARK
 
 
-def write_page(document: Document) -> str:
+def write_page(document: Report) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["kind"] = lambda block: type(block).__name__
