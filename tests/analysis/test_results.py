@@ -62,8 +62,8 @@ def test_a_new_run_is_seen_without_opening_again(results, store):
 
 def test_compare_does_not_import_what_would_slow_it(results, bench):
     imported = bench("compare", "baseline", "tuned", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert " pandas\n" in imported
-    assert not [name for name in ("scipy", "matplotlib", "pydantic", "alembic") if f" {name}\n" in imported]
+    assert " numpy\n" in imported
+    assert not [name for name in ("pandas", "scipy", "matplotlib", "pydantic", "alembic") if f" {name}\n" in imported]
 
 
 def test_the_examples_in_the_docs_run(store, capsys):

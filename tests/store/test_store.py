@@ -163,17 +163,6 @@ assert not {"pandas", "numpy", "alembic", "pydantic"} & set(sys.modules)
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_compare_needs_no_pandas(local):
-    add_run(local, samples=8, cpus=2)
-    script = """
-import sys
-from bench.cli import cli
-cli(["compare", "baseline", "tuned"], standalone_mode=False)
-assert not {"pandas", "matplotlib", "scipy", "alembic", "pydantic"} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
 def test_views(store, sql):
     number = add_run(store, noise=0, label="night")
     store.add_trial(number, TrialRecord("tuned", 1, "qd1", "", "invalid", Measurement([Metric("latency_mean", 9e9)])))
