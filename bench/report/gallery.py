@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 
 from bench.report.charts.kinds import draw
-from bench.report.charts.labels import NothingToDraw
 from bench.report.document import Picture
 from bench.report.folder import slug
-from bench.report.view import RunView
+from bench.report.view import NothingToDraw, RunView
 
 MOST_WORKLOADS = 12  # an import can have hundreds
 
@@ -19,7 +18,7 @@ class Gallery:
         self._names: set[str] = set()
 
     def picture(self, kind: str, **choices: str) -> list[Picture]:
-        """Empty where the run lacks what the chart shows."""
+        """The list holds the one picture, or is empty if the run lacks what the chart shows."""
         if choices.get("workload") in self._view.run.workloads[MOST_WORKLOADS:]:
             return []
         try:

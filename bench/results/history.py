@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean, geometric_mean
-from typing import Any
 
 from bench.analysis.naming import TUNED, tuned_of
 from bench.analysis.wording import metric_label, place_label
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.records import StateRecord
 from bench.store import RunSummary, Store
+from bench.store.queries import CountedValue
 
 CAVEAT = "Runs differ by drift as well as by what was changed. For a verdict: bench compare RUN:STATE RUN:STATE"
 
@@ -42,14 +42,14 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Line:
+class HistoryLine:
     title: str
     levels: Sequence[Level]  # oldest first
 
 
-def history(
+def history_lines(
     store: Store, runs: Sequence[RunSummary], metric: str, state: str = TUNED, **only: str | None
-) -> list[Line]:
+) -> list[HistoryLine]:
     """`only` narrows by `workload`, `point` or `direction`."""
     if not runs:
         raise BenchError("No run passes those filters. `bench list` shows the runs.")
@@ -80,14 +80,14 @@ def _state_of(run: RunSummary, word: str) -> str | None:
     return tuned_of(states) or next(iter(names), None)
 
 
-def _fits(row: Any, column: str, wanted: str) -> bool:
+def _fits(row: CountedValue, column: str, wanted: str) -> bool:
     if column == "point":
         return set(wanted.split()) <= {*row.point.split(), *row.load.split()}
     return bool(getattr(row, column) == wanted)
 
 
-def _by_load(rows: Sequence[Any]) -> list[list[Any]]:
-    """Names count only where the load is unknown, or where one run has it at several points."""
+def _by_load(rows: Sequence[CountedValue]) -> list[list[CountedValue]]:
+    """Rows of one load form one line. Workload and point part them only if the load is unknown, or a run repeats it."""
     places = defaultdict(set)
     for row in rows:
         places[row.run, row.load].add((row.workload, row.point))
@@ -99,7 +99,7 @@ def _by_load(rows: Sequence[Any]) -> list[list[Any]]:
     return list(lines.values())
 
 
-def _line(rows: Sequence[Any], runs: dict[int, RunSummary]) -> Line:
+def _line(rows: Sequence[CountedValue], runs: dict[int, RunSummary]) -> HistoryLine:
     by_run = defaultdict(list)
     for row in rows:
         by_run[row.run].append(row)
@@ -122,4 +122,4 @@ def _line(rows: Sequence[Any], runs: dict[int, RunSummary]) -> Line:
         )
     last = levels[-1]
     place = place_label(last.workload, last.point) + (f" ({last.load})" if last.load else "")
-    return Line(", ".join(filter(None, (metric_label(last.metric, last.direction, last.host), place))), levels)
+    return HistoryLine(", ".join(filter(None, (metric_label(last.metric, last.direction, last.host), place))), levels)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, parse_consents
-from bench.model.names import check_label
+from bench.model.labels import check_label
 from bench.model.quantities import parse_duration
 from bench.planning.schedules import Ladder, LeaveOneOut
 from bench.scenario import timing

@@ -1,25 +1,38 @@
-"""report.md, in GitHub's Markdown."""
+"""GitHub's Markdown: report.md, and what `--format markdown` prints."""
 
 from __future__ import annotations
 
 import html
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
-from bench.report.document import Block, Bullets, Cell, Code, Document, Heading, Highlights, Paragraph, Picture, Table
-from bench.report.lettering import printable
+from bench.model.characters import printable, printable_in_document
+from bench.report.document import Block, Bullets, Cell, Code, Heading, Highlights, Paragraph, Picture, Report, Table
 from bench.report.writers import MARK
 
 Escape = Callable[[str], str]
 _MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+_NEEDLESS_ESCAPE = re.compile(r"(?<!^)(?:&gt;|\\#|\\:(?=//))")  # inside a line, these show as typed without it
 
 
 def escape(text: str) -> str:
-    line = _MARKUP.sub(r"\\\g<0>", html.escape(" ".join(printable(text).split()), quote=False))
+    line = _MARKUP.sub(r"\\\g<0>", html.escape(" ".join(printable_in_document(text).split()), quote=False))
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]+(?: |$)))", r"\1\\", line)  # would begin a list or a rule
 
 
-def write_markdown(document: Document) -> str:
+def for_pasting(block: Table | str) -> str:
+    """A table or a sentence of `--format markdown`. People also read it as it is, so an arrow stays `->`."""
+
+    def lightly(text: str) -> str:
+        return _NEEDLESS_ESCAPE.sub(lambda match: html.unescape(match[0]).lstrip("\\"), escape(printable(text)))
+
+    if isinstance(block, str):
+        return lightly(block)
+    return f"**{lightly(block.caption)}**\n\n{_table(replace(block, caption=''), lightly)}"
+
+
+def write_markdown(document: Report) -> str:
     parts = [f"# {escape(document.title)}", escape(document.byline), *map(markdown_of, document.unfolded())]
     return "\n\n".join([*parts, f"<!-- {MARK} -->"]) + "\n"
 
@@ -42,7 +55,7 @@ def markdown_of(block: Block, escape: Escape = escape) -> str:
             return f"![{escape(block.title)}]({block.name}.png)"
         case Code(text, language):
             fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
-            return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+            return f"{fence}{language}\n{printable_in_document(text).rstrip()}\n{fence}"
     raise TypeError(f"{type(block).__name__} has no Markdown form")
 
 

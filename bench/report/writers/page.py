@@ -7,12 +7,12 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
-from bench.report.document import Document, Heading
-from bench.report.lettering import printable
+from bench.model.characters import printable_in_document
+from bench.report.document import Heading, Report
 from bench.report.writers import MARK
 
 
-def write_page(document: Document) -> str:
+def write_page(document: Report) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["kind"] = lambda block: type(block).__name__
@@ -24,4 +24,4 @@ def write_page(document: Document) -> str:
     ]
     template = environment.from_string((here / "page.html").read_text("utf-8"))
     style = (here / "page.css").read_text("utf-8")
-    return printable(template.render(document=document, sections=sections, style=style, mark=MARK))
+    return printable_in_document(template.render(document=document, sections=sections, style=style, mark=MARK))
