@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
-import textwrap
 from typing import Any
 
 from bench.knobs import Knob, all_knobs
+from bench.model.reference import Topic, list_topics
 
 _INTRODUCTION = """\
 # Knobs
@@ -31,48 +30,22 @@ CPU or option shows there too. `bench knobs NAME` prints one entry of this page.
 
 
 def listing() -> str:
-    width = max(map(len, all_knobs()))
-    return "\n".join(f"{name:{width}}  {_summary(knob)}" for name, knob in all_knobs().items())
+    return list_topics(map(_topic, all_knobs().values()))
 
 
 def entry(knob: Knob[Any]) -> str:
-    arguments = _arguments(knob)
-    width = max(map(len, arguments), default=0)
-    table = "\n".join(f"  {name:{width}}  {text}" for name, text in arguments.items())
-    details = [
-        textwrap.fill(" ".join(paragraph.split()), 100, break_on_hyphens=False)
-        for paragraph in _details(knob).split("\n\n")
-    ]
-    example = knob.example and f"  - {knob.name}: {knob.example}"
-    return "\n\n".join(filter(None, [f"{knob.name}: {_summary(knob)}", example, table, *details]))
+    return _topic(knob).as_text()
 
 
 def page() -> str:
-    knobs = all_knobs()
+    knobs = all_knobs().values()
     rows = [
-        f"| [`{name}`](#{name}) | {_summary(knob)} | {'yes' if knob.needs_root else 'no'} |"
-        for name, knob in knobs.items()
+        f"| [`{knob.name}`](#{knob.name}) | {_topic(knob).summary} | {'yes' if knob.needs_root else 'no'} |"
+        for knob in knobs
     ]
-    parts = [_INTRODUCTION.rstrip(), "\n".join(["| knob | what it does | needs root |", "| --- | --- | --- |", *rows])]
-    for name, knob in knobs.items():
-        parts += [f"## {name}", _summary(knob), knob.example and f"```yaml\n- {name}: {knob.example}\n```"]
-        if rows := [f"| `{argument}` | {text} |" for argument, text in _arguments(knob).items()]:
-            parts.append("\n".join(["| argument | |", "| --- | --- |", *rows]))
-        parts.append(_details(knob))
-    return "\n\n".join(filter(None, parts))
+    index = "\n".join([_INTRODUCTION, "| knob | what it does | needs root |", "| --- | --- | --- |", *rows])
+    return "\n\n".join([index, *(_topic(knob).as_markdown("argument") for knob in knobs)])
 
 
-def _summary(knob: Knob[Any]) -> str:
-    return inspect.cleandoc(type(knob).__doc__ or "").partition("\n")[0]
-
-
-def _details(knob: Knob[Any]) -> str:
-    return inspect.cleandoc(type(knob).__doc__ or "").partition("\n")[2].strip()
-
-
-def _arguments(knob: Knob[Any]) -> dict[str, str]:
-    return {
-        field.alias or name: f"{'Required. ' if field.is_required() else ''}{field.description or ''}".strip()
-        for name, field in knob.arguments.model_fields.items()
-        if name != "root"
-    }
+def _topic(knob: Knob[Any]) -> Topic:
+    return Topic.of(knob.name, type(knob), knob.example and f"- {knob.name}: {knob.example}", knob.arguments)

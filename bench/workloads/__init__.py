@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import cache
 
 from bench.model.registry import find_classes
-from bench.workloads.base import Job, OptionProblem, Session, Workload
+from bench.workloads.base import Job, Session, Workload
+from bench.workloads.options import OptionProblem
 
 __all__ = ["Job", "OptionProblem", "Session", "Workload", "all_tools"]
 

@@ -11,6 +11,7 @@ from bench.hosts import Host, Process
 from bench.model.findings import Consent, Finding
 from bench.model.quantities import duration_setting
 from bench.model.records import Measurement
+from bench.workloads.options import OptionProblem, Options
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,6 @@ class Job:
     def limit(self) -> float:
         """When a tool counts as hung: its windows and a margin."""
         return (self.warmup + self.measure) * 1.05 + duration_setting("BENCH_HANG_MARGIN", "20s")
-
-
-@dataclass(frozen=True)
-class OptionProblem:
-    option: str  # gives the message its line; empty for the workload as a whole
-    text: str
 
 
 @dataclass(frozen=True)
@@ -57,6 +52,8 @@ class Workload(ABC):
     """One instance serves a whole run, so it may remember what it has prepared."""
 
     name: ClassVar[str]  # the scenario's `tool:`
+    example: ClassVar[str] = ""  # options in YAML, for `bench workloads`, which also prints the class's docstring
+    options_model: ClassVar[type[Options]] = Options  # for `bench workloads`
     host_options: ClassVar[tuple[str, ...]] = ("host",)  # options that name a host; left out, each is `local`
     shell_options: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
     cpu_options: ClassVar[Mapping[str, str]] = {}  # where `auto` may stand for one CPU -> the option naming its host

@@ -4,39 +4,66 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, model_validator
 
 from bench.formats.base import Unusable
 from bench.formats.json_line import read_metrics
 from bench.hosts.base import absent_program
-from bench.model.errors import did_you_mean
 from bench.model.findings import Finding
 from bench.model.quantities import parse_duration
 from bench.model.records import Measurement
-from bench.workloads.base import Job, OptionProblem, Session, Workload
+from bench.workloads.base import Job, Session, Workload
+from bench.workloads.options import OptionProblem, Options, read_by
 
-_OPTIONS = ("host", "run", "timeout")
 _VARIABLE = re.compile(r"env_[A-Za-z_][A-Za-z0-9_]*")
 
 
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("It holds a NUL character, which no program can be given.")
+    return text
+
+
+_Text = Annotated[str, AfterValidator(_without_nul)]
+
+
+class CommandOptions(Options):
+    run: _Text = Field(description="The shell command to measure with. A var's value arrives in it quoted.")
+    host: _Text = Field("local", description="Default: `local`.")
+    variables: dict[str, _Text] = Field(
+        {},
+        alias="env_NAME",
+        description="Sets `$NAME` (in capitals), so that a program's options can be swept or changed by a step.",
+    )
+    timeout: Annotated[float | None, read_by(parse_duration)] = Field(
+        None, description="For a program that keeps its own time and needs longer than the windows."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_variables(cls, given: dict[str, str]) -> dict[str, object]:
+        variables = {name: text for name, text in given.items() if _VARIABLE.fullmatch(name)}
+        return {**{name: text for name, text in given.items() if name not in variables}, "env_NAME": variables}
+
+    def conflicts(self) -> Iterator[OptionProblem]:
+        if not self.run.strip():
+            yield OptionProblem("run", "`run:` is empty. Give the shell command to measure with.")
+
+
 class Command(Workload):
+    """Any program that prints its metrics as JSON on its last line."""
+
     name = "command"
+    example = "run: ./my-benchmark --seconds $BENCH_MEASURE, env_THREADS: [1, 4]"
+    options_model = CommandOptions
     shell_options = ("run",)
     overhead = 0.05
 
     def validate(self, job: Job) -> Iterable[OptionProblem]:
-        for option, value in job.options.items():
-            if option not in _OPTIONS and not _VARIABLE.fullmatch(option):
-                known = did_you_mean(option, [*_OPTIONS, "env_NAME"])
-                yield OptionProblem(option, f"A command workload has no option '{option}'. {known}")
-            elif "\0" in value:
-                yield OptionProblem(option, f"'{option}' holds a NUL character, which no program can be given.")
-        if not job.options.get("run", "").strip():
-            yield OptionProblem("", "A command workload needs `run:`, the shell command to measure with.")
-        try:
-            _limit(job)
-        except ValueError as error:
-            yield OptionProblem("timeout", str(error))
+        return CommandOptions.problems(self.name, job.options)
 
     def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:
         for name, text in dict.fromkeys((self.hosts(job)[0], job.options["run"]) for job in jobs):
@@ -45,14 +72,15 @@ class Command(Workload):
                 yield Finding(f"{name}: there is no program '{program}' that can be run. {advice}", blocks=True)
 
     def run(self, job: Job, session: Session) -> Measurement:
+        options = CommandOptions.of(job.options)
         # A scenario's keys arrive in lower case.
-        variables = {option[4:].upper(): value for option, value in job.options.items() if _VARIABLE.fullmatch(option)}
+        variables = {name.removeprefix("env_").upper(): value for name, value in options.variables.items()}
         windows = {"BENCH_WARMUP": job.warmup, "BENCH_MEASURE": job.measure, "BENCH_INTERVAL": job.interval}
         variables |= {name: f"{seconds:.12g}" for name, seconds in windows.items()}
         exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
-        command = f"export {exports}\n{job.options['run']}"
+        command = f"export {exports}\n{options.run}"
         session.starting(0)
-        with session.start(self.hosts(job)[0], command, _limit(job)) as process:
+        with session.start(options.host, command, job.limit if options.timeout is None else options.timeout) as process:
             done = process.wait()
         raw = done.stderr + done.stdout
         if not done.ok:
@@ -63,7 +91,3 @@ class Command(Workload):
         except Unusable as error:
             said = f" ({done.reason})" if done.stderr.strip() else ""
             return Measurement(command=command, raw_output=raw, error=f"{error}{said}")
-
-
-def _limit(job: Job) -> float:
-    return parse_duration(job.options["timeout"]) if "timeout" in job.options else job.limit

@@ -1,40 +1,22 @@
-"""What the tools share: readers of options, checks of a host, and shell text that suits any POSIX shell."""
+"""What the tools share: checks of a host, and shell text that suits any POSIX shell."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from bench.hosts import Host
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.findings import Finding
 
-# Goes to a new private folder, in memory where the host has such a place, which is removed when the shell ends.
-# TERM is caught so that the shell outlives its tool and gets to do that.
+# This moves the shell into a new private folder, in memory if the host allows. The shell removes it when it ends.
+# TERM is caught so that the shell outlives its tool and can still remove the folder.
 IN_TEMPORARY_FOLDER = """for base in /dev/shm "${TMPDIR:-/tmp}" /tmp; do
   folder=$base/bench-$$-$(date +%H%M%S); mkdir -m 700 "$folder" 2>/dev/null && break; folder=
 done
 [ -n "$folder" ] && cd "$folder" || { echo "no temporary folder could be made in /tmp" >&2; exit 1; }
 folder=$PWD; trap 'cd /; rm -rf "$folder"' EXIT; trap : TERM; trap 'exit 1' HUP PIPE
 """
-
-
-def whole_number(lowest: int, highest: int) -> Callable[[str], str]:
-    def read(text: str) -> str:
-        if not re.fullmatch("[0-9]{1,9}", text) or not lowest <= int(text) <= highest:
-            raise ValueError(f"{text[:60]!r} is not a whole number from {lowest} to {highest}.")
-        return str(int(text))
-
-    return read
-
-
-def pinned_cpus(text: str | None) -> list[int]:
-    """The CPUs of an option; none if it is left out or `none`. `auto` is settled before a job is checked or run."""
-    if text is None or text.strip().lower() in ("none", "auto"):
-        return []
-    if cpus := parse_cpu_list(text):
-        return cpus
-    raise ValueError("No CPU is named. Write it like 3, 4-7 or 1,4-7, or `none`.")
 
 
 def missing_program(host: Host, program: str, package: str = "") -> Finding | None:

@@ -8,10 +8,14 @@ import random
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
 
 from bench.hosts import Completed, Host, Process
 from bench.model.errors import BenchError
 from bench.workloads.base import Session
+from bench.workloads.options import Options, read_by
 
 _PORTS = range(20000, 32000)  # below those that Linux and AIX give to outgoing connections
 _ATTEMPTS = 5
@@ -46,6 +50,23 @@ class Listeners:
 def is_address(text: str) -> bool:
     """Whether it can be a host name or an IP address, and cannot be taken for an option."""
     return bool(re.fullmatch(r"[0-9A-Za-z_:][0-9A-Za-z_.:%-]{0,252}", text))
+
+
+def _address(text: str) -> str:
+    if not is_address(text):
+        raise ValueError(f"{text[:60]!r} is not a host name or an IP address.")
+    return "" if text == "auto" else text
+
+
+HostAddress = Annotated[str, read_by(_address)]
+
+
+class NetworkOptions(Options):
+    client: str = Field("local", description="A host. Default: `local`.")
+    server: str = Field("local", description="A host. Default: `local`. With both on one host, loopback is used.")
+    server_address: HostAddress = Field(
+        "", description="Where the traffic goes. Default: the server's `address`, else its SSH address."
+    )
 
 
 def traffic_address(client: Host, server: Host, given: str | None = None) -> str:

@@ -11,7 +11,7 @@ from bench.model.findings import Consent, Finding
 from bench.system.holders import holders
 from bench.workloads.fio.command import option_arguments
 from bench.workloads.fio.filling import Folder
-from bench.workloads.fio.options import Request
+from bench.workloads.fio.options import FioOptions
 from bench.workloads.fio.target import MEMORY_FILE_SYSTEMS, Target, data_found, empty_share
 
 _JOBS_PER_PARSE = 40
@@ -21,16 +21,16 @@ _UNSEEN = (
 )
 
 
-def check_build(host: Host, requests: Sequence[Request]) -> Iterator[Finding]:
+def check_build(host: Host, all_options: Sequence[FioOptions]) -> Iterator[Finding]:
     """Builds and kernels differ, and `--parse-only` passes a missing engine: each is tried on a read of fio itself."""
-    for engine in dict.fromkeys(request.engine for request in requests):
+    for engine in dict.fromkeys(options.ioengine for options in all_options):
         probe = f'fio --readonly --name=probe --thread --ioengine={engine} --size=4k --invalidate=0 --filename="$own"'
         done = host.run(f"own=$(command -v fio | sed 's/:/\\\\:/g'); {probe} >/dev/null", check=False)
         if not done.ok:
             text = f"{host.name}: fio cannot use the {engine} engine here: {done.reason}. Choose another `ioengine`."
             yield Finding(text, blocks=True)
             return
-    sections = list(dict.fromkeys(shlex.join(option_arguments(request.passed)) for request in requests))
+    sections = list(dict.fromkeys(shlex.join(option_arguments(options.passed)) for options in all_options))
     for start in range(0, len(sections), _JOBS_PER_PARSE):
         jobs = " ".join(f"--name=check {section}" for section in sections[start : start + _JOBS_PER_PARSE])
         done = host.run(f"fio --parse-only {jobs}", check=False)
@@ -40,13 +40,15 @@ def check_build(host: Host, requests: Sequence[Request]) -> Iterator[Finding]:
             return
 
 
-def check_options(request: Request) -> Iterator[Finding]:
-    if request.engine == "null":
+def check_options(options: FioOptions) -> Iterator[Finding]:
+    if options.ioengine == "null":
         yield Finding("The null engine does no I/O: the numbers are fio's own overhead, not a disk's.")
-    elif not request.direct:
+    elif not options.is_direct:
         yield Finding("Without direct I/O, the numbers are the page cache's more than the disk's. Set `direct: 1`.")
-    if request.engine in SYNC_ENGINES and request.passed["iodepth"] != "1":
-        yield Finding(f"The {request.engine} engine runs at depth 1, whatever `iodepth` says. Use libaio or io_uring.")
+    if options.ioengine in SYNC_ENGINES and options.iodepth > 1:
+        yield Finding(
+            f"The {options.ioengine} engine runs at depth 1, whatever `iodepth` says. Use libaio or io_uring."
+        )
 
 
 def check_file_system(host: Host, path: str, file_system: str) -> Iterator[Finding]:
@@ -95,9 +97,9 @@ def unfit(host: Host, target: Target, span: range, *, writes: bool) -> str:
     return ""
 
 
-def check_target(host: Host, target: Target, span: range, requests: Sequence[Request]) -> Iterator[Finding]:
-    """For the requests that share one range of an existing file or device."""
-    writes = any(request.writes for request in requests)
+def check_target(host: Host, target: Target, span: range, all_options: Sequence[FioOptions]) -> Iterator[Finding]:
+    """For the jobs that share one range of an existing file or device."""
+    writes = any(options.writes for options in all_options)
     if target.kind == "unconnected":  # a knob may connect it, and it is checked before every trial
         text = f"{host.name}: {target.path} will be written to, which destroys the data in it."
         yield Finding(text, needs=Consent.WRITES) if writes else Finding(_UNSEEN.format(host.name, target.path))
@@ -109,8 +111,8 @@ def check_target(host: Host, target: Target, span: range, requests: Sequence[Req
     yield from check_file_system(host, target.path, target.file_system)
     if writes:
         yield Finding(f"{name} will be written to, which destroys the data in it.", needs=Consent.WRITES)
-    share = empty_share(host, target, span) if any(request.needs_data for request in requests) else 0
-    if share >= 0.5 and any(request.fills for request in requests):
+    share = empty_share(host, target, span) if any(options.needs_data for options in all_options) else 0
+    if share >= 0.5 and any(options.fills for options in all_options):
         if reason := unfillable(host, target, span, share, thorough=len(span) <= _QUICK_TO_READ):
             yield Finding(reason, blocks=True)
         else:

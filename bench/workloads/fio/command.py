@@ -16,7 +16,7 @@ from bench.hosts import Completed
 from bench.model.records import Measurement, Sample
 from bench.workloads.base import Job
 from bench.workloads.common import IN_TEMPORARY_FOLDER
-from bench.workloads.fio.options import Request
+from bench.workloads.fio.options import FioOptions
 
 MEASURING_JOB = "bench-measure"
 _LOGS = ("lat", "iops", "bw")
@@ -35,16 +35,16 @@ def option_arguments(options: Mapping[str, str]) -> list[str]:
     return [f"--{name}={value}" for name, value in options.items()]
 
 
-def trial_command(job: Job, request: Request, path: str) -> str:
+def trial_command(job: Job, options: FioOptions, path: str) -> str:
     """The warm-up is a job of its own: fio's `ramp_time` would leave no samples of it."""
     link, filename = aimed_at(path)
     # Without --readonly, even a read job replaces a file that is too short.
-    words = ["fio", "--output-format=json", "--eta=never", *([] if request.writes else ["--readonly"])]
+    words = ["fio", "--output-format=json", "--eta=never", *([] if options.writes else ["--readonly"])]
     for name, seconds in phases(job).items():
         # Dropping the page cache again would undo the warm-up.
-        options = {**request.passed, **({"invalidate": "0"} if job.warmup and name == MEASURING_JOB else {})}
-        words += [f"--name={name}", "--stonewall", filename, *option_arguments(options)]
-        words += ["--allow_file_create=0"] if request.writes and request.engine != "null" else []
+        passed = {**options.passed, **({"invalidate": "0"} if job.warmup and name == MEASURING_JOB else {})}
+        words += [f"--name={name}", "--stonewall", filename, *option_arguments(passed)]
+        words += ["--allow_file_create=0"] if options.writes and options.ioengine != "null" else []
         words += ["--thread", "--group_reporting", "--time_based", f"--runtime={milliseconds(seconds)}ms"]
         words += ["--lat_percentiles=1", f"--log_avg_msec={milliseconds(job.interval)}"]
         words += [f"--write_{kind}_log={name}" for kind in _LOGS]

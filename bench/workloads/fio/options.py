@@ -7,20 +7,21 @@ So only whole names from a list pass, each as one argument, with values of a few
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
 
 from bench.formats.fio.options import PATTERNS, block_size, effective_depth, parse_size
 from bench.model.cpusets import format_cpu_list
-from bench.model.errors import did_you_mean
 from bench.model.loads import storage_load
 from bench.model.quantities import parse_switch
-from bench.workloads.base import OptionProblem
-from bench.workloads.common import pinned_cpus, whole_number
+from bench.workloads.options import OptionProblem, Options, PinnedCpus, passing_on, read_by, whole_number
 
 ENGINES = ("libaio", "io_uring", "psync", "sync", "vsync", "pvsync", "pvsync2", "posixaio", "mmap", "splice", "null")
 SCRATCH_BYTES = 256 << 20
-_OWN = ("host", "filename", "directory", "if_empty")
+_OWN = ("host", "filename", "directory", "if_empty")  # bench acts on these itself, and passes the others to fio
 _ALIASES = {
     "readwrite": "rw",
     "blocksize": "bs",
@@ -33,7 +34,7 @@ _ALIASES = {
     "iodepth_batch_complete": "iodepth_batch_complete_min",
 }
 _ENGINE_SWITCHES = "hipri fixedbufs registerfiles sqthread_poll nonvectored nowait userspace_reap"
-_SWITCHES = f"""{_ENGINE_SWITCHES} direct buffered invalidate norandommap softrandommap randrepeat allrandrepeat
+_SWITCHES = f"""{_ENGINE_SWITCHES} buffered invalidate norandommap softrandommap randrepeat allrandrepeat
     bs_unaligned end_fsync fsync_on_close zero_buffers refill_buffers scramble_buffers serialize_overlap
     rate_ignore_thinktime latency_run pre_read"""
 _PLAIN = """bsrange bssplit ba offset_align randseed random_distribution random_generator percentage_random rw_sequencer
@@ -64,7 +65,6 @@ _REFUSED = {
     "it changes the host, and nothing would put it back": "ioscheduler cgroup cgroup_weight cgroup_nodelete uid gid",
     "bench checks CPUs as a list. Use `cpus_allowed:`": "cpumask",
 }
-_REASONS = {name: reason for reason, names in _REFUSED.items() for name in names.split()}
 
 
 def _plain(text: str) -> str:
@@ -104,99 +104,84 @@ def _path(text: str) -> str:
     return text.replace("\\:", ":")  # as fio's users write a colon
 
 
-_READERS: dict[str, Callable[[str], str]] = {
-    **dict.fromkeys(_PLAIN.split(), _plain),
-    **dict.fromkeys(_SWITCHES.split(), lambda text: str(int(parse_switch(text)))),
-    **dict.fromkeys(("size", "offset", "offset_increment"), _extent),
-    **dict.fromkeys(("filename", "directory"), _path),
-    "host": str,
-    "if_empty": _one_of("warn", "fill", "ignore"),
-    "rw": _pattern,
-    "bs": _block_sizes,
-    "ioengine": _one_of(*ENGINES),
-    "iodepth": whole_number(1, 65536),
-    "numjobs": whole_number(1, 4096),
-    "mem": _one_of("malloc", "shm", "shmhuge", "mmap", "mmapshared"),
-    "cpus_allowed": lambda text: format_cpu_list(pinned_cpus(text)),
-}
+_Switch = Annotated[str, read_by(lambda text: str(int(parse_switch(text))))]
+_Extent = Annotated[str, read_by(_extent)]
+_Path = Annotated[str, BeforeValidator(_path)]
 
 
-def problems(options: Mapping[str, str]) -> Iterator[OptionProblem]:
-    found = list(_problems_of_each(options))
-    yield from found
-    if found:
-        return
-    request = Request.of(options)
-    if request.filename and "directory" in options:
-        yield OptionProblem("directory", "`directory` is for the scratch file. With `filename`, give the whole path.")
-    if not request.filename and any(request.passed.get(name, "").endswith("%") for name in ("size", "offset")):
-        yield OptionProblem("size", "A scratch file has no size to take a percentage of. Write it like 1G.")
-    if "direct" in options and "buffered" in options:
-        yield OptionProblem("buffered", "`buffered` is the opposite of `direct`. Give one of them.")
-    size = request.passed.get("size", "100%")
-    largest = max(map(int, request.passed.get("bs", "4096").split(",")))
-    if size.rstrip("%") == "0" or (size.isdecimal() and int(size) < largest):
-        yield OptionProblem("size", "`size` is less than one block. Give a larger size or a smaller `bs`.")
+@passing_on(
+    {
+        "offset offset_increment": _Extent,
+        "mem": Annotated[str, read_by(_one_of("malloc", "shm", "shmhuge", "mmap", "mmapshared"))],
+        _PLAIN: Annotated[str, read_by(_plain)],
+        _SWITCHES: _Switch,
+    }
+)
+class FioOptions(Options):
+    aliases = _ALIASES
+    refused = _REFUSED
 
+    host: str = Field("local", description="A Linux host. Default: `local`.")
+    filename: _Path = Field(
+        "",
+        description="One existing file or block device. A colon is a part of the name. `nvme:NQN/NAMESPACE` is that "
+        "NVMe namespace, whatever its disk is called at the time. Default: a scratch file.",
+    )
+    directory: _Path = Field(
+        "",
+        description="Where the scratch file goes. Default: the first of `$TMPDIR`, `/var/tmp`, the working folder, "
+        "`$HOME` and `/tmp` that is not in memory.",
+    )
+    size: _Extent = Field(
+        "",
+        description="With `offset`, it must fit inside the target. "
+        "Default: 256M for a scratch file, else the whole target.",
+    )
+    if_empty: Annotated[str, BeforeValidator(_one_of("warn", "fill", "ignore"))] = Field(
+        "warn", description="For a target that reads as zeros: `warn` (the default), `fill` or `ignore`."
+    )
+    cpus_allowed: PinnedCpus = Field((), description="A CPU list, `auto`, or `none` (the default).")
+    rw: Annotated[str, read_by(_pattern)] = Field("read", description="The pattern. Default: `read`.")
+    bs: Annotated[str, read_by(_block_sizes)] = Field("4096", description="The block size. Default: 4k.")
+    iodepth: Annotated[int, read_by(whole_number(1, 65536))] = Field(1, description="Default: 1.")
+    numjobs: Annotated[int, read_by(whole_number(1, 4096))] = Field(1, description="Default: 1.")
+    ioengine: Annotated[str, read_by(_one_of(*ENGINES))] = Field(
+        "libaio", description=f"One of `{'`, `'.join(ENGINES)}`. Default: `libaio`."
+    )
+    direct: _Switch = Field("1", description="Default: 1.")
 
-def _problems_of_each(options: Mapping[str, str]) -> Iterator[OptionProblem]:
-    for typed, text in options.items():
-        name = _ALIASES.get(typed, typed)
-        if name in _REASONS:
-            yield OptionProblem(typed, f"fio's option '{typed}' is refused: {_REASONS[name]}.")
-        elif name not in _READERS:
-            nearest = did_you_mean(typed, _READERS)
-            yield OptionProblem(typed, f"{typed[:60]!r} is not a fio option that bench passes on. {nearest}")
-        elif name != typed and name in options:
-            yield OptionProblem(typed, f"'{typed}' is another name for '{name}', which is given too. Keep one.")
-        else:
-            try:
-                _READERS[name](text if name in _OWN else text.strip())
-            except ValueError as error:
-                yield OptionProblem(typed, f"{typed}: {error}")
+    def conflicts(self) -> Iterator[OptionProblem]:
+        if self.filename and self.directory:
+            text = "`directory` is for the scratch file. With `filename`, give the whole path."
+            yield OptionProblem("directory", text)
+        if not self.filename and any(self.passed.get(name, "").endswith("%") for name in ("size", "offset")):
+            yield OptionProblem("size", "A scratch file has no size to take a percentage of. Write it like 1G.")
+        if {"direct", "buffered"} <= self.model_fields_set:
+            yield OptionProblem("buffered", "`buffered` is the opposite of `direct`. Give one of them.")
+        size = self.passed.get("size", "100%")
+        if size.rstrip("%") == "0" or (size.isdecimal() and int(size) < max(map(int, self.bs.split(",")))):
+            yield OptionProblem("size", "`size` is less than one block. Give a larger size or a smaller `bs`.")
 
-
-@dataclass(frozen=True)
-class Request:
-    """Valid options, read."""
-
-    host: str
-    filename: str  # empty for a scratch file
-    directory: str
-    if_empty: str
-    passed: Mapping[str, str]  # for fio; the engine comes first, since fio knows its options only after it
-
-    @staticmethod
-    def of(options: Mapping[str, str]) -> Request:
-        named = {_ALIASES.get(typed, typed): text for typed, text in options.items()}
-        given = {name: _READERS[name](text if name in _OWN else text.strip()) for name, text in named.items()}
-        passed = {"ioengine": "libaio", "rw": "read", "iodepth": "1", "numjobs": "1"}
-        passed |= {} if "buffered" in given else {"direct": "1"}
-        passed |= {} if "filename" in given else {"size": str(SCRATCH_BYTES)}
-        for name, value in given.items():
-            # Off is the default, and another engine would not know the name.
+    @cached_property
+    def passed(self) -> dict[str, str]:
+        """The options for fio. The engine comes first, because fio knows an engine's options only after it."""
+        passed = {name: str(getattr(self, name)) for name in ("ioengine", "rw", "iodepth", "numjobs")}
+        passed |= {} if "buffered" in self.model_fields_set else {"direct": self.direct}
+        passed |= {} if self.filename else {"size": str(SCRATCH_BYTES)}
+        for name, value in self.given().items():
+            # An engine's switch is left out when it is off, because another engine would not know its name.
             if name not in _OWN and value and not (value == "0" and name in _ENGINE_SWITCHES.split()):
-                passed[name] = value
-        return Request(
-            given.get("host", "local"),
-            given.get("filename", ""),
-            given.get("directory", ""),
-            given.get("if_empty", "warn"),
-            passed,
-        )
-
-    @property
-    def engine(self) -> str:
-        return self.passed["ioengine"]
+                passed[name] = format_cpu_list(value) if name == "cpus_allowed" else str(value)
+        return passed
 
     @property
     def pattern(self) -> str:
-        return self.passed["rw"].partition(":")[0]
+        return self.rw.partition(":")[0]
 
     @property
     def needs_data(self) -> bool:
         """Whether zeros or holes in the target would fake its numbers."""
-        return "read" in PATTERNS[self.pattern] and self.engine != "null" and self.if_empty != "ignore"
+        return "read" in PATTERNS[self.pattern] and self.ioengine != "null" and self.if_empty != "ignore"
 
     @property
     def fills(self) -> bool:
@@ -207,20 +192,16 @@ class Request:
         return PATTERNS[self.pattern] != ("read",)
 
     @property
-    def direct(self) -> bool:
+    def is_direct(self) -> bool:
         return self.passed.get("direct") == "1" or self.passed.get("buffered") == "0"
-
-    @property
-    def numjobs(self) -> int:
-        return int(self.passed["numjobs"])
 
     @property
     def load(self) -> str:
         try:
-            size = block_size(self.passed.get("bsrange") or self.passed.get("bs", "4k"), self.pattern)
+            size = block_size(self.passed.get("bsrange") or self.bs, self.pattern)
         except ValueError:
             size = self.passed["bsrange"]
-        depth = effective_depth(self.engine, int(self.passed["iodepth"]))
+        depth = effective_depth(self.ioengine, self.iodepth)
         return storage_load(self.pattern, self.passed.get("bssplit", size).lower(), depth, self.numjobs)
 
     def span(self, target_bytes: int) -> range:

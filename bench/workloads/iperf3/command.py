@@ -15,19 +15,19 @@ from bench.formats.iperf3.transfer import Transfer, metrics_of
 from bench.hosts import Completed
 from bench.model.records import Measurement
 from bench.workloads.common import IN_TEMPORARY_FOLDER
-from bench.workloads.iperf3.options import Request
+from bench.workloads.iperf3.options import Iperf3Options
 from bench.workloads.iperf3.window import Window, side_by_side, summed_samples
 
 
-def server_commands(request: Request, window: Window, address: str, ports: range) -> list[str]:
+def server_commands(options: Iperf3Options, window: Window, address: str, ports: range) -> list[str]:
     words = ["--server", "--one-off", "--json", "--interval", f"{window.step:g}", "--bind", address]
-    return _one_per_port(words, ports, request.server_cpus)
+    return _one_per_port(words, ports, options.server_cpu)
 
 
-def client_commands(request: Request, window: Window, address: str, ports: range) -> list[str]:
+def client_commands(options: Iperf3Options, window: Window, address: str, ports: range) -> list[str]:
     # The server's output has the receiver's intervals.
     words = ["--client", address, "--json", "--get-server-output", "--connect-timeout", "10000"]
-    return _one_per_port([*words, *window.arguments(), *request.arguments()], ports, request.client_cpus)
+    return _one_per_port([*words, *window.arguments(), *options.client_arguments()], ports, options.client_cpu)
 
 
 def _one_per_port(words: list[str], ports: range, cpus: Sequence[int]) -> list[str]:

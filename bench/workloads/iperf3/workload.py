@@ -15,20 +15,28 @@ from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.model.loads import stream_load
 from bench.model.records import Measurement
-from bench.workloads.base import Job, OptionProblem, Session, Workload
+from bench.workloads.base import Job, Session, Workload
 from bench.workloads.common import missing_program, unusable_cpus
 from bench.workloads.iperf3.command import client_commands, client_script, complaint, read_trial, server_commands
-from bench.workloads.iperf3.options import DEFAULT_PORT, UDP_BITRATE, Request, problems
+from bench.workloads.iperf3.options import DEFAULT_PORT, UDP_BITRATE, Iperf3Options
 from bench.workloads.iperf3.path_mtu import check_path
 from bench.workloads.iperf3.window import MAX_SECONDS, Window
 from bench.workloads.listeners import Listeners, NotListening, serving, traffic_address
+from bench.workloads.options import OptionProblem
 
 _CONNECT_SECONDS = 0.05
 _RELISTEN_SECONDS = 0.3  # an existing server turns clients away for a moment after each test
 
 
 class Iperf3(Workload):
+    """Network throughput over TCP or UDP.
+
+    Options go under iperf3's long names, in which `_` may stand for `-`.
+    """
+
     name = "iperf3"
+    example = "client: local, server: guest, client_cpu: 6, server_cpu: 6"
+    options_model = Iperf3Options
     host_options = ("client", "server")
     cpu_options: ClassVar[Mapping[str, str]] = {"client_cpu": "client", "server_cpu": "server"}
 
@@ -36,7 +44,7 @@ class Iperf3(Workload):
         self._addresses: dict[tuple[str, str, str], str] = {}
 
     def validate(self, job: Job) -> Iterable[OptionProblem]:
-        yield from problems(job.options)
+        yield from Iperf3Options.problems(self.name, job.options)
         if _window(job).seconds > MAX_SECONDS:
             yield OptionProblem("", "An iperf3 test lasts a day at most. Shorten `warmup` or `measure`.")
 
@@ -44,14 +52,14 @@ class Iperf3(Workload):
         return super().hosts(job)[: 1 if "existing_server" in job.options else None]
 
     def load(self, job: Job) -> str:
-        request = Request.of(job.options)
-        return stream_load(request.protocol, request.streams)
+        options = Iperf3Options.of(job.options)
+        return stream_load("udp" if options.udp else "tcp", options.process_count * options.parallel)
 
     def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:
-        requests = [Request.of(job.options) for job in jobs]
-        findings = list(_check_hosts(requests, session))
+        all_options = [Iperf3Options.of(job.options) for job in jobs]
+        findings = list(_check_hosts(all_options, session))
         findings = findings or list(self._check_servers(jobs, session))
-        if any(request.protocol == "udp" and "bitrate" not in request.passed for request in requests):
+        if any(options.udp and not options.bitrate for options in all_options):
             findings.append(
                 Finding(f"UDP without `bitrate` is sent at {UDP_BITRATE}bit/s only. Give the rate to test.")
             )
@@ -63,43 +71,43 @@ class Iperf3(Workload):
         return {name: {"tools": {"iperf3": version[1]}} for name, version in versions.items() if version}
 
     def prepare(self, job: Job, session: Session) -> None:
-        request = Request.of(job.options)
-        if request.path_mtu:
-            check_path(session.hosts[request.client], self._address(request, session), request.path_mtu)
-        if request.existing_server:
+        options = Iperf3Options.of(job.options)
+        if options.path_mtu:
+            check_path(session.hosts[options.client], self._address(options, session), options.path_mtu)
+        if options.existing_server:
             time.sleep(_RELISTEN_SECONDS)
 
     def run(self, job: Job, session: Session) -> Measurement:
-        request, window = Request.of(job.options), _window(job)
+        options, window = Iperf3Options.of(job.options), _window(job)
         limit = job.limit + 2  # the windows may have been rounded up
 
         def measure(ports: range, servers: Sequence[str] = ()) -> Measurement:
-            clients = client_commands(request, window, self._address(request, session), ports)
+            clients = client_commands(options, window, self._address(options, session), ports)
             session.starting(window.warmup - job.warmup + _CONNECT_SECONDS)
-            with session.start(request.client, client_script(clients), limit) as process:
+            with session.start(options.client, client_script(clients), limit) as process:
                 return read_trial(window, [*servers, *clients], len(clients), process.wait())
 
-        if request.existing_server:
-            first = request.port or DEFAULT_PORT
-            return measure(range(first, first + request.processes))
+        if options.existing_server:
+            first = options.port or DEFAULT_PORT
+            return measure(range(first, first + options.process_count))
         try:
             with self._serving(job, session, limit + 30) as listeners:
                 return measure(listeners.ports, listeners.commands)
         except NotListening as error:
             return Measurement(error=str(error))
 
-    def _address(self, request: Request, session: Session) -> str:
-        key = (request.client, request.server, request.server_address)
-        if not request.existing_server and key not in self._addresses:
-            client, server = session.hosts[request.client], session.hosts[request.server]
-            self._addresses[key] = traffic_address(client, server, request.server_address)
-        return request.existing_server or self._addresses[key]
+    def _address(self, options: Iperf3Options, session: Session) -> str:
+        key = (options.client, options.server, options.server_address)
+        if not options.existing_server and key not in self._addresses:
+            client, server = session.hosts[options.client], session.hosts[options.server]
+            self._addresses[key] = traffic_address(client, server, options.server_address)
+        return options.existing_server or self._addresses[key]
 
     def _serving(self, job: Job, session: Session, limit: float) -> AbstractContextManager[Listeners]:
-        request = Request.of(job.options)
-        commands = partial(server_commands, request, _window(job), self._address(request, session))
-        count, port = request.processes, request.port
-        return serving(session, request.server, commands, count=count, limit=limit, first_port=port, explain=complaint)
+        options = Iperf3Options.of(job.options)
+        commands = partial(server_commands, options, _window(job), self._address(options, session))
+        count, port = options.process_count, options.port
+        return serving(session, options.server, commands, count=count, limit=limit, first_port=port, explain=complaint)
 
     def _check_servers(self, jobs: Sequence[Job], session: Session) -> Iterator[Finding]:
         """Starts each kind of server for a moment, which shows whether the address is the host's own."""
@@ -107,7 +115,7 @@ class Iperf3(Workload):
         kinds = {tuple(map(job.options.get, ("client", "server", "server_address", "port"))): job for job in own}
         for job in kinds.values():
             try:
-                address = self._address(Request.of(job.options), session)
+                address = self._address(Iperf3Options.of(job.options), session)
                 with self._serving(job, session, 90):
                     pass
             except HostLost:
@@ -123,18 +131,18 @@ def _window(job: Job) -> Window:
     return Window.fitted(job.warmup, job.measure, job.interval, own_server="existing_server" not in job.options)
 
 
-def _check_hosts(requests: Sequence[Request], session: Session) -> Iterator[Finding]:
+def _check_hosts(all_options: Sequence[Iperf3Options], session: Session) -> Iterator[Finding]:
     cpus: dict[str, set[int]] = defaultdict(set)
-    for request in requests:
-        cpus[request.client].update(request.client_cpus)
-        if not request.existing_server:
-            cpus[request.server].update(request.server_cpus)
+    for options in all_options:
+        cpus[options.client].update(options.client_cpu)
+        if not options.existing_server:
+            cpus[options.server].update(options.server_cpu)
     for name, pinned in cpus.items():
         host = session.hosts[name]
         found = [missing_program(host, "iperf3"), unusable_cpus(host, pinned)]
         if pinned and host.system == "Linux":
             found.append(missing_program(host, "taskset", "util-linux"))
-        if any(request.path_mtu and request.client == name for request in requests):
+        if any(options.path_mtu and options.client == name for options in all_options):
             elsewhere = Finding(f"{name}: `path_mtu` needs Linux's ping on the client. Leave it out.", blocks=True)
             found.append(missing_program(host, "ping", "iputils-ping") if host.system == "Linux" else elsewhere)
         yield from filter(None, found)

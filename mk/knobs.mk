@@ -1,4 +1,0 @@
-.PHONY: knobs-page
-
-knobs-page: .venv/installed
-	$(BIN)/bench knobs --markdown > docs/knobs.md
