@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, Self, TypeAlias
 
 import yaml
 
+from bench.formats.text import decode
 from bench.model.errors import BenchError
 
 MAX_BYTES = 256 << 10
@@ -74,14 +74,7 @@ def read_text(path: Path) -> str:
         raise BenchError(f"{path} cannot be read: {error.strerror}. Name a readable YAML file.") from None
     if len(data) > MAX_BYTES:
         raise BenchError(f"{path} is larger than the limit of {MAX_BYTES >> 10} KiB. Is it the right file?")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    text = re.sub(r"\r{1,2}\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a")
+    text = re.sub(r"\r{1,2}\n|\r", "\n", decode(data)).lstrip("\ufeff").rstrip("\x1a")
     # Text pasted from a web page is indented with no-break spaces.
     return re.sub(r"(?m)^[ \u00a0]+|(?<=[:-])\u00a0", lambda match: " " * len(match[0]), text)
 

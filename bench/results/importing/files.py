@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import os
@@ -15,17 +14,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bench.formats.base import Unrecognised, Unusable
+from bench.formats.text import decode
 from bench.results.packing import LARGEST_FILE, is_pack
 
 MAX_BYTES = 64 << 20  # of one file, unpacked
 STDIN = "-"
 _GZIP = b"\x1f\x8b"
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 @dataclass(frozen=True)
@@ -69,21 +63,6 @@ def find_files(paths: Sequence[str]) -> Iterator[File]:
             inside = (Path(folder, name) for name in sorted(names, key=_natural) if not name.startswith("."))
             yield from (File(str(file), named=False) for file in inside if file.is_file())
         yield from (File(error.filename, named=True) for error in unlisted)
-
-
-def decode(data: bytes) -> str:
-    """UTF-8, or what Windows makes of it: PowerShell's `>` writes UTF-16."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    head = data[:200]
-    for name, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if not encoding and high_bytes.count(0) > 0.8 * len(high_bytes) and head.count(0) < 0.6 * len(head):
-            encoding = name
-    if encoding:
-        return data.decode(encoding, errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
 
 
 def _is_binary(head: bytes) -> bool:
