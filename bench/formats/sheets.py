@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
+from typing import Any, TextIO
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 40
@@ -125,3 +128,19 @@ def number(cell: str, mark: str = ".") -> float:
 
 def _digits(cell: str) -> str:
     return (cell if cell.isascii() else unicodedata.normalize("NFKC", cell)).strip()
+
+
+def write_csv(out: TextIO, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(_written_cell, columns))
+    writer.writerows(map(_written_cell, row) for row in rows)
+
+
+def _written_cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return guard(re.sub("\r\n?", "\n", value) if "\r" in value else value)  # csv would not quote a bare CR
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -149,3 +149,14 @@ class RunRecord:
     notes: str = ""
     tags: Sequence[str] = ()
     sources: Mapping[str, str] = field(default_factory=dict)  # of an imported run: file names by digest of content
+
+
+def plain(value: Any) -> Any:
+    """What JSON should hold for a value that it has no form for."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Set):
+        return sorted(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return vars(value) if hasattr(value, "__dataclass_fields__") else str(value)

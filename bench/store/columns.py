@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Set
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import DateTime, Dialect, Text, TypeDecorator
+
+from bench.model.records import plain
 
 
 class AnyText(TypeDecorator[str]):
@@ -42,14 +43,3 @@ class UtcTime(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value.replace(tzinfo=UTC) if value else None
-
-
-def plain(value: Any) -> Any:
-    """What JSON should hold for a value that it has no form for."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Set):
-        return sorted(value)
-    if isinstance(value, datetime):
-        return value.isoformat()
-    return vars(value) if hasattr(value, "__dataclass_fields__") else str(value)

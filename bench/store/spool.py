@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
+from bench.model.records import plain
 from bench.store import queries, whole_run, writes
-from bench.store.columns import plain
 from bench.store.database import Database
 from bench.store.rows import Row
 

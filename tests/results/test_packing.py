@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from bench.formats.pack import is_pack, read_pack
 from bench.model.errors import BenchError
-from bench.results.packing import is_pack, read_pack
 from bench.store import open_store
 from tests.support.runs import add_run, make_run
 

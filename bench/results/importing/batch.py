@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 
 from bench.formats.base import Unrecognised, Unusable, damage_refused
 from bench.formats.fio.log_sets import LogName, is_log, log_name, read_logs
+from bench.formats.pack import is_pack, read_pack
 from bench.formats.recognition import TrialLoop, plain, read_output
 from bench.formats.text import decode
 from bench.formats.tidy import is_tidy, read_tidy
 from bench.model.errors import BenchError
 from bench.model.records import RunRecord, TrialRecord
 from bench.results.importing.files import File, printable
-from bench.results.packing import is_pack, read_pack
 
 MAX_BATCH_BYTES = 1 << 30
 

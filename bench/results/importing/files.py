@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bench.formats.base import Unrecognised, Unusable
+from bench.formats.pack import LARGEST_FILE, is_pack
 from bench.formats.text import decode
-from bench.results.packing import LARGEST_FILE, is_pack
 
 MAX_BYTES = 64 << 20  # of one file, unpacked
 STDIN = "-"
