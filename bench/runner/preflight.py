@@ -28,11 +28,12 @@ from bench.planning.plan import (
     with_boot_sides,
 )
 from bench.platforms.proxmox import hypervisor
+from bench.runner.discover import Discovery, discover
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
 from bench.runner.request import Request
 from bench.scenario.build import build_scenario
 from bench.scenario.context import AutoCpus
-from bench.scenario.discover import Discovery, discover, finder_entries, undecided
+from bench.scenario.discover import finder_entries, undecided
 from bench.scenario.document import Document
 from bench.scenario.model import Scenario
 from bench.scenario.points import count_points
