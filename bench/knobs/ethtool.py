@@ -53,7 +53,7 @@ class EthtoolArguments(Arguments):
     @classmethod
     def _plural(cls, given: object) -> object:
         if isinstance(given, dict) and "interface" not in given:
-            return {"interface" if key == "interfaces" else key: value for key, value in given.items()}
+            return {"interface" if key.lower() == "interfaces" else key: value for key, value in given.items()}
         return given
 
     @model_validator(mode="after")

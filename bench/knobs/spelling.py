@@ -13,7 +13,7 @@ def respell(given: object, *, bare: str = "", **others: str) -> object:
         return {bare: given} if bare and isinstance(given, str | list) else given
     proper: dict[str, object] = {}
     for key, value in given.items():
-        name = str(key).replace("-", "_")
+        name = str(key).lower().replace("-", "_")
         name = others.get(name, name)
         if name in proper:
             raise ValueError(f"'{name}' is given twice, once as '{key}'. Keep one.")

@@ -87,6 +87,8 @@ class Reader:
             return default
 
     def arguments(self, node: Node, what: str, model: type[BaseModel]) -> BaseModel | None:
+        if isinstance(node, Keys):
+            node = self._in_proper_case(node, what, model)
         try:
             return model.model_validate({} if node == "" and is_null(node) else plain(node))
         except ValidationError as failure:
@@ -102,6 +104,18 @@ class Reader:
                     message = re.sub(r"a valid dictionary.*", "a mapping of `key: value`", message)
                     self.problem(place, f"{' '.join([what, *path])}: {message}{'' if message[-1] in '.?' else '.'}")
             return None
+
+    def _in_proper_case(self, keys: Keys, what: str, model: type[BaseModel]) -> Keys:
+        """Keys that name the model's fields get the fields' letter case. Others may be data, and keep theirs."""
+        fields = [field.alias or name for name, field in model.model_fields.items() if name != "root"]
+        by_lower = {name.lower(): name for name in fields}
+        proper = Keys((), keys.line)
+        for key, value in keys.items():
+            name = key if key in fields else Text(by_lower.get(key.lower(), key), key.line)
+            if name in proper:
+                self.problem(key, f"'{key}' is given twice in {what}. Keep one.")
+            proper[name] = value
+        return proper
 
 
 def _follow(node: Node, location: tuple[int | str, ...]) -> tuple[int, list[str]]:

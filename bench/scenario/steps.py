@@ -138,8 +138,8 @@ def _read_items(context: Context, step: str, entry: Node, step_host: Node | None
             if isinstance(node, Keys):
                 settled = Keys(node, node.line)
                 for argument, value in node.items():
-                    if argument in knob.cpu_arguments and isinstance(value, Text):
-                        cpus = context.auto_cpus.settle(value, str(host), f"{knob.name} {argument}")
+                    if argument.lower() in map(str.lower, knob.cpu_arguments) and isinstance(value, Text):
+                        cpus = context.auto_cpus.settle(value, str(host), f"{knob.name} {argument.lower()}")
                         settled[argument] = Text(cpus, value.line)
             if (arguments := reader.arguments(settled, knob.name, knob.arguments)) is not None:
                 yield Item(step, str(host), knob.name, arguments, key.line)
