@@ -14,7 +14,6 @@ from bench.formats import sheets, units
 from bench.formats.base import Unusable
 from bench.formats.sheets import BadLine, quoted
 from bench.formats.tidy_cells import OPTIONAL, REQUIRED, Column
-from bench.model.bulk import collector_paused
 from bench.model.labels import as_label, check_label
 from bench.model.metrics import METRICS
 from bench.model.records import Measurement, Metric, RunRecord, StateKind, StateRecord, TrialRecord
@@ -34,7 +33,6 @@ def is_tidy(text: str) -> bool:
     return _header(text) is not None
 
 
-@collector_paused()
 def read_tidy(text: str, name: str, label: str | None = None) -> list[tuple[RunRecord, list[TrialRecord]]]:
     """The runs in the order of the file. `name` is the file's; `label` replaces the `run` of a file with one."""
     header = _header(text)

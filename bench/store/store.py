@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Connection
 
-from bench.model.bulk import collector_paused
 from bench.model.errors import BenchError
 from bench.model.records import RunRecord, StateRecord, TrialRecord
 from bench.store import leftovers, queries, rows, upgrade, whole_run, writes
@@ -83,7 +82,6 @@ class Store:
         self._new[number] = whole_run.of_new(number, uid, row)
         return number
 
-    @collector_paused()
     def add_runs(self, runs: Iterable[tuple[RunRecord, Iterable[TrialRecord]]]) -> list[int]:
         """All of them or none."""
         run_rows, trial_rows = [], []

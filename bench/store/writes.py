@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Table, func, select
 
-from bench.store.columns import AnyText
 from bench.store.rows import Row
 from bench.store.schema import attachments, deleted_runs, metrics, runs, sources, states, trials, writers
-
-_BULK = 50
 
 
 def add_runs(connection: Connection, rows: Sequence[Row]) -> list[tuple[int, str]]:
@@ -94,25 +90,8 @@ def _columns_of(table: Table, row: Row) -> dict[str, Any]:
 
 
 def _insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    if len(rows) > _BULK and connection.dialect.name == "sqlite":
-        _insert_by_column(connection, table, rows)
-    elif rows:
+    if rows:
         connection.execute(table.insert(), rows)
-
-
-def _insert_by_column(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    """SQLAlchemy's work on each row would be most of a large import, during which SQLite keeps readers out."""
-    names = list(_columns_of(table, rows[0]))
-    columns: list[Iterable[Any]] = []
-    for name in names:
-        kind = table.c[name].type.dialect_impl(connection.dialect)
-        convert = kind.bind_processor(connection.dialect)
-        values = [row[name] for row in rows]
-        if convert and isinstance(kind, AnyText):
-            convert = cache(convert)
-        columns.append(map(convert, values) if convert else values)
-    statement = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
-    connection.exec_driver_sql(statement, list(zip(*columns, strict=True)))
 
 
 def _insert_numbered(connection: Connection, table: Table, rows: Sequence[Row]) -> list[int]:
