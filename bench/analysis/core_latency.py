@@ -7,12 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 from statistics import median
+from typing import Protocol
 
-from bench.formats.core_latency import Matrix
 from bench.model.cpusets import format_cpu_list
-from bench.system.topology import Group, Topology
+from bench.model.latency_matrix import Matrix
 
 _STEP = 1.5  # the least rise in latency that counts as leaving a group
+
+Group = tuple[int, ...]
+
+
+class CpuLayout(Protocol):
+    def core_of(self, cpu: int) -> Group: ...
+    def l3_group_of(self, cpu: int) -> Group: ...
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class Grouping:
         }
 
 
-def find_groups(matrix: Matrix, topology: Topology | None = None) -> Grouping:
+def find_groups(matrix: Matrix, topology: CpuLayout | None = None) -> Grouping:
     """The groups below the first clear rise in latency, leaving aside the rise from SMT siblings to other cores."""
     links = _shortest_links(matrix)
     groups: list[Group] = [tuple(sorted(matrix.cpus))]
@@ -100,7 +107,7 @@ def _joined(cpus: Sequence[int], links: Sequence[tuple[float, int, int]]) -> lis
     return sorted(set(part_of.values()))
 
 
-def _measured_l3_groups(cpus: Sequence[int], topology: Topology | None) -> list[Group] | None:
+def _measured_l3_groups(cpus: Sequence[int], topology: CpuLayout | None) -> list[Group] | None:
     if topology is None or not all(map(topology.l3_group_of, cpus)):
         return None
     return sorted({tuple(sorted(set(topology.l3_group_of(cpu)).intersection(cpus))) for cpu in cpus})

@@ -81,6 +81,8 @@ class Apply:
         if lacking := sorted(consents_of(change) - self._allowed):
             return f"{about} needs {' '.join(f'--allow {each}' for each in lacking)}. Resume with that."
         if self.tries[place] >= decide.MOST_WRITES:
+            if reading.problem:
+                return f"{about} was set to {shown(change.value)}, but {reading.problem}."
             cause = f"Stop {reading.owner} first" if reading.owner else "Give a value that it takes as it is"
             return f"{about} was set to {shown(change.value)}, but reads {shown(reading.configured)}. {cause}."
         return None

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bench.changes.entries import Entry, Status
-from bench.changes.settings import Place, is_pending, is_quick, needs_downtime, same
+from bench.changes.settings import Place, has_value, is_pending, is_quick, needs_downtime, same
 from bench.knobs import Absent, Change, Item, Reading, ReadResult, Setting, Unreadable
 
 MOST_WRITES = 3  # of one value between downtimes: a neighbour's write may reset it, but not for ever
@@ -75,6 +75,8 @@ def is_back(entry: Entry, target: str, result: ReadResult, *, tried: bool = Fals
     if isinstance(result, Unreadable):
         # An error passes only for what the host did not have before the run, and that holds no write of bench's.
         return entry.found is None and not ours and not entry.setting.transient
+    if result.problem:
+        return False
     if same(entry.setting, target, result.configured):
         return True
     if not ours and entry.found is not None and same(entry.setting, entry.found, result.configured):
@@ -128,7 +130,7 @@ def next_writes(item: Item, changes: Sequence[Change], aim: Aim, readings: Readi
 
     def is_due(setting: Setting, value: str) -> bool:
         result = readings[item.host, setting]
-        return not isinstance(result, Reading) or not same(setting, value, result.configured)
+        return not isinstance(result, Reading) or not has_value(setting, value, result)
 
     return [
         each
@@ -153,7 +155,7 @@ def on_arrival(entries: Entries, aim: Aim, readings: Readings) -> dict[Place, En
         elif (
             isinstance(result, Reading)
             and not (result.owner or entry.status == Status.REFUSED)
-            and not same(entry.setting, entry.found, result.configured)
+            and not has_value(entry.setting, entry.found, result)
         ):
             kept[place] = Entry(entry.setting, Status.EXPOSED, entry.found, entry.found, left=(result.configured,))
         else:

@@ -17,7 +17,7 @@ from bench.hosts import Host, HostLost
 from bench.hosts.base import BOOT_ID
 from bench.knobs import Reading, Setting, all_knobs
 from bench.model.errors import BenchError
-from bench.platforms.proxmox import hypervisor
+from bench.system.hypervisor import hypervisor_on, reboot_findings
 
 REBOOT_COMMAND = "if [ -d /run/systemd/system ]; then systemctl reboot; else reboot; fi"
 _MOST_REQUESTS = 6  # the first few may end only because the host is going down
@@ -54,13 +54,15 @@ class Downtimes:
             raise BenchError(
                 f"{host.name} has rebooted, yet this is still not in force: {purpose}. Check its boot loader."
             )
-        if blockers := [each.text for each in hypervisor.reboot_findings(host, record.guests) if each.blocks]:
+        if blockers := [each.text for each in reboot_findings(host, record.guests) if each.blocks]:
             raise BenchError("\n".join(blockers))
         record.boot, record.purpose = boot, purpose
-        record.start_guests = hypervisor.start_commands(host, record.guests) or None
+        hypervisor = hypervisor_on(host) if record.guests else None
+        record.start_guests = hypervisor.start_commands(record.guests) if hypervisor else None
         self._get_ready(journals, LOGIN_AFTER_BOOT)
         journal.save()
-        hypervisor.stop_guests(host, record.guests, journal.hold.run_to_its_end)
+        if hypervisor:
+            hypervisor.stop_guests(host, record.guests, journal.hold.run_to_its_end)
         self.reboots += 1
         if host.is_local:
             raise OwnRebootDue(journal)
@@ -88,7 +90,8 @@ class Downtimes:
     def start_guests(self, journal: Journal) -> None:
         if journal.reboot.start_guests is not None:
             with self._context.signals.interruptible():
-                hypervisor.start_guests(journal.host, journal.reboot.guests, journal.hold.run_to_its_end)
+                if hypervisor := hypervisor_on(journal.host):
+                    hypervisor.start_guests(journal.host, journal.reboot.guests, journal.hold.run_to_its_end)
             journal.reboot.start_guests = None
             journal.try_to_save()
 

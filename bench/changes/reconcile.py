@@ -15,6 +15,7 @@ from bench.changes.journal import Journal, by_machine, entries_of, put_entries
 from bench.changes.settings import (
     Place,
     described,
+    fault_of,
     find_changes,
     needs_downtime,
     read_settings,
@@ -92,6 +93,8 @@ class Reconciler:
                 setting, value = place[1], wanted[place][1]
                 if not isinstance(result, Reading):
                     moved.append(f"{setting.key} on {name} can no longer be read ({described(result)})")
+                elif fault := fault_of(result):
+                    moved.append(f"{setting.key} on {name} is no longer in force: {fault}")
                 elif not same(setting, value, found := _in_force(setting, result)):
                     by = f" ({result.owner} is active)" if result.owner else ""
                     moved.append(f"{setting.key} on {name} moved from {shown(value)} to {shown(found)}{by}")

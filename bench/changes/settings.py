@@ -74,6 +74,15 @@ def same(setting: Setting, wanted: str, found: str) -> bool:
     return wanted == found if isinstance(answer, BenchError) else answer
 
 
+def has_value(setting: Setting, value: str, reading: Reading) -> bool:
+    return not reading.problem and same(setting, value, reading.configured)
+
+
+def fault_of(reading: Reading) -> str:
+    """Why the setting is not in force, whatever its value."""
+    return reading.problem or reading.inactive
+
+
 def check_command(setting: Setting, value: str) -> str:
     """Empty where the knob has none."""
     answer = attempt(lambda: knob_named(setting.knob).check_command(setting, value))
@@ -100,9 +109,10 @@ def is_quick(setting: Setting) -> bool:
 
 def is_pending(setting: Setting, result: ReadResult) -> bool:
     """Whether it waits for its restart or reboot."""
-    if not needs_downtime(setting) or not isinstance(result, Reading) or result.effective is None:
+    if not needs_downtime(setting) or not isinstance(result, Reading):
         return False
-    return not same(setting, result.configured, result.effective)
+    differs = result.effective is not None and not same(setting, result.configured, result.effective)
+    return differs or bool(fault_of(result))
 
 
 def consents_of(change: Change) -> frozenset[Consent]:
@@ -118,7 +128,7 @@ def shown(value: str | None) -> str:
 
 def described(result: ReadResult) -> str:
     if isinstance(result, Reading):
-        return f"it reads {shown(result.configured)}"
+        return f"it reads {shown(result.configured)}" + (f", but {result.problem}" if result.problem else "")
     return result.why if isinstance(result, Unreadable) else "it does not exist"
 
 

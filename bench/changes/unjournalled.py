@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from bench.changes.entries import Entry, Status
-from bench.changes.settings import described, is_pending, read_settings, same, shown
+from bench.changes.settings import described, fault_of, is_pending, read_settings, same, shown
 from bench.hosts import Host
 from bench.knobs import Reading, Setting, Unreadable
 from bench.model.findings import Consent
@@ -45,7 +45,9 @@ def compare(host: Host, entries: Iterable[Entry]) -> Comparison:
             else:
                 outcome.remarks.append(f"{setting.key} on {host.name} was not checked: {described(result)}.")
         elif same(setting, entry.original, result.configured):
-            if is_pending(setting, result):
+            if fault := fault_of(result):
+                outcome.changed[setting] = (entry, fault)
+            elif is_pending(setting, result):
                 outcome.changed[setting] = (entry, f"{shown(result.effective)} is still in force")
             else:
                 outcome.as_found += 1

@@ -13,9 +13,9 @@ __all__ = ["Choices", "Finder", "Found", "Offer", "VarValue", "all_finders", "al
 
 @cache
 def all_finders() -> dict[str, Finder[Any]]:
-    return {name: finder() for name, finder in find_classes(__name__, Finder).items()}
+    return {name: finder() for name, finder in find_classes(Finder, __name__, group="bench.discovery").items()}
 
 
 @cache
 def all_offers() -> dict[str, Offer]:
-    return {name: offer() for name, offer in find_classes(__name__, Offer).items()}
+    return {name: offer() for name, offer in find_classes(Offer, __name__, group="bench.discovery").items()}

@@ -14,6 +14,13 @@ from bench.model.findings import Finding
 
 ArgumentsT = TypeVar("ArgumentsT", bound=BaseModel)
 VarValue = str | list[str]
+Vars = Mapping[str, VarValue]
+Hosts = Mapping[str, Host]  # those of the scenario that answer, by name
+
+
+def given_value(known: Vars, var: str) -> str:
+    """A var's value, or nothing if it is left `auto`."""
+    return "" if (value := str(known.get(var, "auto"))).lower() == "auto" else value
 
 
 @dataclass(frozen=True)
@@ -33,9 +40,7 @@ class Finder(ABC, Generic[ArgumentsT]):
     arguments: type[ArgumentsT]
 
     @abstractmethod
-    def find(
-        self, host: Host, arguments: ArgumentsT, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: ArgumentsT, known: Vars, hosts: Hosts) -> Found:
         """Look, and change nothing. `known` holds the vars settled so far: work around those that the user gave."""
 
 
@@ -51,4 +56,4 @@ class Offer(ABC):
     name: ClassVar[str]
 
     @abstractmethod
-    def choices(self, host: Host, known: Mapping[str, VarValue]) -> Choices: ...
+    def choices(self, host: Host, known: Vars) -> Choices: ...

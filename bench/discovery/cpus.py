@@ -7,7 +7,7 @@ from typing import Any, Self, get_args
 
 from pydantic import Field, model_validator
 
-from bench.discovery.base import Finder, Found, VarValue
+from bench.discovery.base import Finder, Found, Hosts, Vars, VarValue
 from bench.discovery.placement import Relation, Role, place
 from bench.hosts import Files, Host
 from bench.model.arguments import Arguments, CpuList
@@ -63,8 +63,8 @@ class CpusArguments(Arguments):
     @model_validator(mode="after")
     def _anchors_come_first(self) -> Self:
         names = list(self.roles)
-        for index, (name, wish) in enumerate(self.roles.items()):
-            for _, anchor in wish.relations:
+        for index, (name, request) in enumerate(self.roles.items()):
+            for _, anchor in request.relations:
                 if anchor not in names[:index]:
                     raise ValueError(f"'{anchor}' is no role above {name}. {did_you_mean(anchor, names[:index])}")
         return self
@@ -76,9 +76,7 @@ class CpusFinder(Finder[CpusArguments]):
     name = "cpus"
     arguments = CpusArguments
 
-    def find(
-        self, host: Host, arguments: CpusArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: CpusArguments, known: Vars, hosts: Hosts) -> Found:
         return find_cpus(host, host.name, arguments, known)
 
 
@@ -89,12 +87,12 @@ def choose_cpus(host: Host, roles: Sequence[str], interface: str | None) -> Foun
     return find_cpus(host, host.name, CpusArguments(roles=dict.fromkeys(roles, CpuRequest()), interface=interface), {})
 
 
-def find_cpus(files: Files, host: str, arguments: CpusArguments, known: Mapping[str, VarValue]) -> Found:
+def find_cpus(files: Files, host: str, arguments: CpusArguments, known: Vars) -> Found:
     topology = read_topology(files)
     given = {name: _given(name, known[name]) for name in arguments.roles if known.get(name, "auto") != "auto"}
     placement = place(
         topology,
-        [wish.role(name) for name, wish in arguments.roles.items()],
+        [request.role(name) for name, request in arguments.roles.items()],
         given=given,
         near=_cpus_near(files, topology, arguments.interface),
         avoid=arguments.avoid,

@@ -1,17 +1,16 @@
-"""Finds the address and the interfaces of a path, so that the test's traffic crosses the NICs that are tuned."""
+"""Finders for NICs: the address and the interfaces of the test's path, and the numbers of queues to try."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from bench.discovery.base import Choices, Finder, Found, Offer, VarValue
+from bench.discovery.base import Choices, Finder, Found, Hosts, Offer, Vars, given_value
 from bench.hosts import Host
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
+from bench.system.nic_queues import carrying_ports, doubling, read_channels, usable_queues
 from bench.system.nics import Links, read_links
 from bench.system.ports import read_ports
-from bench.system.routing import addresses_by_interface, way_to
+from bench.system.routing import addresses_by_interface, egress_to
 
 
 class PathArguments(Arguments):
@@ -27,14 +26,12 @@ class NicAddress(Finder[PathArguments]):
     name = "nic_address"
     arguments = PathArguments
 
-    def find(
-        self, host: Host, arguments: PathArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: PathArguments, known: Vars, hosts: Hosts) -> Found:
         var, interface = arguments.address, arguments.interface
         links = read_links(host)
         _below(host, links, interface)
         stack, addresses = [interface, *links.above([interface])], addresses_by_interface(host)
-        if (given := str(known.get(var, "auto"))) != "auto":
+        if given := given_value(known, var):
             holders = [name for name in addresses if given in addresses[name]]
             return _elsewhere(host, holders[0], interface) if holders and not {*holders} & {*stack} else Found()
         for name in stack:
@@ -49,22 +46,20 @@ class NicTowards(Finder[PathArguments]):
     name = "nic_towards"
     arguments = PathArguments
 
-    def find(
-        self, host: Host, arguments: PathArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: PathArguments, known: Vars, hosts: Hosts) -> Found:
         var, address = arguments.interface, arguments.address
-        way = way_to(host, address)
-        if (given := str(known.get(var, "auto"))) != "auto":
+        egress = egress_to(host, address)
+        if given := given_value(known, var):
             links = read_links(host)
             _below(host, links, given)
-            if way and given not in _below(host, links, way.interface):
-                return _elsewhere(host, way.interface, given)
+            if egress and given not in _below(host, links, egress.interface):
+                return _elsewhere(host, egress.interface, given)
             return Found()
-        if way is None:
+        if egress is None:
             raise BenchError(f"{host.name} shows no route to {address}. Add one, or name the NIC: --set {var}=NAME.")
-        if way.interface == "lo":
+        if egress.interface == "lo":
             raise BenchError(f"{address} is {host.name}'s own address, so no NIC would be measured. Name two hosts.")
-        return Found({var: way.interface}, {var: f"{host.name}'s route to {address}"})
+        return Found({var: egress.interface}, {var: f"{host.name}'s route to {address}"})
 
 
 def _below(host: Host, links: Links, interface: str) -> list[str]:
@@ -84,7 +79,33 @@ class Nics(Offer):
 
     name = "nics"
 
-    def choices(self, host: Host, known: Mapping[str, VarValue]) -> Choices:
+    def choices(self, host: Host, known: Vars) -> Choices:
         addresses = addresses_by_interface(host)
         ports = sorted(read_ports(host, list(addresses)), key=lambda port: -(port.speed or 0))
         return Choices({port.name: f"{addresses[port.name][0]}, {port.link}" for port in ports})
+
+
+class ChannelCountsArguments(Arguments):
+    interfaces: dict[str, str]  # by host
+    counts: str  # the var
+
+
+class ChannelCounts(Finder[ChannelCountsArguments]):
+    """Numbers of queues, from 2, that the NICs of all these hosts can have."""
+
+    name = "channel_counts"
+    arguments = ChannelCountsArguments
+
+    def find(self, host: Host, arguments: ChannelCountsArguments, known: Vars, hosts: Hosts) -> Found:
+        limits = {}
+        for name, interface in arguments.interfaces.items():
+            for port in carrying_ports(hosts[name], interface) if name in hosts else ():
+                most = read_channels(hosts[name], port).maximum
+                if usable_queues({kind: str(count) for kind, count in most.items()}) < 2:
+                    raise BenchError(f"{name}: `ethtool -l {port}` offers no more than one queue. Name another NIC.")
+                limits[f"the most that {port} on {name} can have"] = most.get("combined") or min(most["rx"], most["tx"])
+        if not limits:
+            return Found()
+        why = min(limits, key=limits.__getitem__)
+        counts = list(map(str, doubling(limits[why])[1:]))
+        return Found({arguments.counts: counts}, {arguments.counts: f"doubling up to {why}"})

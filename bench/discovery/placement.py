@@ -16,7 +16,7 @@ Relation = Literal["same_core", "same_l3", "other_l3"]
 class Role:
     name: str
     count: int | None = 1  # None: the rest of the L3 group
-    distinct: bool = False  # rather no CPUs than a core that is shared
+    distinct: bool = False  # it gets no CPUs at all if it would have to share a core
     relation: Relation | None = None
     anchor: str = ""  # the earlier role that the relation is to
 
@@ -81,7 +81,10 @@ class _Placer:
             self.result.cpus[role.name], self.result.why[role.name] = cpus, why
 
     def _home(self, roles: Sequence[Role]) -> Group:
-        """The group of the first CPU given, else the roomiest near the NIC, and not CPU 0's, which does the chores."""
+        """The L3 group for the roles: that of the first CPU given, else the one near the NIC with most free cores.
+
+        Among equals, it avoids the group of CPU 0, where the kernel does its housekeeping.
+        """
         together = [role for role in roles if role.relation != "other_l3"]
         for role in together:
             for cpu in self.result.cpus.get(role.name, ()):

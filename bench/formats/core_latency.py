@@ -6,28 +6,16 @@ import contextlib
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 
 from bench.formats.base import Unusable
 from bench.formats.sheets import cell_text, decimal_mark, number, quoted
+from bench.model.latency_matrix import Matrix
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # After a cell comes its standard error, whose ± may not have survived the file's encoding.
 _CELL = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)(?:(?:[^\x00-\x7f]{1,3}|\+/?-|\?{1,2})[0-9.]+)?")
 _REMEDY = "Save the tool's whole output: core-to-core-latency > FILE 2>&1."
-
-
-@dataclass(frozen=True)
-class Matrix:
-    rows: Sequence[Sequence[float]]  # ns; row i has the latencies to the i CPUs before it
-    cpus: Sequence[int] = ()  # the CSV does not name them
-    model: str = ""
-    spare_column: bool = False  # an empty one, which is also what a CSV without its last row looks like
-
-    def between(self, one: int, other: int) -> float:
-        """By position, not by CPU number."""
-        return self.rows[max(one, other)][min(one, other)]
 
 
 def parse_matrices(text: str) -> list[Matrix]:

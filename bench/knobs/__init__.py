@@ -5,16 +5,30 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from bench.knobs.base import Absent, Change, Item, Knob, NotYet, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.base import (
+    Absent,
+    Change,
+    ConfFile,
+    Item,
+    Knob,
+    NotYet,
+    Persistence,
+    Reading,
+    ReadResult,
+    Setting,
+    Unreadable,
+)
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.registry import find_classes
 
 __all__ = [
     "Absent",
     "Change",
+    "ConfFile",
     "Item",
     "Knob",
     "NotYet",
+    "Persistence",
     "ReadResult",
     "Reading",
     "Setting",
@@ -26,7 +40,7 @@ __all__ = [
 
 @cache
 def all_knobs() -> dict[str, Knob[Any]]:
-    return {name: knob() for name, knob in find_classes(__name__, Knob).items()}
+    return {name: knob() for name, knob in find_classes(Knob, __name__, group="bench.knobs").items()}
 
 
 def knob_named(name: str) -> Knob[Any]:

@@ -7,7 +7,7 @@ Writes are shell text so that the same words serve the run, the undo script on t
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
@@ -64,6 +64,8 @@ class Reading:
     configured: str
     effective: str | None = None  # what is in force, where a restart or a reboot lies between the two
     owner: str = ""  # what else moves it at present (`irqbalance`): a restore does not insist on such a value
+    problem: str = ""  # why it counts as neither in place nor restored, whatever its value; a write may cure that
+    inactive: str = ""  # why no value at all is in force until its restart: `the VM is stopped`
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,33 @@ class Unreadable:
 ReadResult = Reading | Absent | Unreadable
 
 
+@dataclass(frozen=True)
+class ConfFile:
+    """A file that `bench persist` writes beside its scripts. Several settings, and several knobs, may share one."""
+
+    name: str
+    destination: str = ""  # where install.sh copies it; without one, it is only for reading
+    arrange: Callable[[list[str]], list[str]] = list  # makes the file's lines from those that the settings give
+
+
+@dataclass(frozen=True)
+class Persistence:
+    """What it takes to make one value permanent, beyond writing it."""
+
+    lines: Mapping[ConfFile, str] = field(default_factory=dict)
+    conflicts: str = ""  # a systemd unit that must not start while the tuning is in force
+    vm: str = ""  # the value is written each time that this VM starts, and not at boot
+    last: bool = False  # it is written after the others, whose writes may reset it
+    optional: bool = False  # the setting may not exist when a script runs, so a write that fails is no error
+    reads_back: bool = False  # `check_command` also succeeds whenever the setting has the value
+    caveat: str = ""  # the user is told this once; `{steps}` stands for the steps that it concerns
+
+
+# Forms for `Knob.stored_forms`.
+PLAIN_WORDS = r"(?!(.* )?-\D)[\w .,:=@/+%^!*#()\[\]-]*"  # none of them an option
+ANY_TEXT = r"[^\0]*"
+
+
 class Knob(ABC, Generic[ArgumentsT]):
     """Its docstring is its entry in `bench knobs` and in the reference: a summary line, then the details."""
 
@@ -95,6 +124,9 @@ class Knob(ABC, Generic[ArgumentsT]):
     # Internal. `find` and `check` only read through `host.run`, so they may be repeated: see bench.hosts.gathering.
     gathers: ClassVar[bool] = False
     machine_wide: ClassVar[bool] = False  # all network namespaces of a machine share its settings
+    # By `key`, `value`, `restart` or a key of `where`: the regular expression that the field must match in an imported
+    # run. It is needed for a field that is more than a plain word.
+    stored_forms: ClassVar[Mapping[str, str]] = {}
 
     @abstractmethod
     def find(self, host: Host, arguments: ArgumentsT) -> Sequence[Change]:
@@ -122,6 +154,18 @@ class Knob(ABC, Generic[ArgumentsT]):
         """Whether an unattended undo leaves it alone once someone else has changed it. It needs `check_command`."""
         return False
 
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        """For `bench persist`. By default the value is written at each boot, or once if the knob `lasts`."""
+        return Persistence()
+
+    def permanent_command(self, setting: Setting, value: str) -> str:
+        """As `write_command`, for the scripts of `bench persist`."""
+        return self.write_command(setting, value)
+
+    def given_names(self, arguments: ArgumentsT) -> Mapping[str, str]:
+        """The keys that the user chose, each with what it stands for. One key for two things blocks the run."""
+        return {}
+
     def claim(self, setting: Setting) -> str:
         """Its name among all runs on the host. One that begins with a slash holds across network namespaces."""
         return f"/{setting.key}" if self.machine_wide else setting.key
@@ -134,7 +178,7 @@ class Knob(ABC, Generic[ArgumentsT]):
         return wanted.split() == found.split()
 
     def brings_about(self, old: str | None) -> bool:
-        """Whether a change from `old` makes the very thing that is measured, so that there is no `as-found` state."""
+        """Whether a change from `old` creates what is measured. The run then has no `as-found` state."""
         return False
 
     def excuse(self, setting: Setting, failure: Completed) -> str | None:

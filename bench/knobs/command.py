@@ -12,18 +12,19 @@ from pydantic import Field, field_validator
 from bench.hosts import CommandFailed, Completed, Host
 from bench.hosts.base import absent_program
 from bench.hosts.shelltext import with_values
-from bench.knobs.base import Change, Knob, NotYet, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.base import Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.file import Text, is_text
 from bench.knobs.kernel_files import is_kernel_file, kernel_claim, kernel_setting
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import KnobArguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 
 _QUOTED_DOCUMENT = re.compile(r"""<<-?[ \t]*['"\\](\w+).*\n((?s:.*?))^\t*\1$""", re.MULTILINE)
+_STRIP = 'now=${now#"${now%%[![:space:]]*}"} && now=${now%"${now##*[![:space:]]}"}'  # as `same` does
 _VALUE = re.compile(r"\$\{?value\b")
 
 
-class CommandArguments(Arguments):
+class CommandArguments(KnobArguments):
     get: Text = Field(min_length=1, description="Shell text that prints the present value, and changes nothing.")
     set: Text = Field(description="Shell text that sets `$value`. It is also given what `get` printed, to undo.")
     value: Text = Field(description="The value to set, as `get` would print it.")
@@ -91,10 +92,16 @@ class Command(Knob[CommandArguments]):
 
     def check_command(self, setting: Setting, value: str) -> str:
         now = f"now=$({_enter(setting)}; eval {quote(setting.where['get'])})"
-        return f'{now} && [ "$now" = {quote(value.rstrip(chr(10)))} ]'
+        return f'{now} && {_STRIP} && [ "$now" = {quote(value.strip())} ]'
+
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        return Persistence(reads_back=True)
+
+    def given_names(self, arguments: CommandArguments) -> Mapping[str, str]:
+        return {arguments.key: arguments.get.strip()}
 
     def claim(self, setting: Setting) -> str:
-        """By `get`, whatever its name. One that only prints a file is that file."""
+        """The claim follows from `get`, not from the name. A `get` that only prints a file claims that file."""
         get, folder = " ".join(setting.where["get"].split()), setting.where["folder"]
         if file := re.fullmatch(r"cat ([\w./-]+)", get):
             path = posixpath.normpath(posixpath.join(folder, file[1]))

@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from bench.hosts import Host
 from bench.knobs.base import Change
 from bench.knobs.kernel_files import KernelFileKnob, kernel_changes
-from bench.knobs.spelling import Words, respell
-from bench.model.arguments import Arguments, CpuList
+from bench.knobs.spelling import KnobArguments, Words
+from bench.model.arguments import CpuList
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.errors import BenchError, did_you_mean
+from bench.system.topology import CPU
 
-CPU = "/sys/devices/system/cpu"
 _ALL = "all"
 SomeCpus = Annotated[CpuList | None, BeforeValidator(lambda given: None if given == _ALL else given)]
 
@@ -30,16 +30,19 @@ def online_cpus(host: Host, wanted: Sequence[int] | None = None) -> list[int]:
     return list(wanted or online)
 
 
-class GovernorArguments(Arguments):
+class GovernorArguments(KnobArguments):
     governor: str = Field(description="One of `scaling_available_governors`.")
     cpus: SomeCpus = Field(None, description="Default: all that are online.")
     preference: str = Field("", description="The energy performance preference, where the driver has one.")
+    spellings: ClassVar = (
+        {"cpu": "cpus"}
+        | dict.fromkeys(("value", "name"), "governor")
+        | dict.fromkeys(("epp", "energy_performance_preference"), "preference")
+    )
 
-    @model_validator(mode="before")
     @classmethod
-    def _spellings(cls, given: object) -> object:
-        others = {"value": "governor", "name": "governor", "cpu": "cpus", "epp": "preference"}
-        return respell(given, bare="governor", energy_performance_preference="preference", **others)
+    def long_form(cls, given: object) -> object:
+        return {"governor": given} if isinstance(given, str | list) else given
 
 
 class CpuGovernor(KernelFileKnob[GovernorArguments]):
@@ -77,19 +80,16 @@ def _one_of(word: str, known: Sequence[str], kind: str, cpu: int) -> str:
     return word.lower()
 
 
-class IdleArguments(Arguments):
+class IdleArguments(KnobArguments):
     cpus: SomeCpus = Field(None, description="Default: all that are online.")
     disable: Words = Field((), description="States by name, or `all`. Those deeper than one of them go too.")
     max_latency: float | None = Field(
         None, description="Disable the states that take longer than this to leave: `2us`, or a number of µs."
     )
     enable: Words = Field((), description="States to enable, by name, or `all`.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spellings(cls, given: object) -> object:
-        latency = dict.fromkeys(("max_latency_us", "max_exit_latency", "latency", "exit_latency"), "max_latency")
-        return respell(given, cpu="cpus", states="disable", **latency)
+    spellings: ClassVar = {"cpu": "cpus", "states": "disable"} | dict.fromkeys(
+        ("max_latency_us", "max_exit_latency", "latency", "exit_latency"), "max_latency"
+    )
 
     @field_validator("max_latency", mode="before")
     @classmethod

@@ -12,12 +12,12 @@ from pydantic import ConfigDict, model_validator
 
 from bench.hosts import Completed, Host
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.shell import require_program
-from bench.knobs.spelling import Interfaces
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import Interfaces, KnobArguments
 from bench.model.errors import BenchError
 from bench.model.quantities import parse_switch
-from bench.system.nics import NET, read_links
+from bench.system.nic_queues import carrying_ports
+from bench.system.nics import NET
+from bench.system.programs import require_program
 
 ON, OFF = "on", "off"
 
@@ -26,7 +26,7 @@ def switch(text: str) -> str:
     return ON if parse_switch(text) else OFF
 
 
-class EthtoolArguments(Arguments):
+class EthtoolArguments(KnobArguments):
     """`interface`, and any of ethtool's options."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
@@ -48,13 +48,6 @@ class EthtoolArguments(Arguments):
                 raise ValueError(f"{name} is given twice, once as '{typed}'. Keep one.")
             options[name] = value
         return options
-
-    @model_validator(mode="before")
-    @classmethod
-    def _plural(cls, given: object) -> object:
-        if isinstance(given, dict) and "interface" not in given:
-            return {"interface" if key == "interfaces" else key: value for key, value in given.items()}
-        return given
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -84,9 +77,8 @@ class EthtoolKnob(Knob[Any]):
         """Those of the options that have a value in ethtool's output."""
 
     def find(self, host: Host, arguments: EthtoolArguments) -> list[Change]:
-        links = read_links(host)
-        ports = dict.fromkeys(port for name in arguments.interface for port in links.ports(name) or [name])
-        require_program(host, "ethtool", "ethtool")
+        ports = carrying_ports(host, *arguments.interface)
+        require_program(host, "ethtool")
         shown = host.run_many(map(self._show, ports))
         return [it for port in ports for it in self.changes(host, port, shown[self._show(port)], arguments.options)]
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 from glob import escape
 from shlex import quote
-from typing import Annotated
+from typing import Annotated, ClassVar
 
-from pydantic import Field, RootModel, field_validator, model_validator
+from pydantic import Field, RootModel, field_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.base import ANY_TEXT, PLAIN_WORDS, Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.kernel_files import (
     SYSCTL,
     KernelFileKnob,
@@ -21,7 +21,7 @@ from bench.knobs.kernel_files import (
     sysctl_path,
 )
 from bench.knobs.shell import rewrite_file
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import KnobArguments
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
 
@@ -31,14 +31,13 @@ Text = Annotated[str, Field(max_length=MAX_BYTES, pattern=r"^[^\x00]*$")]
 _OF_MODULES = ("net/bridge", "net/netfilter", "net/sctp", "net/rds", "net/smc", "sunrpc", "fs/nfs", "fs/xfs")
 
 
-class FileArguments(Arguments):
+class FileArguments(KnobArguments):
     path: Text = Field(min_length=1, description="The file, or a glob for several.")
     value: Text = Field(description="What to write.")
     later: bool = Field(False, description="The file appears only with an earlier step.")
 
-    @model_validator(mode="before")
     @classmethod
-    def _path_as_key(cls, given: object) -> object:
+    def long_form(cls, given: object) -> object:
         if isinstance(given, dict) and len(given) == 1 and "/" in str(path := next(iter(given))):
             return {"path": path, "value": given[path]}
         return given
@@ -57,6 +56,7 @@ class File(KernelFileKnob[FileArguments]):
     arguments = FileArguments
     example = "{path: /sys/block/$disk/queue/rq_affinity, value: 2}"
     needs_root = False
+    stored_forms: ClassVar = {"key": ANY_TEXT, "path": ANY_TEXT, "value": ANY_TEXT, "ending": r"(\r?\n)?"}
 
     def find(self, host: Host, arguments: FileArguments) -> list[Change]:
         real = host.resolve(arguments.path) or host.resolve(*host.glob(arguments.path))
@@ -123,7 +123,7 @@ class File(KernelFileKnob[FileArguments]):
 
 
 def _refuse_one_way_files(host: Host, paths: Sequence[str]) -> None:
-    """By their mode, since merely reading some of them (/proc/kmsg) has an effect."""
+    """It judges files by their mode, since merely reading some of them (/proc/kmsg) has an effect."""
     script = "xargs -0 sh -c 'find -L \"$@\" -maxdepth 0 ! \\( -type f -perm -600 \\)' sh"
     if paths and (others := host.run(script, stdin="\0".join(paths)).stdout.splitlines()):
         raise BenchError(f"{others[0]} is not a setting that can be both read and written. Name one that is.")
@@ -178,6 +178,7 @@ class Sysctl(KernelFileKnob[SysctlArguments]):
     name = "sysctl"
     arguments = SysctlArguments
     example = "{net.core.busy_read: 50, net.ipv4.tcp_rmem: 4096 131072 33554432}"
+    stored_forms: ClassVar = {"path": PLAIN_WORDS, "value": ANY_TEXT}
 
     def find(self, host: Host, arguments: SysctlArguments) -> list[Change]:
         values: dict[str, str] = {}

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import KnobArguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 
@@ -19,7 +20,7 @@ _DRIVER = Setting("halt_polling", f"{CPUIDLE}/current_driver")
 _GOVERNOR = Setting("halt_polling", f"{CPUIDLE}/current_governor")
 
 
-class HaltPollingArguments(Arguments):
+class HaltPollingArguments(KnobArguments):
     pass
 
 
@@ -33,6 +34,7 @@ class HaltPolling(Knob[HaltPollingArguments]):
     name = "halt_polling"
     arguments = HaltPollingArguments
     example = "{}"
+    stored_forms: ClassVar = {"key": r"[\w/]+"}
 
     def find(self, host: Host, arguments: HaltPollingArguments) -> Sequence[Change]:
         if obstacle := _obstacle(host):

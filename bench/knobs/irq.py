@@ -7,16 +7,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from shlex import quote
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from bench.hosts import Completed, Host
-from bench.knobs.base import Change, Knob, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.base import PLAIN_WORDS, Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
 from bench.knobs.shell import gone
-from bench.knobs.spelling import Interfaces, Words, respell
-from bench.model.arguments import Arguments, CpuList
+from bench.knobs.spelling import Interfaces, KnobArguments, Words
+from bench.model.arguments import CpuList
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.errors import BenchError, did_you_mean
 from bench.system.interrupts import parse_interrupts, queue_number
@@ -25,17 +25,13 @@ from bench.system.nics import NET, Irq, port_irqs, read_links
 _IRQBALANCE = "grep -qsx irqbalance /proc/[0-9]*/comm"
 
 
-class IrqArguments(Arguments):
+class IrqArguments(KnobArguments):
     interface: Interfaces = ()
     cpus: CpuList = Field(description="The CPUs that may handle them.")
     spread: bool = Field(False, description="Give each queue one of the CPUs, in turn, in the order written.")
     queues: CpuList | None = Field(None, description="Only these queues, numbered as in the IRQs' names.")
     names: Words = Field((), description="IRQs by name in /proc/interrupts, with `*`: for any device.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spellings(cls, given: object) -> object:
-        return respell(given, interfaces="interface", cpu="cpus", queue="queues", name="names", irqs="names")
+    spellings: ClassVar = {"cpu": "cpus", "queue": "queues", "name": "names", "irqs": "names"}
 
     @model_validator(mode="after")
     def _says_which(self) -> Self:
@@ -58,6 +54,7 @@ class IrqAffinity(Knob[IrqArguments]):
     arguments = IrqArguments
     example = "{interface: $nic, cpus: 4-7, spread: true}"
     cpu_arguments = ("cpus",)
+    stored_forms: ClassVar = {"name": PLAIN_WORDS}
 
     def find(self, host: Host, arguments: IrqArguments) -> list[Change]:
         cpus = online_cpus(host, arguments.cpus)
@@ -91,6 +88,9 @@ class IrqAffinity(Knob[IrqArguments]):
         exists = f'{_locate(setting)} && [ -e "$file" ] || {gone(f"There is no {setting.key}.")}'
         return f'{{ {exists}; }} && echo {quote(value)} | tee "$file" >/dev/null'
 
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        return Persistence(last=True)  # a change of MTU, rings or channels resets affinities
+
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return set(parse_cpu_list(wanted)) == set(parse_cpu_list(found))
 
@@ -102,7 +102,7 @@ class IrqAffinity(Knob[IrqArguments]):
 
 
 def disturbed_irqs(host: Host, ports: Sequence[str] | None = None) -> list[Change]:
-    """For knobs that make a driver, or irqbalance, set affinities afresh: these ports' IRQs, or all of the host's."""
+    """The IRQs of these ports, or all of the host's, to be saved by a knob whose write resets their affinities."""
     return [Change(setting, None) for setting in _irqs(host, ports)]
 
 

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.bootloaders import GRUB, UNKNOWN, edit_grub, edit_systemd_boot, read_boot_lines
+from bench.knobs.base import PLAIN_WORDS, Change, ConfFile, Knob, Persistence, Reading, Setting
 from bench.knobs.shell import fail
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import KnobArguments
 from bench.model.findings import Consent, Finding
+from bench.system.boot_loader import UNKNOWN, all_boot_loaders, read_boot_lines
 
 ABSENT = "(absent)"
-_UNFINISHED = "(edited, but not installed in the boot loader)"
+_UNFINISHED = "it is edited, but not installed in the boot loader"
 # GRUB's menu is a script, so nothing that could be code may go in.
 _PARAMETER = re.compile(r"\w[\w.-]*(=[\w.,:=@/+%^!-]*)?", re.ASCII)
 _NEEDED_TO_BOOT = {"root", "rootflags", "rootfstype", "init", "rdinit", "initrd", "boot", "ro", "rw", "BOOT_IMAGE"}
@@ -31,15 +32,14 @@ _INSECURE = re.compile(
 )
 
 
-class CmdlineArguments(Arguments):
+class CmdlineArguments(KnobArguments):
     add: tuple[str, ...] = Field((), description="Parameters to set. Each replaces any other of its name.")
     remove: tuple[str, ...] = Field((), description="Names of parameters to take away.")
 
-    @model_validator(mode="before")
     @classmethod
-    def _spellings(cls, given: object) -> object:
+    def long_form(cls, given: object) -> object:
         if isinstance(given, dict) and not given.keys() & {"add", "remove"}:
-            if len(given) == 1 and given.keys() <= {"set", "append", "parameters", "value"}:
+            if len(given) == 1 and str(*given).lower() in ("set", "append", "parameters", "value"):
                 return {"add": next(iter(given.values()))}
             return {"add": given}
         return given if isinstance(given, dict) else {"add": given}
@@ -81,6 +81,7 @@ class KernelCmdline(Knob[CmdlineArguments]):
     machine_wide = True
     arguments = CmdlineArguments
     example = "{add: [mitigations=off], remove: [quiet]}"
+    stored_forms: ClassVar = {"base": PLAIN_WORDS}
 
     def find(self, host: Host, arguments: CmdlineArguments) -> list[Change]:
         lines = read_boot_lines(host)
@@ -100,7 +101,7 @@ class KernelCmdline(Knob[CmdlineArguments]):
             name = setting.where["name"]
             edited = _value(lines.edited, name)
             finished = lines.installed is not None and _value(lines.installed, name) == edited
-            readings[setting] = Reading(edited if finished else _UNFINISHED, _value(lines.running, name))
+            readings[setting] = Reading(edited, _value(lines.running, name), problem="" if finished else _UNFINISHED)
         return readings
 
     def write_command(self, setting: Setting, value: str) -> str:
@@ -108,9 +109,16 @@ class KernelCmdline(Knob[CmdlineArguments]):
         words = "" if value == ABSENT else value
         if loader == UNKNOWN:
             return fail("bench knows no way to edit this host's kernel command line")
-        if loader == GRUB:
-            return edit_grub(name, None if value == setting.where["base"] else words, owner)
-        return edit_systemd_boot(name, words, owner)
+        return all_boot_loaders()[loader].edit(name, words, owner, as_found=value == setting.where["base"])
+
+    def permanent_command(self, setting: Setting, value: str) -> str:
+        """Under another owner, so that a later run neither takes these boot files for its own nor removes them."""
+        return self.write_command(replace(setting, where={**setting.where, "owner": "kept"}), value)
+
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        return Persistence(
+            {ConfFile("cmdline.txt", arrange=_as_one_line): f"# It removes {old}" if new == ABSENT else new}
+        )
 
     def check(self, host: Host, arguments: CmdlineArguments, run_seconds: float) -> list[Finding]:
         lines = read_boot_lines(host)
@@ -118,9 +126,10 @@ class KernelCmdline(Knob[CmdlineArguments]):
         if lines.loader == UNKNOWN:
             if all(setting.where["base"] == value for setting, value in wanted.items()):
                 return []
-            text = "The kernel command line cannot be changed: this host did not boot by GRUB with update-grub, nor by"
-            return [Finding(f"{text} proxmox-boot-tool, or its files cannot be read. Skip this step.", blocks=True)]
-        refresh = "update-grub" if lines.loader == GRUB else "proxmox-boot-tool refresh"
+            known = " or ".join(f"{name} with `{loader.tool}`" for name, loader in all_boot_loaders().items())
+            text = f"The kernel command line cannot be changed: this host did not boot by {known}"
+            return [Finding(f"{text}, or its files cannot be read. Skip this step.", blocks=True)]
+        refresh = all_boot_loaders()[lines.loader].tool
         findings = [
             Finding(
                 f"The boot files and the running kernel disagree on {setting.where['name']}, so bench could not "
@@ -128,7 +137,7 @@ class KernelCmdline(Knob[CmdlineArguments]):
                 blocks=True,
             )
             for setting, reading in self.read(host, list(wanted)).items()
-            if reading.configured != reading.effective
+            if reading.problem or reading.configured != reading.effective
         ]
         others = set(lines.edited).symmetric_difference(lines.running)
         if not findings and (pending := sorted(word for word in others if _name(word) not in _NEEDED_TO_BOOT)):
@@ -137,6 +146,12 @@ class KernelCmdline(Knob[CmdlineArguments]):
             )
             findings.append(Finding(f"{text} Run `{refresh}` and reboot first."))
         return findings
+
+
+def _as_one_line(lines: list[str]) -> list[str]:
+    heading = "# install.sh puts these on the kernel command line. This file is only for reading."
+    removed = [line for line in lines if line.startswith("#")]
+    return [heading, *removed, " ".join(line for line in lines if line not in removed)]
 
 
 def _name(word: str) -> str:

@@ -7,15 +7,29 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from glob import escape
 from shlex import quote
+from typing import ClassVar
 
 from bench.hosts import Host
-from bench.knobs.base import Absent, ArgumentsT, Change, Knob, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.base import (
+    PLAIN_WORDS,
+    Absent,
+    ArgumentsT,
+    Change,
+    ConfFile,
+    Knob,
+    Persistence,
+    Reading,
+    ReadResult,
+    Setting,
+    Unreadable,
+)
 from bench.knobs.shell import gone, write_file
 from bench.model.cpusets import parse_cpu_list, parse_cpu_mask
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 
 SYSCTL = "/proc/sys/"
+_SYSCTL_CONF = ConfFile("sysctl.conf", "/etc/sysctl.d/zz-bench-tuning.conf")
 _SWAP_SEPARATORS = str.maketrans("./", "/.")
 _ONE_WAY = {
     "kernel.modules_disabled": "1",
@@ -96,6 +110,7 @@ class KernelFileKnob(Knob[ArgumentsT]):
     """Reads and writes the settings that `kernel_changes` makes."""
 
     gathers = True
+    stored_forms: ClassVar = {"path": PLAIN_WORDS}
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
         paths = {setting: setting.where["path"] for setting in settings}
@@ -120,6 +135,12 @@ class KernelFileKnob(Knob[ArgumentsT]):
     def check_command(self, setting: Setting, value: str) -> str:
         now = f"now=$(tr '\\t' ' ' < {quote(setting.where['path'])})"
         return f"{now} && case $now in {quote(value)} | *{quote(f'[{value}]')}*) ;; *) false ;; esac"
+
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        # apply.sh sets a sysctl again, in case its interface or module comes late.
+        lines = {_SYSCTL_CONF: f"{setting.key} = {new}"} if setting.where["path"].startswith(SYSCTL) else {}
+        # A change of MTU, rings or channels resets a queue's files.
+        return Persistence(lines, last=setting.key.endswith(("rps_cpus", "xps_cpus", "rps_flow_cnt")))
 
     def claim(self, setting: Setting) -> str:
         return kernel_claim(setting)

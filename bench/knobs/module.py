@@ -5,43 +5,45 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from shlex import join, quote
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.shell import require_program
-from bench.knobs.spelling import respell
-from bench.model.arguments import Arguments
+from bench.knobs.base import PLAIN_WORDS, Change, ConfFile, Knob, Persistence, Reading, Setting
+from bench.knobs.spelling import KnobArguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
+from bench.system.programs import require_program
 
 LOADED, UNLOADED = "loaded", "unloaded"
-# A reading is `loaded with a=1` and a wish is `loaded a=1`: only a wish may reload, so an undo never unloads a driver.
+# A value that was read is `loaded with a=1`, and one that a step asks for is `loaded a=1`. Writing the first never
+# reloads the module, so an undo never unloads a driver that was there before.
 _AS_READ = "loaded with"
 _EVERY_PARAMETER = "*"
 _WORD = r"[\w.,:/+@=-]+"
+_LOAD_CONF = ConfFile("modules-load.conf", "/etc/modules-load.d/bench-tuning.conf")
+_MODPROBE_CONF = ConfFile("modprobe.conf", "/etc/modprobe.d/bench-tuning.conf")
 _Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 
 
-class ModuleArguments(Arguments):
+class ModuleArguments(KnobArguments):
     name: _Name = Field(description="As modprobe takes it.")
     parameters: dict[_Name, Annotated[str, Field(pattern=f"^{_WORD}$")]] = Field(
         {}, description="`{force: 1}` or `force=1`."
     )
     state: Literal["loaded", "unloaded"] = Field("loaded", description="Or `unloaded`.")
+    spellings: ClassVar = dict.fromkeys(("options", "params", "args"), "parameters")
 
-    @model_validator(mode="before")
     @classmethod
-    def _spellings(cls, given: object) -> object:
+    def long_form(cls, given: object) -> object:
         if isinstance(given, str):
             name, _, parameters = given.strip().partition(" ")
             return {"name": name, "parameters": parameters}
         if isinstance(given, dict) and len(given) == 1 and "name" not in given:
             ((name, value),) = given.items()
             return {"name": name, "parameters" if isinstance(value, dict) or "=" in str(value) else "state": value}
-        return respell(given, options="parameters", params="parameters", args="parameters")
+        return given
 
     @field_validator("parameters", mode="before")
     @classmethod
@@ -68,6 +70,7 @@ class Module(Knob[ModuleArguments]):
     gathers = True
     arguments = ModuleArguments
     example = "{name: cpuidle-haltpoll, parameters: {force: 1}}"
+    stored_forms: ClassVar = {"parameters": PLAIN_WORDS}
 
     def find(self, host: Host, arguments: ModuleArguments) -> list[Change]:
         name = arguments.name.replace("-", "_")
@@ -82,9 +85,9 @@ class Module(Knob[ModuleArguments]):
         if arguments.state == UNLOADED:
             return [Change(self._setting(name, parameters=_EVERY_PARAMETER, **built_in), UNLOADED)]
         given = {key.replace("-", "_"): value for key, value in arguments.parameters.items()}
-        wish = " ".join([LOADED, *(f"{key}={value}" for key, value in given.items())])
+        wanted = " ".join([LOADED, *(f"{key}={value}" for key, value in given.items())])
         needed = [Change(self._setting(other), None) for other in dict.fromkeys(reversed(files)) if other != name]
-        return [Change(self._setting(name, parameters=" ".join(given), **built_in), wish), *needed]
+        return [Change(self._setting(name, parameters=" ".join(given), **built_in), wanted), *needed]
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
         folders = {setting: f"/sys/module/{setting.where['name']}" for setting in settings}
@@ -108,13 +111,25 @@ class Module(Knob[ModuleArguments]):
         unload = f"if [ -e {quote(f'/sys/module/{name}/initstate')} ]; then rmmod {quote(name)}; fi"
         if value == UNLOADED:
             return unload
-        load = join(["modprobe", name, *module_parameters(value)])
+        load = join(["modprobe", name, *_parameter_words(value)])
         return load if value == LOADED or value.startswith(_AS_READ + " ") else f"{unload} && {load}"
+
+    def permanent_command(self, setting: Setting, value: str) -> str:
+        """It never reloads: modprobe.conf has given the module its parameters at boot."""
+        parameters = _parameter_words(value)
+        return self.write_command(setting, " ".join([_AS_READ, *parameters]) if parameters else value)
+
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        name, parameters = setting.where["name"], " ".join(_parameter_words(new))
+        if new == UNLOADED:
+            return Persistence({_MODPROBE_CONF: f"blacklist {name}"})
+        options = {_MODPROBE_CONF: f"options {name} {parameters}"} if parameters else {}
+        return Persistence({_LOAD_CONF: name, **options})
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         if UNLOADED in (wanted, found):
             return wanted == found
-        one, other = (_parameters(module_parameters(value)) for value in (wanted, found))
+        one, other = (_parameters(_parameter_words(value)) for value in (wanted, found))
         return all(_plain(one[name]) == _plain(other[name]) for name in one.keys() & other.keys())
 
     def check(self, host: Host, arguments: ModuleArguments, run_seconds: float) -> list[Finding]:
@@ -135,7 +150,7 @@ class Module(Knob[ModuleArguments]):
         )
         if not self.same(change.setting, change.value or "", found):
             return [Finding(f"{name} is already {found}. {remedy}", blocks=True)]
-        if len(module_parameters(found)) < len(arguments.parameters):
+        if len(_parameter_words(found)) < len(arguments.parameters):
             return [Finding(f"{name} is already loaded, with parameters that cannot be read. {remedy}", blocks=True)]
         return []
 
@@ -143,15 +158,9 @@ class Module(Knob[ModuleArguments]):
         return Setting(self.name, f"module {name}", {"name": name, **more})
 
 
-def module_parameters(value: str) -> list[str]:
+def _parameter_words(value: str) -> list[str]:
     """The `name=value` words in a value of this knob."""
     return [word for word in value.split() if "=" in word]
-
-
-def without_reload(value: str) -> str:
-    """The same value in the form that leaves a loaded module alone."""
-    parameters = module_parameters(value)
-    return " ".join([_AS_READ, *parameters]) if parameters else value
 
 
 def _parameters(words: Sequence[str]) -> dict[str, str]:

@@ -6,32 +6,32 @@ import re
 from collections.abc import Mapping, Sequence
 from glob import escape
 from shlex import quote
+from typing import ClassVar
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.irq import disturbed_irqs
-from bench.knobs.shell import require_program
-from bench.knobs.spelling import Interfaces, respell
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import Interfaces, KnobArguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.system.nics import NET, Links, read_links
+from bench.system.programs import require_program
 
 _IPV6_MINIMUM = 1280
 
 
-class MtuArguments(Arguments):
+class MtuArguments(KnobArguments):
     interface: Interfaces
     value: int = Field(ge=68, le=2**31 - 1, description="Bytes.")
+    spellings: ClassVar = dict.fromkeys(("mtu", "size", "bytes"), "value")
 
-    @model_validator(mode="before")
     @classmethod
-    def _spellings(cls, given: object) -> object:
-        if isinstance(given, dict) and len(given) == 1 and not {"interface", "value", "mtu"} & set(given):
+    def long_form(cls, given: object) -> object:
+        if isinstance(given, dict) and len(given) == 1 and not {"interface", "value"} & set(given):
             return dict(zip(("interface", "value"), *given.items(), strict=True))
-        return respell(given, interfaces="interface", mtu="value", size="value", bytes="value")
+        return given
 
 
 class Mtu(Knob[MtuArguments]):

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from shlex import join, quote
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs.base import PLAIN_WORDS, Change, Knob, Persistence, Reading, Setting
 from bench.knobs.nic_offload import NicOffload, OffloadArguments
-from bench.knobs.shell import require_program
-from bench.knobs.spelling import Interfaces, respell
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import Interfaces, KnobArguments
 from bench.model.errors import BenchError
 from bench.system.flows import Flow, parse_sockets, plain_address
 from bench.system.nic_queues import carrying_ports, has_ntuple, read_masks, read_rules
+from bench.system.programs import require_program
 
 _NO_RULE = "no rule"
 # The numbers of the rules for exactly one flow. In a mask a set bit is ignored, though some drivers invert it.
@@ -35,18 +34,14 @@ END { end() }"""
 Address = Annotated[str, BeforeValidator(lambda text: plain_address(str(text)))]
 
 
-class NtupleArguments(Arguments):
+class NtupleArguments(KnobArguments):
     interface: Interfaces
     src_ip: Address = Field(description="The peer's address.")
     src_port: int = Field(ge=1, le=65535, description="The peer's port.")
     dst_ip: Address = Field(description="This host's address.")
     dst_port: int = Field(ge=1, le=65535, description="This host's port.")
     queue: int = Field(ge=0, description="The receive queue, counted from 0.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spellings(cls, given: object) -> object:
-        return respell(given, interfaces="interface", action="queue")
+    spellings: ClassVar = {"action": "queue"}
 
     @model_validator(mode="after")
     def _one_family(self) -> Self:
@@ -74,12 +69,13 @@ class Ntuple(Knob[NtupleArguments]):
     name = "ntuple"
     arguments = NtupleArguments
     example = "{interface: $nic, src-ip: $peer, src-port: 4420, dst-ip: $own, dst-port: 40000, queue: 3}"
+    stored_forms: ClassVar = {"flow": PLAIN_WORDS}
 
     def find(self, host: Host, arguments: NtupleArguments) -> list[Change]:
-        require_program(host, "ethtool", "ethtool")
+        require_program(host, "ethtool")
         flow = Flow(arguments.src_ip, arguments.src_port, arguments.dst_ip, arguments.dst_port)
         changes = []
-        for port in dict.fromkeys(port for name in arguments.interface for port in carrying_ports(host, name)):
+        for port in carrying_ports(host, *arguments.interface):
             if not has_ntuple(host, port):
                 raise BenchError(f"{port} has no ntuple steering. Skip this step.")
             if 0 < (count := len(read_masks(host, port).rps)) <= arguments.queue:
@@ -97,8 +93,8 @@ class Ntuple(Knob[NtupleArguments]):
         readings = {}
         for setting in settings:
             own = [rule for rule in rules[setting.where["port"]] if rule.is_exactly(_flow(setting))]
-            ended = ", for a flow that has ended" if "open" in setting.where and _flow(setting) not in flows else ""
-            readings[setting] = Reading(f"queue {own[0].queue}{ended}" if own else _NO_RULE)
+            ended = "its flow has ended" if "open" in setting.where and _flow(setting) not in flows else ""
+            readings[setting] = Reading(f"queue {own[0].queue}", problem=ended) if own else Reading(_NO_RULE)
         return readings
 
     def write_command(self, setting: Setting, value: str) -> str:
@@ -109,8 +105,22 @@ class Ntuple(Knob[NtupleArguments]):
         names = ("src-ip", "src-port", "dst-ip", "dst-port")
         words = [word for name, part in zip(names, flow, strict=True) for word in (name, str(part))]
         # A place that is named is overwritten, so only the flow's own is.
-        rule = join(["flow-type", f"tcp{flow.version}", *words, "action", value.removeprefix("queue ")])
+        rule = join(["flow-type", f"tcp{flow.version}", *words, "action", _plain(value).removeprefix("queue ")])
         return f'{found}\nethtool -N {port} {rule} $([ $# = 0 ] || echo loc "$1")'
+
+    def same(self, setting: Setting, wanted: str, found: str) -> bool:
+        return _plain(wanted) == _plain(found)
+
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        return Persistence(
+            caveat="The flow rules of {steps} hold the TCP ports that were measured. A connection that is made anew, "
+            "as those to storage are at each boot, gets other ports: those rules then steer nothing."
+        )
+
+
+def _plain(value: str) -> str:
+    """Release 0.1.0 stored a reading's problem as part of its value."""
+    return value.removesuffix(", for a flow that has ended")
 
 
 def _flow(setting: Setting) -> Flow:

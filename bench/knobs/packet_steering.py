@@ -6,36 +6,34 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator
 
 from bench.hosts import Host
 from bench.knobs.base import Change
 from bench.knobs.cpu import online_cpus
 from bench.knobs.kernel_files import KernelFileKnob, kernel_setting
-from bench.knobs.spelling import Interfaces, respell
-from bench.model.arguments import Arguments, CpuList
+from bench.knobs.spelling import Interfaces, KnobArguments
+from bench.model.arguments import CpuList
 from bench.model.cpusets import format_cpu_list, format_cpu_mask
 from bench.model.errors import BenchError
 from bench.system.nic_queues import carrying_ports, mask_path, read_masks
 
 
-class SteeringArguments(Arguments):
+class SteeringArguments(KnobArguments):
     interface: Interfaces
     cpus: CpuList | None = Field(description="A CPU list, or `none` to turn it off.")
     spread: bool = Field(False, description="Deal the CPUs out to the queues, in the order written.")
     queues: CpuList | None = Field(None, description="Only these queues, counted from 0.")
+    spellings: ClassVar = {"cpu": "cpus", "queue": "queues"}
 
-    @model_validator(mode="before")
+    @field_validator("cpus", mode="before")
     @classmethod
-    def _spellings(cls, given: object) -> object:
-        given = respell(given, interfaces="interface", cpu="cpus", queue="queues")
-        if isinstance(given, dict) and str(given.get("cpus", "")).lower() in ("none", "off"):
-            return {**given, "cpus": None}
-        return given
+    def _none(cls, given: object) -> object:
+        return None if str(given).lower() in ("none", "off") else given
 
 
 def mask_changes(host: Host, kind: str, port: str, cpus: Mapping[int, Iterable[int]]) -> list[Change]:
-    """`kind` is rps or xps, and `cpus` are by queue. A queue goes with a change of channels."""
+    """`kind` is rps or xps, and `cpus` are by queue. They are transient, since a change of channels removes queues."""
     masks = {mask_path(port, kind, queue): format_cpu_mask(own) for queue, own in cpus.items()}
     return [
         Change(kernel_setting(kind, path, real, transient=True), masks[path])
@@ -55,7 +53,7 @@ class _Steering(KernelFileKnob[SteeringArguments]):
     def find(self, host: Host, arguments: SteeringArguments) -> list[Change]:
         cpus = online_cpus(host, arguments.cpus) if arguments.cpus else []
         changes = []
-        for port in dict.fromkeys(port for name in arguments.interface for port in carrying_ports(host, name)):
+        for port in carrying_ports(host, *arguments.interface):
             present = sorted(getattr(read_masks(host, port), self.name))
             if not present:
                 raise BenchError(f"{port} has no {self.name.upper()}: {self.lacking}. Skip this step.")

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
-from typing import Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from bench.hosts import CommandFailed, Host
-from bench.knobs.base import Change, Knob, NotYet, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.base import PLAIN_WORDS, Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
-from bench.model.arguments import Arguments, CpuList
+from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import CpuList
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
-from bench.platforms.proxmox.node import DiskName, Node, VmId
-from bench.system.qemu import Thread, pin_command, qmp_socket_of, read_threads, still_runs_command
+from bench.system.hypervisor import first_accepting, hypervisor_of
+from bench.system.programs import require_program
+from bench.system.qemu import Thread, pin_command, read_threads, still_runs_command
 
 
-class ThreadArguments(Arguments):
-    vm: VmId | None = Field(None, description="A Proxmox VM's id.")
+class ThreadArguments(KnobArguments):
+    vm: str | None = Field(None, description="The VM's id on its hypervisor.")
     qmp: str | None = Field(None, description="Or the path of any QEMU's QMP socket.")
     cpus: CpuList = Field(description="CPUs of the host.")
 
@@ -28,25 +30,32 @@ class ThreadArguments(Arguments):
     def owner(self) -> str:
         return f"VM {self.vm}" if self.vm else f"QEMU {self.qmp}"
 
+    @field_validator("vm")
+    @classmethod
+    def _is_a_vm_id(cls, given: str | None) -> str | None:
+        return given and hypervisor_of(given).vm_id(given)
+
     @model_validator(mode="after")
     def _names_one_qemu(self) -> Self:
         if bool(self.vm) == bool(self.qmp):
-            raise ValueError("Give either `vm`, a Proxmox VM's id, or `qmp`, the path of a QEMU's QMP socket.")
+            raise ValueError("Give either `vm`, a VM's id, or `qmp`, the path of a QEMU's QMP socket.")
         return self
 
 
 class IoThreadArguments(ThreadArguments):
-    disk: DiskName | None = Field(None, description="The Proxmox disk that it serves, such as scsi1.")
+    disk: str = Field("", description="The disk that it serves, as the hypervisor names it, such as scsi1.")
     id: str | None = Field(None, description="Or the IOThread's id in QEMU.")
 
     @property
     def iothread(self) -> str:
-        return self.id or f"iothread-{'virtio' if (self.disk or '').startswith('scsi') else ''}{self.disk}"
+        return self.id or first_accepting(lambda each: each.iothread_of(self.disk)).iothread_of(self.disk)
 
     @model_validator(mode="after")
     def _names_one_thread(self) -> Self:
         if bool(self.disk) == bool(self.id):
-            raise ValueError("Give either `disk`, a Proxmox VM's disk, or `id`, the IOThread's id in QEMU.")
+            raise ValueError("Give either `disk`, a VM's disk, or `id`, the IOThread's id in QEMU.")
+        if self.disk:
+            first_accepting(lambda each: each.iothread_of(self.disk))
         return self
 
 
@@ -56,6 +65,7 @@ ArgumentsT = TypeVar("ArgumentsT", bound=ThreadArguments)
 class _ThreadAffinity(Knob[ArgumentsT]):
     needs_root = False  # the owner of a plain QEMU may pin it
     machine_wide = True
+    stored_forms: ClassVar = {"qmp": PLAIN_WORDS}
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
         results: dict[Setting, ReadResult] = {}
@@ -76,16 +86,21 @@ class _ThreadAffinity(Knob[ArgumentsT]):
     def write_command(self, setting: Setting, value: str) -> str:
         return pin_command(setting.where["qmp"], setting.where["thread"], value, setting.where.get("seen", ""))
 
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        if vm := setting.where.get("vm"):
+            return Persistence(vm=vm, optional=True)
+        caveat = "A QEMU named by its socket has no hook script: run apply.sh again each time that it has started."
+        return Persistence(optional=True, caveat=caveat)
+
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return set(parse_cpu_list(wanted)) == set(parse_cpu_list(found))
 
     def _look(self, host: Host, arguments: ArgumentsT) -> tuple[str, dict[str, Thread]]:
         """The QMP socket, and the threads behind it."""
         online_cpus(host, arguments.cpus)
-        for program, package in (("perl", "perl-base"), ("taskset", "util-linux")):
-            if not host.has(program):
-                raise BenchError(f"{host.name} has no {program}, which pinning needs. Install {package}.")
-        socket = arguments.qmp or _proxmox_socket(host, arguments.vm or "")
+        require_program(host, "perl", "perl-base")
+        require_program(host, "taskset", "util-linux")
+        socket = hypervisor_of(arguments.vm).qmp_socket(host, arguments.vm) if arguments.vm else str(arguments.qmp)
         if (threads := read_threads(host, socket)) is None:
             raise BenchError(f"No QEMU listens on {socket}. Start it with -qmp unix:{socket},server=on,wait=off.")
         return socket, threads
@@ -153,12 +168,3 @@ class IoThreadAffinity(_ThreadAffinity[IoThreadArguments]):
 
 def _vcpus(threads: Mapping[str, Thread]) -> list[str]:
     return sorted((name for name in threads if name.startswith("vcpu:")), key=lambda name: int(name.partition(":")[2]))
-
-
-def _proxmox_socket(host: Host, vm: str) -> str:
-    node = Node(host)
-    node.require()
-    pid = next((guest.pid for guest in node.vms() if guest.id == vm), None)
-    if not pid or not (socket := qmp_socket_of(host, pid)):
-        raise BenchError(f"VM {vm} is {node.vm(vm).status}. Bring it up with `qm start {vm}`, and run again.")
-    return socket

@@ -10,7 +10,7 @@ from shlex import quote
 from pydantic import RootModel, field_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.base import Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.irq import disturbed_irqs
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
@@ -31,8 +31,8 @@ class ServiceArguments(RootModel[dict[str, str]]):
     def _spellings(cls, given: object) -> object:
         if not isinstance(given, dict) or not given:
             raise ValueError("Name services and their states, like {irqbalance: stopped}.")
-        if set(given) == {"name", "state"}:
-            given = {given["name"]: given["state"]}
+        if (lower := {str(key).lower(): value for key, value in given.items()}).keys() == {"name", "state"}:
+            given = {lower["name"]: lower["state"]}
         for name, state in given.items():
             if not re.fullmatch(r"\w[\w.@:-]*", str(name)):
                 raise ValueError(f"'{name}' is not the name of a service. Write it like irqbalance.")
@@ -84,6 +84,11 @@ class Service(Knob[ServiceArguments]):
         unit, script = _asks_if_running(name)
         return _either(f"! {unit} || systemctl stop {name}", f"! {script} || /etc/init.d/{name} stop")
 
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        name = setting.where["name"]
+        unit = name if name.endswith((".socket", ".timer")) else f"{name}.service"
+        return Persistence(conflicts=unit if new == STOPPED else "")
+
     def check(self, host: Host, arguments: ServiceArguments, run_seconds: float) -> list[Finding]:
         """A misspelt service would pass as stopped."""
         return [
@@ -100,7 +105,7 @@ def _is_installed(host: Host, name: str) -> bool:
 
 
 def _asks_if_running(name: str) -> tuple[str, str]:
-    """With systemd, and without."""
+    """Two commands that succeed if the service runs: one for systemd, and one for /etc/init.d."""
     return f"systemctl is-active {name} | grep -qE '^(activ|reload)'", f"/etc/init.d/{name} status >/dev/null 2>&1"
 
 

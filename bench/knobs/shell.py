@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from shlex import quote
 
-from bench.hosts import Host
-from bench.model.errors import BenchError
-
 
 def fail(message: str) -> str:
     return f"{{ printf '%s\\n' {quote(message)} >&2; false; }}"
@@ -28,8 +25,3 @@ def write_file(path: str, text: str, ending: str = "\n") -> str:
     """Overwrite a file, and never create one. `tee` gives the kernel's reason for a refusal, which dash does not."""
     layout = quote("%s" + ending.replace("\r", "\\r").replace("\n", "\\n"))
     return f"ls -Ld {quote(path)} >/dev/null && printf {layout} {quote(text)} | tee {quote(path)} >/dev/null"
-
-
-def require_program(host: Host, program: str, package: str) -> None:
-    if not host.has(program):
-        raise BenchError(f"{program} is not installed on {host.name}. Install the package {package}.")

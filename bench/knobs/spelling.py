@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
+
+from bench.model.arguments import Arguments
 
 
-def respell(given: object, *, bare: str = "", **others: str) -> object:
-    """Arguments under their proper names. `-` may stand for `_`; text or a list alone is the argument `bare`."""
-    if not isinstance(given, dict):
-        return {bare: given} if bare and isinstance(given, str | list) else given
-    proper: dict[str, object] = {}
-    for key, value in given.items():
-        name = str(key).replace("-", "_")
-        name = others.get(name, name)
-        if name in proper:
-            raise ValueError(f"'{name}' is given twice, once as '{key}'. Keep one.")
-        proper[name] = value
-    return proper
+class KnobArguments(Arguments):
+    """A key may be in any letter case, and `-` may stand for `_`. One that is no argument stays as it was typed."""
+
+    spellings: ClassVar[Mapping[str, str]] = {}  # other names for arguments
+
+    @classmethod
+    def long_form(cls, given: object) -> object:
+        """A short form as a mapping of arguments. Its keys have their proper names already."""
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return cls.long_form(given)
+        known = {"interfaces": "interface"} if "interface" in cls.model_fields else {}
+        known |= {**cls.spellings, **{name: name for name in cls.model_fields}}
+        proper: dict[object, object] = {}
+        for key, value in given.items():
+            name = known.get(str(key).lower().replace("-", "_"), key)
+            if name in proper:
+                raise ValueError(f"'{name}' is given twice, once as '{key}'. Keep one.")
+            proper[name] = value
+        return cls.long_form(proper)
 
 
 def _words(given: object) -> object:

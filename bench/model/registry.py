@@ -6,25 +6,28 @@ import importlib
 import inspect
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import entry_points
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 _PLATFORMS = "bench.platforms"
 
 
-def _modules_in(package: str) -> Iterator[pkgutil.ModuleInfo]:
-    return pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+def platform_parts(contract: Callable[..., T], module: str) -> list[T]:
+    """One instance for each platform that fills a contract, which it does in its module of this name.
+
+    No other module is imported, so a command that needs one part does not wait for every knob to load.
+    """
+    names = (f"{each.name}.{module}" for each in _modules_in(_PLATFORMS) if each.ispkg)
+    return [part() for part in _classes_in(filter(find_spec, names), contract).values()]
 
 
-def find_classes(package: str, base: type) -> dict[str, Any]:
-    """By `name`: every concrete subclass of `base` in `package` and the platforms, and the group so named."""
-    found: dict[str, Any] = {}
-    for module in (each for name in (package, _PLATFORMS) for each in _modules_in(name)):
-        for _, member in inspect.getmembers(importlib.import_module(module.name), inspect.isclass):
-            if issubclass(member, base) and not inspect.isabstract(member) and "name" in vars(member):
-                found[vars(member)["name"]] = member
-    for entry in entry_points(group=package):
+def find_classes(base: type, package: str, group: str) -> dict[str, Any]:
+    """By `name`: every concrete subclass of `base` in the package, the platforms and the entry-point group."""
+    found = _classes_in((each.name for root in (package, _PLATFORMS) for each in _modules_in(root)), base)
+    for entry in entry_points(group=group):
         try:
             member = entry.load()
             if not issubclass(member, base) or inspect.isabstract(member):
@@ -34,3 +37,15 @@ def find_classes(package: str, base: type) -> dict[str, Any]:
         else:
             found.setdefault(getattr(member, "name", entry.name), member)
     return dict(sorted(found.items()))
+
+
+def _modules_in(package: str) -> Iterator[pkgutil.ModuleInfo]:
+    return pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+
+
+def _classes_in(modules: Iterable[str], base: Any) -> dict[str, Any]:
+    classes = (
+        each for name in modules for _, each in inspect.getmembers(importlib.import_module(name), inspect.isclass)
+    )
+    concrete = (each for each in classes if issubclass(each, base) and not inspect.isabstract(each))
+    return {vars(each)["name"]: each for each in concrete if "name" in vars(each)}

@@ -68,7 +68,7 @@ def choose(review: Analyses, run: RunName, named: str | None, keep: Collection[s
 
 
 def _steps(state: StateRecord) -> list[str]:
-    """With `baseline`, where that sets something."""
+    """The state's steps. `baseline` counts as one if it sets something."""
     return list(dict.fromkeys((*(setting.step for setting in state.settings), *state.steps)))
 
 
@@ -78,7 +78,7 @@ def _best_rung(ladder: Ladder, keep: Collection[str]) -> tuple[str, str]:
         raise BenchError(f"Run {ladder.run.number} has no counted trial. `bench resume` goes on with it.")
     state = next(rung.state for rung in ladder.rungs if rung.state.name == best.state)
     weak = [step for step in insecure_steps(state) if step not in keep]
-    # Where they are the top of the ladder, a rung without them was measured.
+    # If the insecure steps are the last ones, the rung below them was measured without them.
     if secure and weak and list(state.steps[-len(weak) :]) == weak and not set(keep) & set(insecure_steps(state)):
         option = " ".join(f"--keep {step}" for step in weak)
         return secure.state, f"{secure.reason} {best.state} measured better, but weakens security: for it, add {option}"

@@ -59,7 +59,7 @@ def _plain(name: str) -> str:
 
 
 def _replace(folder: Path, files: Mapping[str, str]) -> None:
-    """Files of an earlier choice go, lest they be installed with this one. Nobody else's file is touched."""
+    """The files of an earlier choice are removed, so that they are not installed too. No other file is touched."""
     for name in files:
         if (folder / name).exists() and not _is_ours(folder / name):
             raise BenchError(f"{folder / name} exists, and bench did not write it. Choose another folder with --out.")

@@ -6,57 +6,39 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from shlex import quote
 
-from bench.knobs import knob_named
-from bench.knobs.kernel_cmdline import ABSENT
-from bench.knobs.kernel_files import SYSCTL
-from bench.knobs.module import UNLOADED, module_parameters
-from bench.knobs.service import STOPPED
+from bench.knobs import ConfFile
 from bench.persist.settings import HostTuning, PersistentSetting, in_undo_order, not_known
 from bench.persist.text import comment, one_line
 from bench.persist.writes import put_back, settle, write
-from bench.platforms.proxmox import hook
+from bench.system.hypervisor import StartHook, all_hypervisors, hypervisor_of
 
 HOME = "/etc/bench-tuning"
 UNIT = "bench-tuning.service"
-DESTINATIONS = {
-    UNIT: f"/etc/systemd/system/{UNIT}",
-    "sysctl.conf": "/etc/sysctl.d/zz-bench-tuning.conf",
-    "modules-load.conf": "/etc/modules-load.d/bench-tuning.conf",
-    "modprobe.conf": "/etc/modprobe.d/bench-tuning.conf",
-}
 _START = """LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH
 status=0
 say() { doing=$1; printf '%s\\n' "$1"; }
 failed() { printf 'FAILED: %s\\n' "$doing" >&2; status=1; }
-refuse() { printf '%s\\n' "$1" >&2; exit 2; }
-words() { { echo; cat; echo; } | tr -s ' \\t\\r\\n' '    '; }
-reads() { [ "$(sh -c "$2" </dev/null | words)" = "$(printf %s "$1" | words)" ]; }"""
+refuse() { printf '%s\\n' "$1" >&2; exit 2; }"""
 _NEEDS_ROOT = '[ "$(id -u)" = 0 ] || refuse "Run this as root."'
 
 
 def host_files(tuning: HostTuning, origin: str) -> dict[str, str]:
-    """By name. `origin` says which run, state and host they are from."""
-    configuration = {
-        UNIT: _unit(tuning.at_boot),
-        "sysctl.conf": _sysctls(tuning.at_boot),
-        "modules-load.conf": [
-            each.setting.where["name"] for each in _of("module", tuning.at_boot) if each.new != UNLOADED
-        ],
-        "modprobe.conf": _module_options(tuning.at_boot),
-        "cmdline.txt": _kernel_parameters(tuning.once),
-    }
-    texts = {name: "\n".join(lines) for name, lines in configuration.items()}
-    files = {name: f"{comment(origin)}\n{text}\n" for name, text in texts.items() if text}
-    files |= {hook.file_name(vm): hook.script(vm, pins, origin) for vm, pins in tuning.at_vm_start.items()}
-    copies = {name: path for name, path in DESTINATIONS.items() if name in files}
+    """The texts by file name. `origin` says which run, state and host they are from."""
+    confs = {ConfFile(UNIT, f"/etc/systemd/system/{UNIT}"): list(_unit(tuning.at_boot))} if tuning.at_boot else {}
+    for each in tuning.everything:
+        for conf, line in each.persistence.lines.items():
+            confs.setdefault(conf, []).append(one_line(line))
+    hooks = {vm: _hook(vm, settings, origin) for vm, settings in tuning.at_vm_start.items()}
+    files = {conf.name: "\n".join([comment(origin), *conf.arrange(lines), ""]) for conf, lines in confs.items()}
+    files |= {hook.file_name: hook.script for hook in hooks.values()}
+    copies = {conf.name: conf.destination for conf in confs if conf.destination}
     if tuning.at_boot:
         about = "Sets the values now, until the next boot. install.sh has it run at every boot."
         files["apply.sh"] = _script(origin, about, _apply(tuning.at_boot))
-    files["install.sh"] = _script(
-        origin, "Makes the tuning permanent. undo.sh takes it away.", _install(tuning, copies)
-    )
+    about = "Makes the tuning permanent. undo.sh takes it away."
+    files["install.sh"] = _script(origin, about, _install(tuning, copies, hooks))
     about = "Takes away what install.sh installed, and sets the values that the run found, where they are known."
-    files["undo.sh"] = _script(origin, about, _undo(tuning, copies))
+    files["undo.sh"] = _script(origin, about, _undo(tuning, copies, hooks))
     return files
 
 
@@ -64,28 +46,33 @@ def _script(origin: str, about: str, parts: Iterable[str]) -> str:
     return "\n\n".join([f"#!/bin/sh\n{comment(origin)}\n{comment(about)}\n{_START}", *parts, 'exit "$status"\n'])
 
 
+def _hook(vm: str, settings: Iterable[PersistentSetting], origin: str) -> StartHook:
+    commands = {comment(f"{each.setting.key} = {each.new}"): each.command(each.new) for each in settings}
+    return hypervisor_of(vm).start_hook(vm, commands, comment(origin), HOME)
+
+
 def _apply(settings: list[PersistentSetting]) -> Iterator[str]:
     restarts = {}
     for step, own in groupby(settings, lambda each: each.step):
         writes = []
         for each in own:
-            # What was right already may be a feature that the NIC lacks; a thread may not be there yet.
-            writes.append(write(each, each.new, may_fail=not each.differs or "thread" in each.setting.where))
+            # What was right already may be a feature that the NIC lacks, so its write may fail.
+            writes.append(write(each, each.new, may_fail=not each.differs or each.persistence.optional))
             if each.setting.restart and each.differs:
-                restarts[each.setting.restart] = knob_named(each.setting.knob).restart_command(each.setting)
+                restarts[each.setting.restart] = each.knob.restart_command(each.setting)
         yield "\n".join([comment(f"Step: {step}"), *writes])
     yield from settle((each, each.new) for each in settings)
     for what, command in restarts.items():
         yield f"say {quote(one_line(f'restart {what}'))}\n(\n{command}\n) || failed"
 
 
-def _install(tuning: HostTuning, copies: Mapping[str, str]) -> Iterator[str]:
+def _install(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, StartHook]) -> Iterator[str]:
     checks = [_NEEDS_ROOT, 'cd "$(dirname "$0")" || exit']
     checks.append(f'[ ! -e {HOME} ] || refuse "A tuning is installed already. First run: sh {HOME}/undo.sh"')
     if tuning.at_boot:
         checks.append('[ -d /run/systemd/system ] || refuse "There is no systemd here. Have apply.sh run at boot."')
     checks += [f'[ ! -e {path} ] || refuse "{path} is in the way."' for path in copies.values()]
-    yield "\n".join([*checks, *([hook.FIND_STORAGE] if tuning.at_vm_start else [])])
+    yield "\n".join([*checks, *dict.fromkeys(hook.precondition for hook in hooks.values())])
     scripts = "undo.sh apply.sh" if tuning.at_boot else "undo.sh"
     lines = ["umask 022", f"mkdir {HOME} && cp {scripts} {HOME} || exit"]
     for name, path in copies.items():
@@ -95,14 +82,14 @@ def _install(tuning: HostTuning, copies: Mapping[str, str]) -> Iterator[str]:
     yield "\n".join(lines)
     for each in tuning.once:
         yield f"{comment(f'Step: {each.step}')}\n{write(each, each.new)}"
-    for vm in tuning.at_vm_start:
-        yield f"say {quote(f'hook script of VM {vm}')}\n{hook.install(vm, HOME)} || failed"
+    for vm, hook in hooks.items():
+        yield f"say {quote(f'hook script of VM {vm}')}\n{hook.install} || failed"
     now = f"To set the rest without a reboot: systemctl start {UNIT}" if tuning.at_boot else ""
     restarts = [f"VM {vm}" for vm in tuning.at_vm_start]
     yield "\n".join(["sync", *_last_words(tuning, restarts), *_say(now, f"To take it away: sh {HOME}/undo.sh")])
 
 
-def _undo(tuning: HostTuning, copies: Mapping[str, str]) -> Iterator[str]:
+def _undo(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, StartHook]) -> Iterator[str]:
     yield (
         f"if [ -e {HOME} ]; then\n"
         f'cmp -s "$0" {HOME}/undo.sh || refuse "Another tuning is installed. To take that away: sh {HOME}/undo.sh"\n'
@@ -110,9 +97,10 @@ def _undo(tuning: HostTuning, copies: Mapping[str, str]) -> Iterator[str]:
     )
     if tuning.at_boot:
         yield f"say 'disable {UNIT}'; systemctl disable --now {UNIT} 2>/dev/null"
-        yield f"rm -f {' '.join(copies.values())} && systemctl daemon-reload || failed"
-    for vm in tuning.at_vm_start:
-        yield f"say {quote(f'hook script of VM {vm}')}\n{hook.remove(vm, HOME)} || failed"
+    if copies:
+        yield f"rm -f {' '.join(copies.values())}{' && systemctl daemon-reload' if tuning.at_boot else ''} || failed"
+    for vm, hook in hooks.items():
+        yield f"say {quote(f'hook script of VM {vm}')}\n{hook.remove} || failed"
     following = [each for each in (*tuning.once, *tuning.others) if each.lasts and each.follows]
     for each in (*in_undo_order(tuning.once), *following):
         if each.old is not None:
@@ -135,41 +123,13 @@ def _say(*sentences: str) -> list[str]:
 
 
 def _unit(settings: list[PersistentSetting]) -> Iterator[str]:
-    if not settings:
-        return
-    stopped = [each.setting.where["name"] for each in _of("service", settings) if each.new == STOPPED]
-    units = [name if name.endswith((".socket", ".timer")) else f"{name}.service" for name in stopped]
+    units = [each.persistence.conflicts for each in settings if each.persistence.conflicts]
     yield "[Unit]\nDescription=Tuning measured with bench\nWants=network-online.target"
     yield "After=network-online.target systemd-sysctl.service systemd-modules-load.service tuned.service"
-    yield "After=systemd-udev-trigger.service\nBefore=pve-guests.service"
+    yield f"After=systemd-udev-trigger.service\nBefore={' '.join(each.guests_unit for each in all_hypervisors())}"
     if units:
         yield f"Conflicts={' '.join(units)}"
     yield "StartLimitIntervalSec=1h\nStartLimitBurst=6\n"
     yield "[Service]\nType=oneshot\nRemainAfterExit=yes\nTimeoutStartSec=5min"
     yield f"ExecStartPre=-/bin/sh -c 'udevadm settle --timeout=120'\nExecStart=/bin/sh {HOME}/apply.sh"
     yield "# A device may appear late.\nRestart=on-failure\nRestartSec=10\n\n[Install]\nWantedBy=multi-user.target"
-
-
-def _sysctls(settings: Iterable[PersistentSetting]) -> list[str]:
-    """apply.sh sets them again, for those of an interface or module that comes late."""
-    own = [each for each in settings if each.setting.where.get("path", "").startswith(SYSCTL)]
-    return [one_line(f"{each.setting.key} = {each.new}") for each in own]
-
-
-def _module_options(settings: Iterable[PersistentSetting]) -> Iterator[str]:
-    for each in _of("module", settings):
-        if each.new == UNLOADED:
-            yield f"blacklist {each.setting.where['name']}"
-        elif parameters := module_parameters(each.new):
-            yield f"options {each.setting.where['name']} {' '.join(parameters)}"
-
-
-def _kernel_parameters(settings: Iterable[PersistentSetting]) -> Iterator[str]:
-    if own := _of("kernel_cmdline", settings):
-        yield "# install.sh puts these on the kernel command line. This file is only for reading."
-        yield from (f"# It removes {each.old}" for each in own if each.new == ABSENT)
-        yield " ".join(each.new for each in own if each.new != ABSENT)
-
-
-def _of(knob: str, settings: Iterable[PersistentSetting]) -> list[PersistentSetting]:
-    return [each for each in settings if each.setting.knob == knob]

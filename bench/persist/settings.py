@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
-from bench.knobs import Setting, all_knobs, knob_named
-from bench.knobs.module import without_reload
-from bench.model.records import SettingRecord
+from bench.knobs import Knob, Persistence, Setting, all_knobs, knob_named
+from bench.model.records import RunRecord, SettingRecord
 from bench.persist.choice import Choice
-from bench.persist.found import Place, place_of, starting_values
+
+Place = tuple[str, str]  # host and key
 
 
 @dataclass(frozen=True)
@@ -19,34 +20,53 @@ class PersistentSetting:
     setting: Setting
     old: str | None
     new: str
-    certain: bool  # that `old` is the value before the run. Otherwise it is the value before its step.
+    certain: bool  # whether `old` is the value before the run; otherwise it is the value before its step.
     follows: bool  # another write was seen to move it
 
     @property
+    def knob(self) -> Knob[Any]:
+        return knob_named(self.setting.knob)
+
+    @property
+    def persistence(self) -> Persistence:
+        return self.knob.persistence(self.setting, self.old, self.new)
+
+    @property
     def lasts(self) -> bool:
-        return self.setting.reboot or knob_named(self.setting.knob).lasts
+        return self.setting.reboot or self.knob.lasts
 
     @property
     def differs(self) -> bool:
-        return self.old is None or not knob_named(self.setting.knob).same(self.setting, self.new, self.old)
+        return self.old is None or not self.knob.same(self.setting, self.new, self.old)
 
     def command(self, value: str) -> str:
-        value = without_reload(value) if self.setting.knob == "module" else value
-        return knob_named(self.setting.knob).write_command(self.setting, value)
+        return self.knob.permanent_command(self.setting, value)
+
+    def check(self, value: str) -> str:
+        """Shell text that tells whether the setting has the value. It is empty where only bench can tell."""
+        exact = self.persistence.reads_back or self.knob.keeps_edits(self.setting)
+        return self.knob.check_command(self.setting, value) if exact else ""
 
 
 @dataclass
 class HostTuning:
     at_boot: list[PersistentSetting] = field(default_factory=list)
     once: list[PersistentSetting] = field(default_factory=list)  # a write that outlasts a reboot
-    at_vm_start: dict[str, list[PersistentSetting]] = field(default_factory=dict)  # by Proxmox id
-    others: list[PersistentSetting] = field(
-        default_factory=list
-    )  # of the run's other steps: the writes above may move them
+    at_vm_start: dict[str, list[PersistentSetting]] = field(default_factory=dict)  # by the VM's id
+    # The settings of the run's other steps, which the writes above may move.
+    others: list[PersistentSetting] = field(default_factory=list)
 
     @property
     def everything(self) -> list[PersistentSetting]:
         return [*self.once, *self.at_boot, *(each for own in self.at_vm_start.values() for each in own)]
+
+    def add(self, each: PersistentSetting) -> None:
+        if each.lasts:
+            self.once.append(each)
+        elif vm := each.persistence.vm:
+            self.at_vm_start.setdefault(vm, []).append(each)
+        else:
+            self.at_boot.append(each)
 
 
 def tuning_by_host(choice: Choice) -> dict[str, HostTuning]:
@@ -55,31 +75,20 @@ def tuning_by_host(choice: Choice) -> dict[str, HostTuning]:
     every = [record for state in (choice.state, *choice.run.states) for record in state.settings]
     first = {place_of(record): record for record in reversed(every)}
 
-    def kept(record: SettingRecord) -> PersistentSetting:
+    def persistent(record: SettingRecord) -> PersistentSetting:
         place = place_of(record)
-        old = first[place].old
-        return PersistentSetting(
-            record.step,
-            _setting(record),
-            found.get(place, old),
-            record.new,
-            place in found,
-            found.get(place, old) != old,
-        )
+        before_step = first[place].old
+        old = found.get(place, before_step)
+        return PersistentSetting(record.step, _setting(record), old, record.new, place in found, old != before_step)
 
-    for record in sorted(chosen.values(), key=_is_reset_by_a_driver):
-        host, each, where = record.host, kept(record), record.where
-        if each.lasts:
-            if each.differs:
-                hosts.setdefault(host, HostTuning()).once.append(each)
-        elif "thread" in where and "vm" in where:
-            hosts.setdefault(host, HostTuning()).at_vm_start.setdefault(where["vm"], []).append(each)
-        else:
-            hosts.setdefault(host, HostTuning()).at_boot.append(each)
+    for record in sorted(chosen.values(), key=lambda record: persistent(record).persistence.last):
+        each = persistent(record)
+        if each.differs or not each.lasts:
+            hosts.setdefault(record.host, HostTuning()).add(each)
     for place in dict.fromkeys(map(place_of, every)):
-        record = first[place]
-        if record.host in hosts and place not in chosen and _may_be_moved(record, kept(record), choice, chosen):
-            hosts[record.host].others.append(kept(record))
+        record, each = first[place], persistent(first[place])
+        if record.host in hosts and place not in chosen and _may_be_moved(record, each, choice, chosen):
+            hosts[record.host].others.append(each)
     return hosts
 
 
@@ -101,17 +110,15 @@ def not_known(tuning: HostTuning) -> Iterator[str]:
 
 
 def left_to_the_user(choice: Choice) -> Iterator[str]:
-    """What the files cannot hold."""
+    """Sentences about the parts of the state that the files cannot hold."""
     records = [record for record in choice.state.settings if record.step not in choice.dropped]
     if refused := [record for record in records if record.status == "refused"]:
         yield f"Not included, since the host refused them: {', '.join(record.key for record in refused)}."
-    if any("thread" in record.where and "vm" not in record.where for record in records):
-        yield "A QEMU outside Proxmox has no hook script: run apply.sh again each time that it has started."
-    if steps := dict.fromkeys(record.step for record in records if record.knob == "ntuple"):
-        yield (
-            f"The flow rules of {', '.join(steps)} hold the TCP ports that were measured. A connection that is made "
-            "anew, as NVMe/TCP's are at each boot, gets other ports: those rules then steer nothing."
-        )
+    caveats: dict[str, list[str]] = {}
+    for record in (record for record in records if record not in refused):
+        if caveat := knob_named(record.knob).persistence(_setting(record), record.old, record.new).caveat:
+            caveats.setdefault(caveat, []).append(record.step)
+    yield from (text.replace("{steps}", ", ".join(dict.fromkeys(steps))) for text, steps in caveats.items())
     states = {state.name: state for state in choice.run.states}
     start = next((state for state in states.values() if state.kind == "baseline"), choice.state)
     # The options of the state would include those of a dropped step.
@@ -143,11 +150,11 @@ def _last_records(choice: Choice) -> dict[Place, SettingRecord]:
 
 def _may_be_moved(record: SettingRecord, each: PersistentSetting, choice: Choice, chosen: Collection[Place]) -> bool:
     """Whether the undo should see to a setting that the tuning does not set. Some are not worth a needless write."""
-    if record.knob not in all_knobs() or record.status == "refused" or record.transient or "thread" in record.where:
+    if record.knob not in all_knobs() or record.status == "refused" or record.transient or each.persistence.optional:
         return False
-    if each.lasts or record.restart or ("restarts" in record.consents and record.knob != "command"):
+    if each.lasts or record.restart or ("restarts" in record.consents and not each.persistence.reads_back):
         return each.follows
-    if "ending" in record.where:  # an ordinary file, which its owner may edit meanwhile
+    if each.knob.keeps_edits(each.setting):  # its owner may edit it meanwhile, so it stays if the tuning left it alone
         for state in choice.run.states:
             places = list(map(place_of, state.settings))
             if place_of(record) in places:
@@ -158,11 +165,24 @@ def _may_be_moved(record: SettingRecord, each: PersistentSetting, choice: Choice
 
 
 def _setting(record: SettingRecord) -> Setting:
-    # Under another owner, a later run neither takes these boot files for its own nor removes them.
-    where = {**record.where, "owner": "kept"} if record.knob == "kernel_cmdline" else record.where
-    return Setting(record.knob, record.key, where, restart=record.restart, reboot=record.reboot)
+    return Setting(record.knob, record.key, record.where, restart=record.restart, reboot=record.reboot)
 
 
-def _is_reset_by_a_driver(record: SettingRecord) -> bool:
-    """These go last: a change of MTU, rings or channels would undo them."""
-    return record.knob == "irq_affinity" or record.key.endswith(("rps_cpus", "xps_cpus", "rps_flow_cnt"))
+def place_of(record: SettingRecord) -> Place:
+    return record.host, record.key
+
+
+def starting_values(run: RunRecord) -> dict[Place, str]:
+    """The values before the run, where they are certain. A record's `old` may show the effect of an earlier write.
+
+    Release 0.1.0 stored no `found`, and its packs have no `control` either.
+    """
+    values: dict[Place, str] = {}
+    for state in run.states:
+        changed = {place_of(record) for record in state.settings if record.status == "changed"}
+        for place, record in {place_of(record): record for record in reversed(state.settings)}.items():
+            if record.old is not None and changed <= {place}:  # nothing else was written
+                values.setdefault(place, record.old)
+    values |= {(host, key): value for host, own in run.control.get("found", {}).items() for key, value in own.items()}
+    records = (record for state in run.states for record in state.settings)
+    return values | {place_of(record): record.found for record in records if record.found is not None}

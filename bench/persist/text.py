@@ -13,6 +13,6 @@ def escaped(text: str) -> str:
 
 
 def comment(text: str) -> str:
-    """Without a backslash at its end, which in a unit or a modprobe file would swallow the next line."""
+    """A comment line. It never ends in a backslash, which in a unit or a modprobe file joins the next line."""
     line = f"# {one_line(text)}".rstrip()
     return f"{line} ." if line.endswith("\\") else line

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 
-from bench.knobs import knob_named
+from bench.knobs.base import ANY_TEXT, PLAIN_WORDS
 from bench.model.errors import BenchError
 from bench.persist.choice import Choice
 from bench.persist.scripts import host_files
@@ -14,19 +13,9 @@ from bench.persist.settings import PersistentSetting, tuning_by_host
 from bench.persist.text import escaped
 
 # Knobs check a scenario's arguments, and then trust their own settings: some fields reach shell text, sed, a unit or
-# a conf file unquoted. So a field must be one plain word, unless it is listed here.
+# a conf file unquoted. So a field must be one plain word, unless its knob's `stored_forms` say otherwise.
 _WORD = r"(\w[\w.@:-]*)?"
-_WORDS = r"(?!(.* )?-\D)[\w .,:=@/+%^!*#()\[\]-]*"  # none of them an option
-_ANYTHING = r"[^\0]*"
-_FORMS = {
-    **dict.fromkeys(("key", "value", "restart", "path", "qmp", "base", "flow", "parameters"), _WORDS),
-    **dict.fromkeys(("subsystem", "options", "keys", "secret_file", "ctrl_secret_file"), _WORDS),
-    **dict.fromkeys(("file key", "file path", "file value", "sysctl value"), _ANYTHING),
-    "file ending": r"(\r?\n)?",
-    "halt_polling key": r"[\w/]+",
-    "irq_affinity name": _WORDS,
-    "aix_device attached": r"(\w[\w.:/%]*|:[\w.:/%]*)?",  # each text in its JSON
-}
+_USUAL_FORMS = dict.fromkeys(("key", "value", "restart"), PLAIN_WORDS)
 
 
 def review(choice: Choice) -> list[str]:
@@ -49,40 +38,33 @@ def review(choice: Choice) -> list[str]:
 
 
 def _brings_shell_text(each: PersistentSetting) -> bool:
-    """What a plugin makes of its fields is not known here."""
-    return each.setting.knob == "command" or not type(knob_named(each.setting.knob)).__module__.startswith("bench.")
+    """A plugin counts as well, since bench does not know what it makes of its fields."""
+    return bool(each.knob.shell_arguments) or not type(each.knob).__module__.startswith("bench.")
 
 
 def _check(each: PersistentSetting, values: list[str]) -> None:
     setting = each.setting
     fields = [("key", setting.key), ("restart", setting.restart), *(("value", value) for value in values)]
     for name, text in (*fields, *setting.where.items()):
-        form = _ANYTHING if _brings_shell_text(each) else _FORMS.get(f"{setting.knob} {name}", _FORMS.get(name, _WORD))
-        for part in _texts(json.loads(text)) if (setting.knob, name) == ("aix_device", "attached") else [text]:
-            if not re.fullmatch(form, part):
-                raise _unsound(f"the {name} of a {setting.knob} setting is {part[:200]!r}")
-
-
-def _texts(data: object) -> Iterator[str]:
-    if isinstance(data, dict | list):
-        for part in (*data, *data.values()) if isinstance(data, dict) else data:
-            yield from _texts(part)
-    else:
-        yield str(data)
+        usual = ANY_TEXT if _brings_shell_text(each) else _USUAL_FORMS.get(name, _WORD)
+        if not re.fullmatch(each.knob.stored_forms.get(name, usual), text):
+            raise _unsound(f"the {name} of a {setting.knob} setting is {text[:200]!r}")
 
 
 def _shown(host: str, each: PersistentSetting, values: list[str]) -> Iterator[str]:
-    """With `where`, since the key is only a name and need not say what is written."""
+    """It shows `where` too, since the key is only a name and need not say what is written."""
     setting = each.setting
     yield f"Host {host}, step {each.step}, {setting.knob}: {setting.key}"
     yield from (f"  {name}: {text}" for name, text in setting.where.items())
     for value in values:
         yield f"  sets: {value}"
         if _brings_shell_text(each):
-            yield from (f"    | {line}" for line in each.command(value).split("\n"))
+            yield from (f"    | {line}" for line in f"{each.command(value)}\n{each.check(value)}".rstrip().split("\n"))
+    if _brings_shell_text(each):
+        yield from (f"  in {conf.destination or conf.name}: {line}" for conf, line in each.persistence.lines.items())
     if setting.restart and _brings_shell_text(each):
         yield f"  restarts: {setting.restart}"
-        yield from (f"    | {line}" for line in knob_named(setting.knob).restart_command(setting).split("\n"))
+        yield from (f"    | {line}" for line in each.knob.restart_command(setting).split("\n"))
 
 
 def _unsound(why: str) -> BenchError:

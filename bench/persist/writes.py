@@ -21,10 +21,10 @@ def write(each: PersistentSetting, value: str, *, may_fail: bool = False) -> str
 def settle(values: Iterable[tuple[PersistentSetting, str]]) -> Iterator[str]:
     """Write those that `sh` can read and that differ, until all hold at once."""
     checks = [
-        f"if ! {holds}; then\nmoved=1\nif [ $passes = 0 ]; then {_announce(each, value)}; failed; else\n"
+        f"if ! ({holds}\n) </dev/null; then\nmoved=1\nif [ $passes = 0 ]; then {_announce(each, value)}; failed; else\n"
         f"{write(each, value, may_fail=True)}\nfi\nfi"
         for each, value in values
-        if (holds := _holds(each, value))
+        if (holds := each.check(value))
     ]
     if checks:
         yield f"# One write may move another setting.\npasses={min(len(checks), _MOST_PASSES)}\nwhile moved=; do"
@@ -33,32 +33,20 @@ def settle(values: Iterable[tuple[PersistentSetting, str]]) -> Iterator[str]:
 
 
 def put_back(own: Sequence[PersistentSetting], others: Sequence[PersistentSetting]) -> Iterator[str]:
-    """A value that is not certain is written only at first, so that undoing an earlier step has the last word."""
+    """The writes of undo.sh. An uncertain value is written only once, early, so that a later write may correct it."""
     for each in in_undo_order(own):
         if each.old is not None and each.differs:
-            yield write(each, each.old, may_fail=each.certain or "thread" in each.setting.where)
+            yield write(each, each.old, may_fail=each.certain or each.persistence.optional)
     known = [(each, each.old) for each in (*own, *others) if each.certain and each.old is not None]
-    # Those that `sh` cannot read are written blind: the others first, since the kernel takes back `dirty_bytes`
-    # only by way of `dirty_ratio`, and last those that were seen to follow another.
-    blind = [(each, old) for each, old in known if not _holds(each, old)]
+    # Settings that `sh` cannot read are written without a check. Those of other steps go first, since the kernel takes
+    # back `dirty_bytes` only by way of `dirty_ratio`. Those that were seen to follow another setting go last.
+    blind = [(each, old) for each, old in known if not each.check(old)]
     yield from (write(each, old, may_fail=True) for each, old in blind if each in others)
     for each, old in sorted(blind, key=lambda pair: pair[0].follows):
         needless = not (each.differs or each.follows)  # it may be a feature that the NIC lacks
-        yield write(each, old, may_fail=needless or "thread" in each.setting.where)
+        yield write(each, old, may_fail=needless or each.persistence.optional)
     yield from settle(known)
 
 
 def _announce(each: PersistentSetting, value: str) -> str:
     return f"say {quote(one_line(f'{each.setting.key} = {value}'))}"
-
-
-def _holds(each: PersistentSetting, value: str) -> str | None:
-    """A test that the setting has the value, whatever its white space. Other knobs need bench to read them."""
-    where = each.setting.where
-    if each.setting.knob == "command":
-        read = f"cd {quote(where['folder'])} 2>/dev/null\n{where['get']}"
-    elif each.setting.knob == "file" and "ending" in where:
-        read = f"cat {quote(where['path'])}"
-    else:
-        return None
-    return f"reads {quote(value)} {quote(read)}"

@@ -12,6 +12,7 @@ from bench.changes.settings import (
     Place,
     attempt,
     described,
+    fault_of,
     for_each_item,
     is_pending,
     read_settings,
@@ -21,7 +22,6 @@ from bench.changes.settings import (
 )
 from bench.hosts import Host, HostLost
 from bench.knobs import Absent, Change, Item, Knob, NotYet, Reading, ReadResult, Setting, knob_named
-from bench.knobs.command import CommandArguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.planning.plan import REBOOT, Downtime, State
@@ -127,9 +127,10 @@ def _note(
                 )
             continue
         if is_pending(setting, reading) and (item.host, setting) not in held and not _knob_refuses(host, item):
+            why = fault_of(reading) or f"{shown(reading.effective)} is in force"
             raise BenchError(
-                f"{setting.key} on {host.name} is set to {shown(reading.configured)}, but {shown(reading.effective)} "
-                "is in force. Apply or revert that pending change first."
+                f"{setting.key} on {host.name} is set to {shown(reading.configured)}, but {why}. "
+                "Apply or revert that pending change first."
             )
         result.values[item.host, setting] = reading.configured
         if change.value is not None and not setting.transient and not reading.owner:
@@ -140,12 +141,11 @@ def _note(
 
 def _shared_names(items: Iterable[Item]) -> Iterator[Finding]:
     """The journal keeps one old value for a name, so the second of two settings would stay changed."""
-    gets: dict[tuple[str, str], str] = {}
+    meanings: dict[tuple[str, str], str] = {}
     for item in items:
-        if isinstance(own := item.arguments, CommandArguments):
-            first = gets.setdefault((item.host, own.key), own.get.strip())
-            if first != own.get.strip():
-                text = f"`{first}` and `{own.get.strip()}` are both named '{own.key}'. Give each its own `name`."
+        for name, meaning in knob_named(item.knob).given_names(item.arguments).items():
+            if (first := meanings.setdefault((item.host, name), meaning)) != meaning:
+                text = f"`{first}` and `{meaning}` are both named '{name}'. Give each its own `name`."
                 yield Finding(_about(item, text), blocks=True)
 
 

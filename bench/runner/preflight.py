@@ -27,7 +27,6 @@ from bench.planning.plan import (
     total_seconds,
     with_boot_sides,
 )
-from bench.platforms.proxmox import hypervisor
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
 from bench.runner.request import Request
 from bench.scenario.build import build_scenario
@@ -39,6 +38,7 @@ from bench.scenario.points import count_points
 from bench.scenario.reader import Reader
 from bench.scenario.timing import MAX_TRIALS, too_many_trials
 from bench.scenario.variables import Variables
+from bench.system.hypervisor import reboot_findings
 from bench.workloads import Job, Session, Workload, all_tools
 
 
@@ -265,7 +265,7 @@ class Preflight:
             each.host for state in plan.states for each in state.downtime_values if each.what == REBOOT
         )
         vms = {name: vms_on(plan.scenario, name) for name in names}
-        return [finding for name in names for finding in hypervisor.reboot_findings(self.hosts[name], vms[name])]
+        return [finding for name in names for finding in reboot_findings(self.hosts[name], vms[name])]
 
 
 def changed_hosts(plan: Plan) -> list[str]:

@@ -24,9 +24,10 @@ from bench.runner.active_run import ActiveRun, holder_of, presence_of
 from bench.runner.preflight import CheckedPlan, Preflight, changed_hosts, distinct_jobs, interfaces_on, vms_on
 from bench.runner.request import Checkpoint
 from bench.store import Store
-from bench.system.doctor import before_run
+from bench.system.doctor import HostUse, before_run
 from bench.system.environment import record_environment
-from bench.workloads import Session
+from bench.system.topology import cpus_in
+from bench.workloads import Job, Session
 
 Environment = dict[str, dict[str, Any]]
 
@@ -43,10 +44,26 @@ def environment_of(preflight: Preflight, checked: CheckedPlan) -> Environment:
         for name, sections in preflight.tools[job.workload].describe(job, session).items():
             for section, values in sections.items():
                 environment[name].setdefault(section, {}).update(values)
-    for name, diagnoses in before_run(hosts, jobs, interfaces).items():
+    uses = {name: _use_of(name, interfaces[name], preflight, jobs) for name in hosts}
+    for name, diagnoses in before_run(hosts, uses).items():
         environment[name]["doctor"] = diagnoses
         environment[name].setdefault("facts", {}).update(preflight.discovery.facts.get(name, {}))
     return environment
+
+
+def _use_of(host: str, interfaces: list[str], preflight: Preflight, jobs: list[Job]) -> HostUse:
+    """A workload's CPUs are those of the first state that pins it."""
+    pinned: dict[str, list[int]] = {}
+    servers: list[tuple[str, str | None]] = []
+    for job in jobs:
+        tool = preflight.tools[job.workload]
+        client, *others = tool.hosts(job) or [""]
+        servers += [(server, job.options.get("server_address")) for server in others if client == host]
+        for option, host_option in tool.cpu_options.items():
+            if job.options.get(host_option, "local") == host and (cpus := cpus_in(job.options.get(option))):
+                end = "" if host_option == "host" else f"'s {host_option}"
+                pinned.setdefault(f"Workload {job.workload}{end}", cpus)
+    return HostUse(interfaces, pinned, servers)
 
 
 def take_hosts(presence: Presence, checked: CheckedPlan, store: Store, token: str, context: RunContext) -> None:

@@ -1,4 +1,4 @@
-"""A matrix from a file, or from the tool on a host."""
+"""Gets a core-to-core latency matrix from a file, or by running the tool on a host."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from bench.formats.base import Unusable
-from bench.formats.core_latency import Matrix, parse_matrices
+from bench.formats.core_latency import parse_matrices
 from bench.hosts import Host
 from bench.model.cpusets import name_cpus
 from bench.model.errors import BenchError
+from bench.model.latency_matrix import Matrix
 from bench.system.topology import Topology
 
 PROGRAM = "core-to-core-latency"

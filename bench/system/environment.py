@@ -11,32 +11,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bench.hosts.base import Host
+from bench.hosts.base import CommandFailed, Host
 from bench.system.boot_secrets import without_secrets
 from bench.system.ethtool import parse_fields
 from bench.system.inspection import CpuSection, NicSection, as_json
 from bench.system.nics import NET
+from bench.system.operating_system import other_systems
 from bench.system.ports import Port, read_ports, watched_ports
 from bench.system.topology import CPU, Topology, read_topology
 
 _DMI = "/sys/class/dmi/id"
-_COMMANDS = {
-    "Linux": {
-        "kernel": "uname -srm",
-        "virtualisation": "systemd-detect-virt",
-        "names": "uname -n",
-        "addresses": "ip -o address",
-    },
-    "AIX": {
-        "kernel": 'echo "AIX $(oslevel -s)"',
-        "machine": "uname -M",
-        "CPU": "lsattr -El proc0 -a type -F value",
-        "memory": "lsattr -El sys0 -a realmem -F value",
-        "names": "uname -n",
-        "addresses": "ifconfig -a",
-    },
-}
-_OTHER_SYSTEMS = {"kernel": "uname -srm", "names": "uname -n", "addresses": "ifconfig -a"}
+_ANY_SYSTEM = {"kernel": "uname -srm", "names": "uname -n", "addresses": "ifconfig -a"}
+_LINUX = {"virtualisation": "systemd-detect-virt", "addresses": "ip -o address"}
 _FILES = (
     "/proc/cmdline",
     "/proc/cpuinfo",
@@ -58,7 +44,8 @@ _NOT_PRIVATE = re.compile(r"[0:.-]*|local(?:host)?|127\..*|::1|none|default stri
 
 def record_environment(host: Host, interfaces: Sequence[str]) -> dict[str, Any]:
     """The form is that of `RunRecord.environment`. What the host does not show is left out."""
-    answers = _ask(host, _COMMANDS.get(host.system, _OTHER_SYSTEMS))
+    other = None if host.system == "Linux" else other_systems().get(host.system)
+    answers = _ask(host, {**_ANY_SYSTEM, **(other.facts if other else _LINUX if host.system == "Linux" else {})})
     private = [*answers.pop("names", "").split(), *_addresses(answers.pop("addresses", "")), host.address or ""]
     record: dict[str, Any] = {"facts": answers, "tools": {}, "topology": {}}
     if host.system == "Linux":
@@ -75,13 +62,13 @@ def record_environment(host: Host, interfaces: Sequence[str]) -> dict[str, Any]:
 
 
 def _ask(host: Host, commands: Mapping[str, str]) -> dict[str, str]:
-    """Each command's output, in one round trip. One that fails or is missing gives none."""
-    script = "\n".join(
-        f'echo "@@{index}"; answer=$({command}) && printf "%s\\n" "$answer"'
-        for index, command in enumerate(commands.values())
-    )
-    parts = re.split(r"^@@[0-9]+\n", host.run(script, check=False, timeout=60).stdout, flags=re.MULTILINE)[1:]
-    return {label: text.strip() for label, text in zip(commands, parts, strict=False) if text.strip()}
+    """Each command's output, by its label. One that fails or is missing gives none, and none do if one hangs."""
+    try:
+        done = host.run_many(commands.values())
+    except CommandFailed:
+        return {}
+    outputs = {label: done[command].stdout.strip() for label, command in commands.items() if done[command].ok}
+    return {label: text for label, text in outputs.items() if text}
 
 
 def _addresses(listing: str) -> list[str]:
@@ -140,7 +127,7 @@ def _mitigations(texts: Mapping[str, str]) -> str:
 
 
 def _port_facts(host: Host, ports: Sequence[Port]) -> dict[str, str]:
-    drivers = _ask(host, {port.name: f"ethtool -i {shlex.quote(port.name)}" for port in ports}) if ports else {}
+    drivers = _ask(host, {port.name: f"ethtool -i {shlex.quote(port.name)}" for port in ports})
     facts = {}
     for port in ports:
         fields = parse_fields(drivers.get(port.name, ""))

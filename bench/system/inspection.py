@@ -1,25 +1,17 @@
-"""What `bench inspect` shows, as JSON and as text. A new section is a class here and an entry in `inspect_host`."""
+"""What `bench inspect` shows, as JSON and as text."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from bench.hosts.base import Files
 from bench.model.cpusets import format_cpu_list, name_cpus
 from bench.model.errors import BenchError
-from bench.platforms.nvme.chain import read_nvme_section
 from bench.system.nics import physical_ports
 from bench.system.ports import Port, read_ports
+from bench.system.storage import Section, all_storage
 from bench.system.topology import Group, Topology, read_topology
-
-
-class Section(Protocol):
-    def as_json(self) -> Mapping[str, object]:
-        """Keys for the top level of the JSON object."""
-
-    def lines(self) -> Iterator[str]: ...
 
 
 def inspect_host(files: Files) -> list[Section]:
@@ -28,7 +20,8 @@ def inspect_host(files: Files) -> list[Section]:
         raise BenchError(
             "No CPUs are shown in /sys/devices/system/cpu. inspect reads Linux hosts and their saved trees."
         )
-    return [CpuSection(topology), NicSection(read_ports(files, physical_ports(files))), read_nvme_section(files)]
+    nics = NicSection(read_ports(files, physical_ports(files)))
+    return [CpuSection(topology), nics, *(storage.inspect(files) for storage in all_storage())]
 
 
 def as_json(sections: Sequence[Section]) -> dict[str, object]:

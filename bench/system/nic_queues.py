@@ -23,9 +23,10 @@ class Masks:
     xps: dict[int, list[int]]
 
 
-def carrying_ports(files: Files, interface: str) -> list[str]:
-    """The physical ports behind an interface; a virtual one stands for itself."""
-    return read_links(files).ports(interface) or [interface]
+def carrying_ports(files: Files, *interfaces: str) -> list[str]:
+    """The physical ports behind the interfaces, each once. A virtual interface stands for itself."""
+    links = read_links(files)
+    return list(dict.fromkeys(port for name in interfaces for port in links.ports(name) or [name]))
 
 
 def read_channels(host: Host, port: str) -> Sizes:
@@ -78,3 +79,8 @@ def read_rules(host: Host, port: str) -> list[Rule]:
     if not done.ok and not re.search("not supported|No such device|Invalid argument", done.stderr):
         raise CommandFailed(f"{host.name}: the flow rules of {port} cannot be read: {done.reason}")
     return parse_rules(done.stdout)
+
+
+def doubling(highest: int) -> list[int]:
+    """Queue counts to try: 1, 2, 4 and so on, and last `highest` itself."""
+    return [1 << power for power in range((highest - 1).bit_length())] + [highest]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from dataclasses import dataclass
 
 from bench.hosts.base import CommandFailed, Host
 
 _NOT_RUNNING = 77  # as a write says that its setting is gone
-# It needs only perl-base, which has no JSON module. The socket serves one client at a time and Proxmox uses it too,
-# so the visit is short. A thread must belong to the process behind the socket: in a container, QEMU's ids are not ours.
+# It needs only perl-base, which has no JSON module. The socket serves one client at a time and a hypervisor uses it
+# too, so the visit is short. A thread must belong to the process behind the socket: in a container, QEMU's ids differ.
 _LIST_THREADS = rf"""use IO::Socket::UNIX;
 my $path = shift;
 $SIG{{ALRM}} = sub {{ die "QEMU does not answer on $path. Is another client connected to it?\n" }}; alarm 30;
@@ -71,12 +70,6 @@ def pin_command(socket: str, thread: str, cpus: str, mark: str = "") -> str:
 id=$(printf '%s\\n' "$threads" | while read -r name id _; do [ "$name" != {shlex.quote(thread)} ] || echo "$id"; done)
 [ -n "$id" ] || {{ printf '%s\\n' {missing} >&2; exit {_NOT_RUNNING}; }}
 taskset -pc {shlex.quote(cpus)} "$id" >/dev/null)"""
-
-
-def qmp_socket_of(host: Host, pid: int) -> str | None:
-    """Where Proxmox told the QEMU with this process id to listen."""
-    match = re.search(r"\0socket,id=qmp,path=([^,\0]+)", host.read(f"/proc/{pid}/cmdline") or "")
-    return match[1] if match else None
 
 
 def _list_command(socket: str) -> str:

@@ -9,7 +9,9 @@ from typing import NamedTuple
 from bench.hosts.base import Host
 
 
-class Way(NamedTuple):
+class Egress(NamedTuple):
+    """Where traffic leaves a host, and from which of its addresses."""
+
     interface: str
     source: str
 
@@ -23,11 +25,11 @@ def addresses_by_interface(host: Host) -> dict[str, list[str]]:
     return addresses
 
 
-def way_to(host: Host, address: str) -> Way | None:
+def egress_to(host: Host, address: str) -> Egress | None:
     """How traffic to an address or a name leaves; `lo` if it is the host's own. None without a route."""
     if host.system != "Linux" or address.startswith("-"):
         return None
     word = shlex.quote(address)
     script = f'ip -o route get {word} || ip -o route get "$(getent ahosts {word} | sed "s/ .*//;q")"'
     route = re.search(r" dev (\S+).* src (\S+)", host.run(script, check=False, timeout=30).stdout)
-    return Way(route[1], route[2]) if route else None
+    return Egress(route[1], route[2]) if route else None

@@ -12,4 +12,4 @@ __all__ = ["Job", "OptionProblem", "Session", "Workload", "all_tools"]
 
 @cache
 def all_tools() -> dict[str, type[Workload]]:
-    return find_classes(__name__, Workload)
+    return find_classes(Workload, __name__, group="bench.workloads")

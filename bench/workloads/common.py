@@ -37,13 +37,6 @@ def pinned_cpus(text: str | None) -> list[int]:
     raise ValueError("No CPU is named. Write it like 3, 4-7 or 1,4-7, or `none`.")
 
 
-def missing_program(host: Host, program: str, package: str = "") -> Finding | None:
-    if host.has(program):
-        return None
-    how = f"apt install {package or program}" if host.system == "Linux" else f"dnf install {package or program}"
-    return Finding(f"{host.name}: {program} is not installed. Install it there, for example with `{how}`.", blocks=True)
-
-
 def unusable_cpus(host: Host, cpus: Iterable[int]) -> Finding | None:
     """Names the CPUs that do not exist, are offline, or lie outside the cpuset that the host confines us to."""
     wanted = set(cpus)

@@ -18,8 +18,9 @@ from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
 from bench.model.loads import request_response_load
 from bench.model.records import Measurement, Metric
+from bench.system.programs import missing_program
 from bench.workloads.base import Job, OptionProblem, Session, Workload
-from bench.workloads.common import missing_program, pinned_cpus, unusable_cpus, whole_number
+from bench.workloads.common import pinned_cpus, unusable_cpus, whole_number
 from bench.workloads.fio.command import milliseconds, phases, read_trial, trial_script
 from bench.workloads.listeners import NotListening, is_address, serving, traffic_address
 

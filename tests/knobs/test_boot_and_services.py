@@ -79,7 +79,7 @@ def test_an_edit_that_the_boot_tool_failed_on_is_seen_and_undone(request, loader
     (change,) = find(host, "kernel_cmdline", "mitigations=off")
     host.put({"broken": ""})
     assert not host.run(knob.write_command(change.setting, change.value), check=False).ok
-    assert "not installed" in reading(host, change.setting).configured
+    assert "not installed" in reading(host, change.setting).problem
     (host.root / "broken").unlink()
     for _ in range(2):
         host.run(knob.write_command(change.setting, "mitigations=auto"))

@@ -36,6 +36,10 @@ def findings(host, name, given):
     return list(knob.check(host, knob.arguments.model_validate(given), 60))
 
 
+def write(host, setting, value):
+    host.run(knob_named(setting.knob).write_command(setting, value))
+
+
 def reading(host, setting):
     result = read_settings(host, [setting])[host.name, setting]
     return result if isinstance(result, Reading) else None

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from bench.analysis.core_latency import find_groups
-from bench.formats.core_latency import Matrix, parse_matrices
+from bench.formats.core_latency import parse_matrices
+from bench.model.latency_matrix import Matrix
 from tests.support.trees import Tree, ryzen_9900x
 
 # Published figures: the 100 GbE study's matrix of a Ryzen 9 9900X.

@@ -7,12 +7,11 @@ import sys
 import pytest
 
 from bench.hosts import HostSpec, open_host
-from bench.system.doctor import before_run, examine
+from bench.system.doctor import HostUse, before_run, examine
 from bench.system.doctor.diagnosis import HostView
 from bench.system.doctor.links import fastest_mode
 from bench.system.doctor.neighbours import check_load, check_steal
 from bench.system.topology import Topology
-from bench.workloads import Job
 from tests.support.trees import CPU, Tree, ryzen_9900x, stat_text
 
 
@@ -208,7 +207,7 @@ def test_mtus_are_compared_between_the_two_ends(two_hosts, bench_here):
 
     server.run(f"ip link set {server.interface} mtu 9000")
     hosts = {host.name: open_host(HostSpec(host.name, host.destination)) for host in two_hosts}
-    found = before_run(hosts, [Job("stream", {"client": "sender", "server": "receiver"}, 1, 1)])
+    found = before_run(hosts, {"sender": HostUse(servers=[("receiver", None)]), "receiver": HostUse()})
     for host in hosts.values():
         host.close()
     (mtu,) = (each for each in found["sender"] if each["check"] == "mtu")

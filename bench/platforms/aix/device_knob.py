@@ -6,19 +6,19 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from shlex import join, quote
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import KnobArguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.platforms.aix import devices as aix
 from bench.platforms.aix.parsing import Address, Route
 
-_NOT_BACK = "but its interface is not as it was"
+_OLD_SUFFIX = " but its interface is not as it was"  # release 0.1.0 stored this problem as part of the value
 _PAIR = re.compile(r"tx([0-9]{1,4})-rx([0-9]{1,4})")
 
 
@@ -28,7 +28,7 @@ def queue_pair(text: str) -> dict[str, str]:
     return {"queues_tx": str(int(pair[1])), "queues_rx": str(int(pair[2]))}
 
 
-class DeviceArguments(Arguments):
+class DeviceArguments(KnobArguments):
     model_config = ConfigDict(extra="allow", frozen=True)
     device: str = Field(pattern=r"^[A-Za-z]\w{0,30}$", description="The device, such as an adapter `entN`.")
     queues: str = Field("", description="Short for `queues_tx` and `queues_rx`: `tx12-rx4`.")
@@ -73,6 +73,7 @@ class AixDevice(Knob[DeviceArguments]):
     arguments = DeviceArguments
     example = "{device: $adapter, queues_rx: 4, queues_tx: 12}"
     lasts = True
+    stored_forms: ClassVar = {"attached": r'([][{}:, ]|true|false|"([\w:][\w.:/%]*)?")*'}  # JSON of plain words
 
     def find(self, host: Host, arguments: DeviceArguments) -> list[Change]:
         aix.require_aix(host)
@@ -99,14 +100,15 @@ class AixDevice(Knob[DeviceArguments]):
         network = aix.read_network(host)
         return {
             setting: Reading(
-                done[_show(setting)].stdout.strip() + ("" if _is_back(setting, network) else f" {_NOT_BACK}")
+                done[_show(setting)].stdout.strip(),
+                problem="" if _is_back(setting, network) else "its interface is not as it was",
             )
             for setting in settings
             if done[_show(setting)].ok
         }
 
     def write_command(self, setting: Setting, value: str) -> str:
-        value = value.removesuffix(f" {_NOT_BACK}")
+        value = value.removesuffix(_OLD_SUFFIX)
         change = join(["chdev", "-l", setting.where["device"], "-a", f"{setting.where['name']}={value}"])
         attached = json.loads(setting.where.get("attached", "{}"))
         lines = [
@@ -121,6 +123,9 @@ class AixDevice(Knob[DeviceArguments]):
             'exit $code) || { printf "%s\\n" "$said" >&2; exit 1; })',
         ]
         return "\n".join(lines)
+
+    def same(self, setting: Setting, wanted: str, found: str) -> bool:
+        return wanted.removesuffix(_OLD_SUFFIX).split() == found.split()
 
     def check(self, host: Host, arguments: DeviceArguments, run_seconds: float) -> Iterator[Finding]:
         if host.glob("/usr/ios/cli/ioscli"):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from shlex import quote
 from weakref import WeakKeyDictionary
 
-from bench.hosts import Host, open_host
+from bench.hosts import CommandFailed, Host, open_host
 from bench.model.errors import BenchError, did_you_mean
 from bench.platforms.aix.parsing import (
     Allowed,
@@ -54,9 +54,11 @@ def interfaces_of(device: str) -> list[str]:
 
 
 def read_network(host: Host) -> Network:
-    interfaces, routes, mtus = host.run("ifconfig -a && echo @ && netstat -rn && echo @ && netstat -in").stdout.split(
-        "@\n"
-    )
+    done = host.run_many(["ifconfig -a", "netstat -rn", "netstat -in"])
+    for command, result in done.items():
+        if not result.ok:
+            raise CommandFailed(f"{host.name}: `{command}` failed: {result.reason}")
+    interfaces, routes, mtus = (result.stdout for result in done.values())
     return Network(parse_interfaces(interfaces), parse_routes(routes), parse_mtus(mtus))
 
 
@@ -87,16 +89,15 @@ def stacked_on(host: Host, device: str) -> list[str]:
 
 def allowed_values(host: Host, device: str, names: Sequence[str]) -> dict[str, Allowed]:
     """Raises BenchError for an attribute that the device lacks, or that cannot be set."""
-    ranges = "".join(f"\necho @; lsattr -R -l {quote(device)} -a {quote(name)} 2>/dev/null" for name in names)
-    done = host.run(f"lsattr -El {quote(device)} || exit{ranges}; true", check=False)
+    ranges = (f"lsattr -R -l {quote(device)} -a {quote(name)}" for name in names)
+    done, *allowed = host.run_many([f"lsattr -El {quote(device)}", *ranges]).values()
     if not done.ok:
         raise BenchError(f"{host.name} shows no device {device}: {done.reason} `lsdev -Cc adapter` lists them.")
-    listing, *parts = done.stdout.split("@\n")
-    settable = parse_attributes(listing)
+    settable = parse_attributes(done.stdout)
     for name in names:
         if name not in settable:
             hint = "It needs a virtual Ethernet adapter and AIX 7.3.3." if name in _NEW_ATTRIBUTES else ""
             raise BenchError(f"{host.name}: {device} has no attribute {name}. {hint or did_you_mean(name, settable)}")
         if not settable[name]:
             raise BenchError(f"{host.name}: {name} of {device} cannot be set. Leave it out.")
-    return dict(zip(names, map(parse_allowed, parts), strict=True))
+    return {name: parse_allowed(each.stdout) for name, each in zip(names, allowed, strict=True)}

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from bench.discovery.base import Choices, Finder, Found, Offer, VarValue
+from bench.discovery.base import Choices, Finder, Found, Hosts, Offer, Vars, given_value
 from bench.hosts import Host
 from bench.knobs.spelling import Words
 from bench.model.arguments import Arguments
@@ -27,9 +25,7 @@ class AixPath(Finder[AixPathArguments]):
     name = "aix_path"
     arguments = AixPathArguments
 
-    def find(
-        self, host: Host, arguments: AixPathArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: AixPathArguments, known: Vars, hosts: Hosts) -> Found:
         if (server := hosts.get(arguments.server)) is None:
             raise BenchError(f"The path is not known until {arguments.server} answers.")
         aix.require_aix(host)
@@ -39,15 +35,14 @@ class AixPath(Finder[AixPathArguments]):
             raise BenchError(
                 f"{server.name}: {adapter} is not an adapter with an address. Name one of {', '.join(offered)}."
             )
-        given = str(known.get(arguments.address, "auto"))
-        address = offered[adapter][0] if given == "auto" else given
+        address = given_value(known, arguments.address) or offered[adapter][0]
         if address not in offered[adapter]:
             raise BenchError(f"{address} is not an address of {adapter} on {server.name}. Give {offered[adapter][0]}.")
         used = _adapter(aix.interface_towards(host, address) or "")
-        named = str(known.get(arguments.client_adapter, "auto"))
-        if named == "auto" and not used:
+        named = given_value(known, arguments.client_adapter)
+        if not named and not used:
             raise BenchError(f"{host.name} reaches {address} over no Ethernet adapter. Name two connected partitions.")
-        if used and named not in ("auto", used):
+        if used and named not in ("", used):
             raise BenchError(f"{host.name}: the traffic to {address} would cross {used}, not {named}. Name {used}.")
         why = {arguments.address: f"of {adapter} on {server.name}", arguments.client_adapter: "by the client's route"}
         return Found({arguments.address: address, arguments.client_adapter: used}, why)
@@ -65,9 +60,7 @@ class AixQueuePairs(Finder[AixPairsArguments]):
     name = "aix_queue_pairs"
     arguments = AixPairsArguments
 
-    def find(
-        self, host: Host, arguments: AixPairsArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: AixPairsArguments, known: Vars, hosts: Hosts) -> Found:
         try:
             pairs = {text: queue_pair(text) for text in arguments.wanted}
         except ValueError as error:
@@ -87,7 +80,7 @@ class AixQueuePairs(Finder[AixPairsArguments]):
 class AixAdapters(Offer):
     name = "aix_adapters"
 
-    def choices(self, host: Host, known: Mapping[str, VarValue]) -> Choices:
+    def choices(self, host: Host, known: Vars) -> Choices:
         aix.require_aix(host)
         note = "The adapter that carries the SSH login cannot be tested."
         return Choices({adapter: ", ".join(addresses) for adapter, addresses in _addresses(host).items()}, note)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, NotYet, Setting
 from bench.knobs.irq import IrqAffinity, IrqArguments
 from bench.knobs.ntuple import rule_changes
 from bench.knobs.packet_steering import mask_changes
-from bench.knobs.spelling import respell
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import KnobArguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.platforms.nvme.connection_knob import Nqn
@@ -23,14 +22,10 @@ from bench.system.nic_queues import carrying_ports, count_queues, has_ntuple, ir
 from bench.system.nics import port_irqs
 
 
-class AlignArguments(Arguments):
+class AlignArguments(KnobArguments):
     subsystem: Nqn = Field(description="The NQN of a connected subsystem.")
     interface: str = Field(description="The NIC towards the target. A bridge, bond or VLAN stands for its ports.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spellings(cls, given: object) -> object:
-        return respell(given, nqn="subsystem")
+    spellings: ClassVar = {"nqn": "subsystem"}
 
 
 class NvmeAlign(Knob[AlignArguments]):

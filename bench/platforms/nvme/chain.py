@@ -12,7 +12,7 @@ from bench.platforms.nvme.queues import Queue, Trace, trace_queues
 from bench.system.flows import Rule, steered_to
 from bench.system.nic_queues import Masks, carrying_ports, irqs_by_queue, read_masks, read_rules
 from bench.system.ports import Port, read_ports
-from bench.system.routing import way_to
+from bench.system.routing import egress_to
 
 
 @dataclass(frozen=True)
@@ -129,8 +129,8 @@ def _breaks(worker: int, nic_queue: int, irq_cpus: Sequence[int], masks: Masks) 
 def _nic_of(files: Files, connection: Connection) -> Nic | str:
     if not isinstance(files, Host):
         return "a saved tree has no routes"
-    way = way_to(files, connection.address)
-    interface = connection.endpoint.get("host_iface") or (way and way.interface)
+    egress = egress_to(files, connection.address)
+    interface = connection.endpoint.get("host_iface") or (egress and egress.interface)
     if not interface or interface == "lo":
         return "the target is this host, so no NIC carries the traffic" if interface else "no route is shown"
     port, *others = carrying_ports(files, interface)

@@ -7,15 +7,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from shlex import quote
-from typing import Annotated
+from typing import Annotated, ClassVar
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs.base import PLAIN_WORDS, Change, Knob, Reading, Setting
 from bench.knobs.cpu import online_cpus
-from bench.knobs.spelling import Words, respell
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import KnobArguments, Words
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Consent, Finding
 from bench.platforms.nvme.connections import Connection, connection_to, read_connections, valid_nqn
@@ -23,7 +22,7 @@ from bench.platforms.nvme.queues import Trace, trace_queues
 from bench.system.flows import plain_address
 from bench.system.holders import HOLDERS_SCRIPT, holders
 from bench.system.nic_queues import count_queues
-from bench.system.routing import way_to
+from bench.system.routing import egress_to
 from bench.system.topology import CPU, cpus_in
 
 _NONE, _DEFAULT, _MATCH = "none", "default", "match"
@@ -35,7 +34,7 @@ _KEY_FILES = ("secret_file", "ctrl_secret_file")
 Nqn = Annotated[str, AfterValidator(valid_nqn)]
 
 
-class ConnectionArguments(Arguments):
+class ConnectionArguments(KnobArguments):
     subsystem: Nqn = Field(description="The subsystem's NQN.")
     io_queues: str = Field(_DEFAULT, description="A number, `default` (one per online CPU) or `match` (to the NIC).")
     address: str = Field("", description="The target's IP address, for a subsystem that is not connected.")
@@ -44,11 +43,7 @@ class ConnectionArguments(Arguments):
     options: Words = Field((), description="Connect options in the kernel's words: `hdr_digest queue_size=256`.")
     secret_file: str = Field("", description="A file on the host with its DH-CHAP key, for a new connection.")
     ctrl_secret_file: str = Field("", description="The same for the controller's key.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spellings(cls, given: object) -> object:
-        return respell(given, nqn="subsystem", queues="io_queues", nr_io_queues="io_queues", traddr="address")
+    spellings: ClassVar = {"nqn": "subsystem", "queues": "io_queues", "nr_io_queues": "io_queues", "traddr": "address"}
 
     @field_validator("io_queues", mode="before")
     @classmethod
@@ -96,6 +91,7 @@ class NvmeConnection(Knob[ConnectionArguments]):
     machine_wide = True
     arguments = ConnectionArguments
     example = "{subsystem: $subsystem, io_queues: 8}"
+    stored_forms: ClassVar = dict.fromkeys(("subsystem", "options", "keys", *_KEY_FILES), PLAIN_WORDS)
 
     def find(self, host: Host, arguments: ConnectionArguments) -> list[Change]:
         nqn, connection = arguments.subsystem, connection_to(host, arguments.subsystem)
@@ -202,8 +198,8 @@ def _wanted(host: Host, arguments: ConnectionArguments, address: str) -> str:
             raise BenchError(f"The kernel makes at most one I/O queue per online CPU. Give {cpus} or fewer.")
         return arguments.io_queues
     option = re.search(r"match[-_]hw[-_]queues", host.read("/dev/nvme-fabrics") or "")
-    way = way_to(host, address) if option or not arguments.nic_queues else None
-    on_the_way = count_queues(host, way.interface) if way and way.interface != "lo" else None
+    egress = egress_to(host, address) if option or not arguments.nic_queues else None
+    on_the_way = count_queues(host, egress.interface) if egress and egress.interface != "lo" else None
     if not (nic_queues := arguments.nic_queues or on_the_way):
         raise BenchError(f"No NIC carries the traffic to {address}. Give `nic_queues`, or a number in `io_queues`.")
     return str(min(cpus, nic_queues)) + (f" ({option[0]})" if option and nic_queues == on_the_way else "")

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from shlex import quote
 
-from bench.persist.settings import PersistentSetting
-from bench.persist.text import comment
+from bench.system.hypervisor import StartHook
 
-FIND_STORAGE = """storage=${SNIPPETS:-$(pvesm status --content snippets | awk '$3 == "active" {print $1; exit}')}
+_FIND_STORAGE = """storage=${SNIPPETS:-$(pvesm status --content snippets | awk '$3 == "active" {print $1; exit}')}
 [ -n "$storage" ] || refuse "No storage takes snippets. Allow them on one (Datacenter, Storage, Content).\""""
 _SECONDS_PER_PIN = 10
 
 
-def file_name(vm: str) -> str:
-    return f"bench-hook-{int(vm)}.sh"
-
-
-def script(vm: str, pins: Iterable[PersistentSetting], origin: str) -> str:
-    writes = "\n".join(
-        f"{comment(f'{each.setting.key} = {each.new}')}\npin {quote(each.command(each.new))}" for each in pins
+def start_hook(vm: str, commands: Mapping[str, str], heading: str, home: str) -> StartHook:
+    name, record = f"bench-hook-{vm}.sh", f"{home}/hook-{vm}"
+    return StartHook(
+        name, _script(vm, commands, heading), _FIND_STORAGE, _install(vm, name, record), _remove(vm, record)
     )
+
+
+def _script(vm: str, commands: Mapping[str, str], heading: str) -> str:
+    writes = "\n".join(f"{comment}\npin {quote(command)}" for comment, command in commands.items())
     return f"""#!/bin/sh
-{comment(origin)}
-# Pins the threads of VM {int(vm)} once it has started. Only the VM's earlier hook script can stop a start.
+{heading}
+# Pins the threads of VM {vm} once it has started. Only the VM's earlier hook script can stop a start.
 # install.sh fills in that script's volume, and the node whose CPUs these are.
 earlier=
 node=
@@ -35,7 +35,7 @@ if [ -n "$earlier" ]; then
   else echo "bench: the earlier hook script $earlier cannot be run" >&2; fi
 fi
 # A clone inherits this script, and a migration takes it along.
-[ "$1 $2" = "{int(vm)} post-start" ] && [ "${{node:-$(uname -n)}}" = "$(uname -n)" ] || exit "$status"
+[ "$1 $2" = "{vm} post-start" ] && [ "${{node:-$(uname -n)}}" = "$(uname -n)" ] || exit "$status"
 
 pin() {{ timeout {_SECONDS_PER_PIN} sh -c "$1" </dev/null || echo "bench: a thread is not pinned" >&2; }}
 {writes}
@@ -43,30 +43,30 @@ exit "$status"
 """
 
 
-def install(vm: str, home: str) -> str:
-    """The record comes before the change, so that the undo always has it."""
+def _install(vm: str, name: str, record: str) -> str:
+    """The earlier hook is written to `record` before the change, so that the undo always finds it."""
     return f"""(
-  volume=$storage:snippets/{file_name(vm)}
-  config=$(qm config {int(vm)}) && path=$(pvesm path "$volume") || exit
+  volume=$storage:snippets/{name}
+  config=$(qm config {vm}) && path=$(pvesm path "$volume") || exit
   earlier=$(printf '%s\\n' "$config" | sed -n 's/^hookscript: //p')
   [ "$earlier" != "$volume" ] && [ ! -e "$path" ] || {{ echo "$path is in the way." >&2; exit 1; }}
-  printf '%s\\n' "$volume" "$earlier" > {_record(vm, home)} && mkdir -p "${{path%/*}}" || exit
+  printf '%s\\n' "$volume" "$earlier" > {record} && mkdir -p "${{path%/*}}" || exit
   quoted() {{ printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\\\\\''/g")"; }}
   EARLIER=$(quoted "$earlier") NODE=$(quoted "$(uname -n)") awk '
     $0 == "earlier=" {{$0 = $0 ENVIRON["EARLIER"]}} $0 == "node=" {{$0 = $0 ENVIRON["NODE"]}} 1
-  ' {file_name(vm)} > "$path" && chmod 755 "$path" && qm set {int(vm)} --hookscript "$volume"
+  ' {name} > "$path" && chmod 755 "$path" && qm set {vm} --hookscript "$volume"
 )"""
 
 
-def remove(vm: str, home: str) -> str:
+def _remove(vm: str, record: str) -> str:
     return f"""(
-  [ -e {_record(vm, home)} ] || exit 0
-  {{ read -r volume; read -r earlier; }} < {_record(vm, home)}
-  config=$(qm config {int(vm)}) || exit
+  [ -e {record} ] || exit 0
+  {{ read -r volume; read -r earlier; }} < {record}
+  config=$(qm config {vm}) || exit
   present=$(printf '%s\\n' "$config" | sed -n 's/^hookscript: //p')
   if [ "$present" = "$volume" ]; then
     if [ -n "$earlier" ]; then set -- --hookscript "$earlier"; else set -- --delete hookscript; fi
-    qm set {int(vm)} "$@" || exit
+    qm set {vm} "$@" || exit
   fi
   # A VM whose hook script is missing does not start.
   if grep -qsxF "hookscript: $volume" /etc/pve/nodes/*/qemu-server/*.conf; then
@@ -75,7 +75,3 @@ def remove(vm: str, home: str) -> str:
     rm -f "$(pvesm path "$volume")"
   fi
 )"""
-
-
-def _record(vm: str, home: str) -> str:
-    return f"{home}/hook-{int(vm)}"

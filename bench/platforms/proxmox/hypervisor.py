@@ -1,76 +1,79 @@
-"""What the reboot of a Proxmox node takes. On any other host, each of these does nothing."""
+"""Proxmox as a hypervisor: what the reboot of a node takes, and where a VM's threads are."""
 
 from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from bench.hosts.base import CommandFailed, Completed, Host
+from bench.hosts.base import CommandFailed, Host
 from bench.model.errors import BenchError
-from bench.model.findings import Finding
 from bench.platforms.proxmox import commands
-from bench.platforms.proxmox.node import Node
+from bench.platforms.proxmox.hook import start_hook
+from bench.platforms.proxmox.node import Node, disk_name, vm_id
 from bench.platforms.proxmox.parsing import parse_votes
+from bench.system.hypervisor import Hypervisor, Write
 
 READY_SECONDS = 600  # for quorum and storage after a boot
 POLL_SECONDS = 5.0
 _START_TRIES = 6  # a storage counts as active a moment before its devices appear
 
-Write = Callable[[str], Completed]  # runs shell text on the host, to its end, if the run still holds that host
 
+class Proxmox(Hypervisor):
+    name = "proxmox"
+    guests_unit = "pve-guests.service"
+    vm_id = staticmethod(vm_id)
+    start_hook = staticmethod(start_hook)
 
-def reboot_findings(host: Host, vms: Sequence[str]) -> list[Finding]:
-    """Why the host must not reboot now. `vms` are the scenario's own."""
-    node = Node(host)
-    if not node.exists():
-        return []
-    checks: dict[str, Callable[[], Iterator[str]]] = {
-        "other guests run on it": lambda: _other_guests(node, vms),
-        "HA services run on it": lambda: _ha_services(node),
-        "Ceph daemons run on it": lambda: _ceph_daemons(host),
-        "the cluster would keep its quorum": lambda: _quorum(node),
-    }
-    reasons = []
-    for question, check in checks.items():
-        try:
-            reasons += list(check())
-        except CommandFailed as error:
-            reasons.append(f"it cannot tell whether {question} ({error}). Repair that")
-    ending = "or leave out the step that reboots with --skip."
-    return [Finding(f"bench will not reboot {host.name}: {reason}, {ending}", blocks=True) for reason in reasons]
+    def runs_on(self, host: Host) -> bool:
+        return Node(host).exists()
 
+    def reboot_blockers(self, host: Host, vms: Sequence[str]) -> Iterator[str]:
+        node = Node(host)
+        checks = {
+            "other guests run on it": _other_guests(node, vms),
+            "HA services run on it": _ha_services(node),
+            "Ceph daemons run on it": _ceph_daemons(host),
+            "the cluster would keep its quorum": _quorum(node),
+        }
+        for question, reasons in checks.items():
+            try:
+                yield from reasons
+            except CommandFailed as error:
+                yield f"it cannot tell whether {question} ({error}). Repair that"
 
-def start_commands(host: Host, vms: Sequence[str]) -> list[str]:
-    """Shell text for the undo script, which may run just after a boot, before there is quorum or storage."""
-    again = f"tries=0; until %s; do [ $((tries += 1)) -lt {READY_SECONDS // 10} ] || exit 1; sleep 10; done"
-    return [again % commands.start(vm) for vm in vms] if vms and Node(host).exists() else []
-
-
-def stop_guests(host: Host, vms: Sequence[str], write: Write) -> None:
-    """Shut them down cleanly: the node's own shutdown would cut the power of a slow one."""
-    if vms and Node(host).exists():
+    def stop_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
+        """The node's own shutdown would cut the power of a slow guest."""
         for vm in vms:
-            done = write(commands.shut_down(vm))
-            if not done.ok:
+            if not (done := write(commands.shut_down(vm))).ok:
                 raise CommandFailed(f"{host.name}: {done.reason}")
 
+    def start_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
+        for vm in vms:
+            deadline, failures = time.monotonic() + READY_SECONDS, 0
+            while obstacle := _obstacle_to_start(Node(host), vm) or _try_start(write, vm):
+                failures += "did not start" in obstacle
+                if time.monotonic() >= deadline or failures >= _START_TRIES:
+                    raise BenchError(
+                        f"{host.name}: VM {vm} cannot be started: {obstacle.rstrip('.')}. "
+                        "Once that is repaired, `bench restore` puts the host back and `bench resume` goes on."
+                    )
+                time.sleep(POLL_SECONDS)
 
-def start_guests(host: Host, vms: Sequence[str], write: Write) -> None:
-    """Wait for quorum and storage, then start those that are not running."""
-    node = Node(host)
-    if not vms or not node.exists():
-        return
-    for vm in vms:
-        deadline, failures = time.monotonic() + READY_SECONDS, 0
-        while obstacle := _obstacle_to_start(node, vm) or _try_start(write, vm):
-            failures += "did not start" in obstacle
-            if time.monotonic() >= deadline or failures >= _START_TRIES:
-                raise BenchError(
-                    f"{host.name}: VM {vm} cannot be started: {obstacle.rstrip('.')}. "
-                    "Once that is repaired, `bench restore` puts the host back and `bench resume` goes on."
-                )
-            time.sleep(POLL_SECONDS)
+    def start_commands(self, vms: Sequence[str]) -> list[str]:
+        again = f"tries=0; until %s; do [ $((tries += 1)) -lt {READY_SECONDS // 10} ] || exit 1; sleep 10; done"
+        return [again % commands.start(vm) for vm in vms]
+
+    def iothread_of(self, disk: str) -> str:
+        disk = disk_name(disk)
+        return f"iothread-{'virtio' if disk.startswith('scsi') else ''}{disk}"
+
+    def qmp_socket(self, host: Host, vm: str) -> str:
+        node = Node(host)
+        node.require()
+        if socket := next((node.qmp_socket(guest) for guest in node.vms() if guest.id == vm), None):
+            return socket
+        raise BenchError(f"VM {vm} is {node.vm(vm).status}. Bring it up with `qm start {vm}`, and run again.")
 
 
 def _try_start(write: Write, vm: str) -> str | None:

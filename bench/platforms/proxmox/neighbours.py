@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from bench.discovery.base import Finder, Found, VarValue
+from bench.discovery.base import Finder, Found, Hosts, Vars
 from bench.hosts import Host
 from bench.model.arguments import Arguments, CpuList
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
@@ -13,7 +13,7 @@ from bench.model.findings import Finding
 from bench.platforms.proxmox.network import corosync_interfaces
 from bench.platforms.proxmox.node import Guest, Node, VmId
 from bench.system.nics import read_links
-from bench.system.qemu import qmp_socket_of, read_threads
+from bench.system.qemu import read_threads
 from bench.system.topology import read_topology
 
 
@@ -29,9 +29,7 @@ class ProxmoxNeighbours(Finder[NeighboursArguments]):
     name = "proxmox_neighbours"
     arguments = NeighboursArguments
 
-    def find(
-        self, host: Host, arguments: NeighboursArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: NeighboursArguments, known: Vars, hosts: Hosts) -> Found:
         node = Node(host)
         node.require()
         running = [guest for guest in node.guests() if guest.running]
@@ -65,7 +63,7 @@ def _allowed_cpus(host: Host, guest: Guest) -> set[int]:
 
 
 def _pinned_already(host: Host, guest: Guest) -> Iterator[Finding]:
-    socket = qmp_socket_of(host, guest.pid) if guest.pid else None
+    socket = Node(host).qmp_socket(guest)
     threads = (read_threads(host, socket) if socket else None) or {}
     if len({thread.cpus for thread in threads.values()}) > 1:
         pins = ", ".join(f"{name} on {thread.cpus}" for name, thread in threads.items())

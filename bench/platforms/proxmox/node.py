@@ -14,6 +14,7 @@ from bench.hosts.base import CommandFailed, Host
 from bench.model.errors import BenchError, did_you_mean
 from bench.platforms.proxmox.parsing import DISK_NAME, Drive, VmConfig, parse_pending
 
+VM_ID = r"[1-9][0-9]{2,8}"
 NO_PROXMOX = (
     "{host} is not a Proxmox node: it has no `qm`. Run bench on the node, or name the node's SSH login (in "
     "proxmox-qd1.yaml: --set pve=root@NODE). Without Proxmox, scenarios/local-qd1.yaml measures this machine, and "
@@ -21,20 +22,20 @@ NO_PROXMOX = (
 )
 
 
-def _vm_id(text: str) -> str:
-    if not re.fullmatch(r"[1-9][0-9]{2,8}", text):
+def vm_id(text: str) -> str:
+    if not re.fullmatch(VM_ID, text):
         raise ValueError(f"'{text}' is not a VM id. Give the number that `qm list` shows.")
     return text
 
 
-def _disk_name(text: str) -> str:
+def disk_name(text: str) -> str:
     if not re.fullmatch(DISK_NAME, text.lower()):
         raise ValueError(f"'{text}' is not a VM's disk. Give its name in `qm config`, such as scsi1 or virtio1.")
     return text.lower()
 
 
-VmId = Annotated[str, AfterValidator(_vm_id)]
-DiskName = Annotated[str, AfterValidator(_disk_name)]
+VmId = Annotated[str, AfterValidator(vm_id)]
+DiskName = Annotated[str, AfterValidator(disk_name)]
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,12 @@ class Node:
     def starts_at_boot(self, guest: Guest) -> bool:
         config = self.get(f"/nodes/localhost/{'qemu' if guest.is_vm else 'lxc'}/{guest.id}/config")
         return str(config.get("onboot")) == "1"
+
+    def qmp_socket(self, guest: Guest) -> str | None:
+        """Where Proxmox told a running VM's QEMU to listen."""
+        words = guest.pid and self.host.read(f"/proc/{guest.pid}/cmdline")
+        match = re.search(r"\0socket,id=qmp,path=([^,\0]+)", words or "")
+        return match[1] if match else None
 
     def find_vm(self, vm: str) -> Vm | None:
         done = self.host.run(f"qm status {shlex.quote(vm)} && qm pending {shlex.quote(vm)}", check=False)

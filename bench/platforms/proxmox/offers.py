@@ -5,31 +5,20 @@ from __future__ import annotations
 import ipaddress
 import json
 import re
-from abc import abstractmethod
-from collections.abc import Mapping
 
-from bench.discovery.base import Choices, Offer, VarValue
+from bench.discovery.base import Choices, Offer, Vars
 from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.platforms.proxmox.network import interface_by_address, storage_protocols
-from bench.platforms.proxmox.node import Node, Vm
+from bench.platforms.proxmox.node import VM_ID, Node, Vm
 from bench.platforms.proxmox.parsing import parse_properties
 from bench.system.nics import read_links
-
-
-class _NodeOffer(Offer):
-    def choices(self, host: Host, known: Mapping[str, VarValue]) -> Choices:
-        node = Node(host)
-        return self._choices(node, known) if node.exists() else Choices()
-
-    @abstractmethod
-    def _choices(self, node: Node, known: Mapping[str, VarValue]) -> Choices: ...
 
 
 class ProxmoxVms(Offer):
     name = "proxmox_vms"
 
-    def choices(self, host: Host, known: Mapping[str, VarValue]) -> Choices:
+    def choices(self, host: Host, known: Vars) -> Choices:
         node = Node(host)
         try:
             node.require()
@@ -40,11 +29,11 @@ class ProxmoxVms(Offer):
         return Choices(values, "" if vms else "This node has no VM. Make one with Linux, fio and a spare disk.")
 
 
-class ProxmoxDisks(_NodeOffer):
+class ProxmoxDisks(Offer):
     name = "proxmox_disks"
 
-    def _choices(self, node: Node, known: Mapping[str, VarValue]) -> Choices:
-        if not (vm := _chosen_vm(node, known)):
+    def choices(self, host: Host, known: Vars) -> Choices:
+        if not (vm := _chosen_vm(host, known)):
             return Choices()
         disks = vm.config.disks
         order = parse_properties(vm.config.next.get("boot", ""), "legacy").get("order", "").split(";")
@@ -58,16 +47,16 @@ class ProxmoxDisks(_NodeOffer):
         return Choices(values, "" if spare else f"VM {vm.id} has no spare disk. Add one on the storage to be measured.")
 
 
-class ProxmoxLogins(_NodeOffer):
+class ProxmoxLogins(Offer):
     name = "proxmox_logins"
 
-    def _choices(self, node: Node, known: Mapping[str, VarValue]) -> Choices:
-        if not (vm := _chosen_vm(node, known)):
+    def choices(self, host: Host, known: Vars) -> Choices:
+        if not (vm := _chosen_vm(host, known)):
             return Choices()
         sources = {
-            "from the guest agent": _agent_addresses(node.host, vm),
+            "from the guest agent": _agent_addresses(host, vm),
             "from cloud-init": re.findall(r"\bip6?=([0-9a-fA-F.:]+)/", _options(vm, "ipconfig")),
-            "seen on the node's network": _neighbour_addresses(node.host, vm),
+            "seen on the node's network": _neighbour_addresses(host, vm),
         }
         user, values = vm.config.next.get("ciuser", "root"), dict[str, str]()
         for source, addresses in sources.items():
@@ -77,12 +66,14 @@ class ProxmoxLogins(_NodeOffer):
         return Choices(values, note if values else "")
 
 
-class StorageNics(_NodeOffer):
+class StorageNics(Offer):
     name = "storage_nics"
 
-    def _choices(self, node: Node, known: Mapping[str, VarValue]) -> Choices:
-        links, protocols = read_links(node.host), storage_protocols(node.host)
-        addresses = interface_by_address(node.host).items()
+    def choices(self, host: Host, known: Vars) -> Choices:
+        if not Node(host).exists():
+            return Choices()
+        links, protocols = read_links(host), storage_protocols(host)
+        addresses = interface_by_address(host).items()
         values: dict[str, str] = {}
         for address, name in sorted(addresses, key=lambda pair: pair[0] not in protocols):
             if name in links.lower and (ports := links.ports(name)):
@@ -93,9 +84,9 @@ class StorageNics(_NodeOffer):
         return Choices({**values, "none": "local storage: leaves out the NIC steps"})
 
 
-def _chosen_vm(node: Node, known: Mapping[str, VarValue]) -> Vm | None:
-    vm = str(known.get("vm", ""))
-    return node.find_vm(vm) if re.fullmatch(r"[1-9][0-9]{2,8}", vm) else None
+def _chosen_vm(host: Host, known: Vars) -> Vm | None:
+    node, vm = Node(host), str(known.get("vm", ""))
+    return node.find_vm(vm) if re.fullmatch(VM_ID, vm) and node.exists() else None
 
 
 def _options(vm: Vm, family: str) -> str:

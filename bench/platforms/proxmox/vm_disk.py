@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.model.arguments import Arguments
+from bench.knobs.spelling import KnobArguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.model.quantities import parse_switch
@@ -31,7 +31,7 @@ Switch = Annotated[Literal["0", "1", "default"], BeforeValidator(_switch)]
 Controller = Literal["lsi", "lsi53c810", "virtio-scsi-pci", "virtio-scsi-single", "megasas", "pvscsi", "default"]
 
 
-class VmDiskArguments(Arguments):
+class VmDiskArguments(KnobArguments):
     vm: VmId = Field(description="Its id.")
     disk: DiskName = Field(description="Its name in `qm config`, such as scsi1.")
     controller: Controller | None = Field(None, description="Proxmox's `scsihw`, such as virtio-scsi-single.")
@@ -87,8 +87,9 @@ class VmDisk(Knob[VmDiskArguments]):
             vm = vms[setting.where["vm"]]
             if vm and (configured := _value(vm.config.next, setting)):
                 # Nothing is in force in a VM that is down, so a restore after a kill in mid-restart starts it.
-                running = _value(vm.config.current, setting) or "no such disk"
-                readings[setting] = Reading(configured, running if vm.status == "running" else f"VM {vm.status}")
+                running = _value(vm.config.current, setting) if vm.status == "running" else None
+                why = "the running VM lacks the disk" if vm.status == "running" else f"the VM is {vm.status}"
+                readings[setting] = Reading(configured, running, inactive="" if running else why)
         return readings
 
     def write_command(self, setting: Setting, value: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-from bench.discovery.base import Finder, Found, VarValue
+from bench.discovery.base import Finder, Found, Hosts, Vars
 from bench.hosts import Host
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
@@ -37,9 +37,7 @@ class ProxmoxVm(Finder[ProxmoxVmArguments]):
     name = "proxmox_vm"
     arguments = ProxmoxVmArguments
 
-    def find(
-        self, host: Host, arguments: ProxmoxVmArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: ProxmoxVmArguments, known: Vars, hosts: Hosts) -> Found:
         node = Node(host)
         vm = node.vm(arguments.vm)
         drive = vm.disk(arguments.disk)

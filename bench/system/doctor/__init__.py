@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, get_args
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field, replace
+from typing import get_args
 
 from bench.hosts.base import Files, Host
 from bench.model.cpusets import name_cpus
 from bench.model.errors import BenchError
-from bench.system.doctor.diagnosis import Diagnosis, HostView, Route, Status
+from bench.system.doctor.diagnosis import Diagnosis, HostView, PeerLink, Status
 from bench.system.doctor.heat import check_temperatures
 from bench.system.doctor.links import check_link_speed, check_mtu, check_pcie
 from bench.system.doctor.locality import check_locality
@@ -20,19 +20,23 @@ from bench.system.doctor.power import check_governor, check_idle_states
 from bench.system.doctor.routes import routes_between, routes_to_peer
 from bench.system.nics import physical_ports
 from bench.system.ports import read_ports, watched_ports
-from bench.system.topology import cpus_in, read_topology
+from bench.system.topology import read_topology
 
-if TYPE_CHECKING:
-    from bench.workloads import Job
-
-__all__ = ["Diagnosis", "before_run", "examine", "lines"]
+__all__ = ["Diagnosis", "HostUse", "before_run", "examine", "lines"]
 
 _HOST_CHECKS = (check_temperatures, check_daemons, check_governor, check_idle_states, check_load, check_steal)
 _NIC_CHECKS = (check_pcie, check_link_speed, check_mtu)
 _SAMPLE_SECONDS = 1.0
 _QUICK_SAMPLE_SECONDS = 0.2
-# The options that pin a tool, each with the one that names its host.
-_PINNING = {"cpus_allowed": "host", "client_cpu": "client", "server_cpu": "server"}
+
+
+@dataclass(frozen=True)
+class HostUse:
+    """What a run does with one host."""
+
+    interfaces: Sequence[str] = ()  # those that the scenario names
+    pinned: Mapping[str, Sequence[int]] = field(default_factory=dict)  # CPUs, by who runs there: `Workload disk`
+    servers: Sequence[tuple[str, str | None]] = ()  # the hosts that it sends to, each with its address if one is named
 
 
 def examine(
@@ -54,19 +58,18 @@ def examine(
     return _worst_first([*_diagnose(view), *check_locality(view)])
 
 
-def before_run(
-    hosts: Mapping[str, Host], jobs: Sequence[Job], interfaces: Mapping[str, Sequence[str]] | None = None
-) -> dict[str, list[dict[str, str]]]:
-    """By host, the findings as JSON, for the hosts as they are before any step. `interfaces` are by host too."""
+def before_run(hosts: Mapping[str, Host], uses: Mapping[str, HostUse]) -> dict[str, list[dict[str, str]]]:
+    """By host, the findings as JSON, for the hosts as they are before any step."""
     linux = [host for host in hosts.values() if host.system == "Linux"]
     samples = _cpu_samples(linux, _QUICK_SAMPLE_SECONDS)
-    routes = _routes(hosts, jobs)
+    routes = _routes(hosts, uses)
     found = {name: [_not_linux(host)] for name, host in hosts.items()}
     for host, cpu_samples in zip(linux, samples, strict=True):
-        named = [*(interfaces or {}).get(host.name, ()), *(route.interface for route in routes[host.name])]
+        use = uses[host.name]
+        named = [*use.interfaces, *(route.interface for route in routes[host.name])]
         ports = read_ports(host, watched_ports(host, named))
         in_use = frozenset(port.name for port in ports if named)
-        view = HostView(host, read_topology(host), ports, in_use, _pinned(host, jobs), routes[host.name], cpu_samples)
+        view = HostView(host, read_topology(host), ports, in_use, use.pinned, routes[host.name], cpu_samples)
         # A workload that may never touch a NIC is not judged by its distance from one.
         found[host.name] = [*_diagnose(view), *check_locality(view if named else replace(view, ports=()))]
     return {name: list(map(asdict, _worst_first(diagnoses))) for name, diagnoses in found.items()}
@@ -98,32 +101,16 @@ def _not_linux(host: Host) -> Diagnosis:
 
 def _cpu_samples(hosts: Sequence[Host], seconds: float) -> list[list[str]]:
     """On all hosts at once and before the other checks, so that bench's own work is not taken for load."""
-    script = f"sleep 0.05; cat /proc/stat; sleep {seconds}; echo @; cat /proc/stat"
-    with contextlib.ExitStack() as stack:
-        processes = [stack.enter_context(host.start(script, limit=60)) for host in hosts]
-        return [process.wait().stdout.split("@\n") for process in processes]
+    commands = ["sleep 0.05; cat /proc/stat", f"sleep {seconds}; cat /proc/stat"]
+    with ThreadPoolExecutor(len(hosts) or 1) as pool:
+        return list(pool.map(lambda host: [done.stdout for done in host.run_many(commands).values()], hosts))
 
 
-def _routes(hosts: Mapping[str, Host], jobs: Sequence[Job]) -> dict[str, list[Route]]:
-    routes: dict[str, list[Route]] = defaultdict(list)
-    paths = (
-        (job.options.get("client", "local"), job.options.get("server", "local"), job.options.get("server_address"))
-        for job in jobs
-    )
-    for client, server, address in dict.fromkeys(paths):
-        if client != server and {client, server} <= hosts.keys():
+def _routes(hosts: Mapping[str, Host], uses: Mapping[str, HostUse]) -> dict[str, list[PeerLink]]:
+    routes: dict[str, list[PeerLink]] = defaultdict(list)
+    for client, use in uses.items():
+        for server, address in dict.fromkeys(use.servers):
             for name, route in routes_between(hosts[client], hosts[server], address).items():
                 if route not in routes[name]:
                     routes[name].append(route)
     return routes
-
-
-def _pinned(host: Host, jobs: Sequence[Job]) -> dict[str, list[int]]:
-    """By workload, the CPUs of the first state that pins it."""
-    pinned: dict[str, list[int]] = {}
-    for job in jobs:
-        for option, host_option in _PINNING.items():
-            if job.options.get(host_option, "local") == host.name and (cpus := cpus_in(job.options.get(option))):
-                end = "" if host_option == "host" else f"'s {host_option}"
-                pinned.setdefault(f"Workload {job.workload}{end}", cpus)
-    return pinned

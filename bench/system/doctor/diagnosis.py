@@ -39,7 +39,7 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
-class Route:
+class PeerLink:
     """The interface that traffic to another host leaves by, and the one it arrives at there."""
 
     interface: str
@@ -56,7 +56,7 @@ class HostView:
     ports: Sequence[Port]
     in_use: frozenset[str] = frozenset()  # the ports that are known to carry the test's traffic
     pinned: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by workload, its CPUs
-    routes: Sequence[Route] = ()
+    routes: Sequence[PeerLink] = ()
     cpu_samples: Sequence[str] = ()  # /proc/stat, twice; a saved tree has none
     peer: str | None = None  # the other end, where the user named one
 
@@ -70,7 +70,7 @@ class HostView:
         return self.files.read_all(*_ALWAYS_READ)
 
     def texts(self, pattern: str) -> dict[str, str]:
-        """Of the files that are read together, since every round trip delays a run, those that match a glob."""
+        """The files that match a glob, among those that were read in one round trip for all checks."""
         return {path: self._texts[path] for path in fnmatch.filter(self._texts, pattern)}
 
     def text(self, path: str) -> str:
@@ -81,5 +81,5 @@ class HostView:
         return [port for port in self.ports if port.up or port.name in self.in_use]
 
 
-def whole_number(text: str | None) -> int | None:
+def integer_in(text: str | None) -> int | None:
     return int(text) if text and re.fullmatch(r"\s*-?[0-9]{1,15}\s*", text) else None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from glob import escape
 
-from bench.system.doctor.diagnosis import Diagnosis, HostView, whole_number
+from bench.system.doctor.diagnosis import Diagnosis, HostView, integer_in
 from bench.system.nics import NET
 
 _HWMON = "/sys/class/hwmon"
@@ -54,8 +54,8 @@ def check_temperatures(view: HostView) -> Iterator[Diagnosis]:
 def _sensors(texts: Mapping[str, str]) -> Iterator[_Sensor]:
     for path, text in texts.items():
         # A sensor that is not wired up reads zero or less.
-        if path.endswith("_input") and (millidegrees := whole_number(text) or 0) > 0:
-            critical = max(whole_number(texts.get(path.removesuffix("input") + "crit")) or 0, 0) / 1000
+        if path.endswith("_input") and (millidegrees := integer_in(text) or 0) > 0:
+            critical = max(integer_in(texts.get(path.removesuffix("input") + "crit")) or 0, 0) / 1000
             name = texts.get(f"{path.rpartition('/')[0]}/name", "").strip()
             yield _Sensor(path, name, millidegrees / 1000, critical or None)
 

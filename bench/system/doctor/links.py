@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from glob import escape
 from pathlib import PurePosixPath
 
-from bench.system.doctor.diagnosis import Diagnosis, HostView, Status, whole_number
+from bench.system.doctor.diagnosis import Diagnosis, HostView, Status, integer_in
 from bench.system.nics import NET, read_links
 from bench.system.pcie import LINK_FILES, PcieLink, link_of
 from bench.system.ports import Port
@@ -123,7 +123,7 @@ def _mismatches_in_stacks(view: HostView) -> Iterator[Diagnosis]:
     for upper in uppers:
         is_vlan = "DEVTYPE=vlan" in view.text(f"{NET}/{upper}/uevent")
         for lower in (name for name in links.lower[upper] if name in ports or name in uppers):
-            high, low = (whole_number(view.text(f"{NET}/{name}/mtu")) for name in (upper, lower))
+            high, low = (integer_in(view.text(f"{NET}/{name}/mtu")) for name in (upper, lower))
             if high and low and (high > low or (high < low and not is_vlan)):
                 text = f"{upper} has MTU {high}, but {lower} under it has {low}."
                 remedy = "Give them the same MTU, the lower interface first."

@@ -26,7 +26,7 @@ def check_daemons(view: HostView) -> Iterator[Diagnosis]:
         if daemon in processes:
             remedy = f"Stop it while measuring: `service: {{{daemon}: stopped}}` in a step, or systemctl stop {daemon}."
             yield Diagnosis(daemon, "problem", f"{daemon} is running: {harm}.", processes[daemon], remedy)
-        # Who cannot see the kernel's own threads cannot see the host's daemons either.
+        # A login that cannot see the kernel's threads cannot see the host's daemons either.
         elif "kthreadd" in processes:
             yield Diagnosis(daemon, "fine", f"{daemon} is not running.", evidence)
         else:
@@ -60,7 +60,7 @@ def check_load(view: HostView) -> Iterator[Diagnosis]:
 
 
 def check_steal(view: HostView) -> Iterator[Diagnosis]:
-    """Against the time that the CPUs wanted to run: an idle guest has nothing to be stolen."""
+    """Steal time is judged against the time that the CPUs wanted to run, since an idle guest loses none."""
     spans = {"just now": _sampled(view), "since boot": parse_cpu_times(view.text("/proc/stat"))}
     stolen = 0.0
     for when, times in spans.items():

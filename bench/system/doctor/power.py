@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bench.model.cpusets import name_cpus
-from bench.system.doctor.diagnosis import Diagnosis, HostView, whole_number
+from bench.system.doctor.diagnosis import Diagnosis, HostView, integer_in
 from bench.system.topology import CPU
 
 _DEEP = 10  # µs of exit latency; C1 and C1E stay within it
@@ -40,8 +40,8 @@ def check_idle_states(view: HostView) -> Iterator[Diagnosis]:
         if not match or (cpu := int(match[1])) not in online:
             continue
         shown.add(cpu)
-        latency = whole_number(texts.get(f"{state}/latency"))
-        if whole_number(texts.get(f"{state}/disable")) == 1:
+        latency = integer_in(texts.get(f"{state}/latency"))
+        if integer_in(texts.get(f"{state}/disable")) == 1:
             continue
         if latency is None or latency < 0:
             unread.add(cpu)

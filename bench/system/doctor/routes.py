@@ -5,31 +5,31 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bench.hosts.base import Host
-from bench.system.doctor.diagnosis import Route, whole_number
+from bench.system.doctor.diagnosis import PeerLink, integer_in
 from bench.system.nics import NET, read_links
-from bench.system.routing import addresses_by_interface, way_to
+from bench.system.routing import addresses_by_interface, egress_to
 
 
-def routes_between(client: Host, server: Host, server_address: str | None = None) -> dict[str, Route]:
+def routes_between(client: Host, server: Host, server_address: str | None = None) -> dict[str, PeerLink]:
     """By host name; empty where a host does not tell, or the two are one."""
     address = server_address or server.address
     if not address:
         return routes_between(server, client, client.address) if client.address else {}
-    outward = way_to(client, address)
-    back = outward and way_to(server, outward.source)
+    outward = egress_to(client, address)
+    back = outward and egress_to(server, outward.source)
     if not outward or not back or "lo" in (outward.interface, back.interface):
         return {}
-    client_mtu = whole_number(client.read(f"{NET}/{outward.interface}/mtu"))
-    server_mtu = whole_number(server.read(f"{NET}/{back.interface}/mtu"))
+    client_mtu = integer_in(client.read(f"{NET}/{outward.interface}/mtu"))
+    server_mtu = integer_in(server.read(f"{NET}/{back.interface}/mtu"))
     if not client_mtu or not server_mtu:
         return {}
     return {
-        client.name: Route(outward.interface, client_mtu, server.name, back.interface, server_mtu),
-        server.name: Route(back.interface, server_mtu, client.name, outward.interface, client_mtu),
+        client.name: PeerLink(outward.interface, client_mtu, server.name, back.interface, server_mtu),
+        server.name: PeerLink(back.interface, server_mtu, client.name, outward.interface, client_mtu),
     }
 
 
-def routes_to_peer(host: Host, peer: Host, interfaces: Sequence[str] = ()) -> list[Route]:
+def routes_to_peer(host: Host, peer: Host, interfaces: Sequence[str] = ()) -> list[PeerLink]:
     """Over every network that the two share, since SSH's is seldom the fast one; or only over these interfaces."""
     routes = [routes_between(host, peer).get(host.name)]
     for interface, addresses in addresses_by_interface(peer).items():

@@ -4,38 +4,40 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from importlib.resources import files
 
 from bench.hosts.base import Host
 from bench.hosts.process import Process
-from bench.platforms.aix import telemetry as aix
+from bench.system.operating_system import Telemetry, other_systems
 from bench.system.ports import watched_ports
-from bench.system.telemetry.counters import Telemetry, summarise
+from bench.system.telemetry.counters import summarise
 from bench.system.telemetry.readings import parse_readings
 
 __all__ = ["Recorder", "Recording", "Telemetry"]
 
 
+_LAST_READING_SECONDS = 5.0  # a script that ends by itself may do so just after the tool
+
+
+@dataclass(frozen=True)
 class Recording:
     """A recorder's script under way. Without a process it gives nothing."""
 
-    def __init__(
-        self, process: Process | None = None, interpret: Callable[[str], Telemetry] | None = None, patience: float = 0
-    ) -> None:
-        self._process = process
-        self._interpret = interpret
-        self._patience = patience  # seconds to wait for a script that ends by itself
+    _process: Process | None = None
+    _interpret: Callable[[str], Telemetry] = lambda output: Telemetry()
+    _wait_seconds: float = 0  # for a script that ends by itself
 
     def output(self) -> str:
         """What the script has printed so far."""
         return self._process.output() if self._process else ""
 
     def finish(self) -> Telemetry:
-        """Call it as soon as the tool has ended: the busy cores, or None if they are unknown, and the counters."""
-        if self._process is None or self._interpret is None:
-            return None, []
-        self._process.ends_within(self._patience)
+        """Call it as soon as the tool has ended."""
+        if self._process is None:
+            return Telemetry()
+        self._process.ends_within(self._wait_seconds)
         return self._interpret(self._process.stop().stdout)
 
     def abandon(self) -> None:
@@ -58,17 +60,18 @@ class Recorder:
 
     def start(self, tag: str, opens_in: float, measure: float) -> Recording:
         """Call it just before the tool starts, whose processes carry `tag` as $BENCH_TRIAL."""
-        if self._host.system == "AIX" and (script := aix.script(self._interfaces, opens_in, measure)):
-            process = self._host.start(script, limit=(opens_in + measure) * 1.1 + 60)
-            return Recording(process, partial(aix.summarise, self._host.name), aix.PATIENCE)
-        if self._host.system != "Linux":
-            return Recording()
-
-        def interpret(output: str) -> Telemetry:
-            return summarise(parse_readings(output), self._host.name, self.ports, opens_in, measure)
-
-        script = self._script(tag, opens_in, measure)
-        return Recording(self._host.start(script, limit=(opens_in + measure) * 1.1 + 60), interpret)
+        host, limit = self._host, (opens_in + measure) * 1.1 + 60
+        if host.system == "Linux":
+            return Recording(
+                host.start(self._script(tag, opens_in, measure), limit=limit),
+                lambda output: summarise(parse_readings(output), host.name, self.ports, opens_in, measure),
+            )
+        system = other_systems().get(host.system)
+        if system and (script := system.telemetry_script(self._interfaces, opens_in, measure)):
+            return Recording(
+                host.start(script, limit=limit), partial(system.read_telemetry, host.name), _LAST_READING_SECONDS
+            )
+        return Recording()
 
     def _script(self, tag: str, opens_in: float, measure: float) -> str:
         # Just inside the edges the tool is sure to be at work, and the last reading adds nothing to the trial's time.

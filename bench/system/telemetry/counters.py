@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from bench.model.records import Counter
+from bench.system.operating_system import Telemetry
 from bench.system.proc_stat import parse_cpu_times, time_between
-from bench.system.telemetry.readings import Reading
+from bench.system.telemetry.readings import Snapshot
 
-Telemetry = tuple[float | None, list[Counter]]
 _Figure = tuple[str, float, int | None, str]  # name, value, CPU, device
 
 _SHORTEST = 0.1  # seconds; the kernel counts CPU time in hundredths
@@ -18,11 +18,11 @@ _IDLE_TICKS = 5  # a second, of 100: threads that used fewer only waited
 
 
 def summarise(
-    readings: Sequence[Reading], host: str, ports: Sequence[str], opens_in: float, measure: float
+    readings: Sequence[Snapshot], host: str, ports: Sequence[str], opens_in: float, measure: float
 ) -> Telemetry:
     edges = _window(readings, opens_in, measure)
     if edges is None:
-        return None, []
+        return Telemetry(None, [])
     counters = [Counter(host, *figure) for figure in _between(*edges, ports)]
     busy = [counter.value for counter in counters if counter.name == "busy"]
     if any(reading.kind == "second" for reading in readings):
@@ -30,10 +30,10 @@ def summarise(
         for first, last in pairwise(inside):
             if last.at - first.at >= _SHORTEST:
                 counters += [Counter(host, *figure, last.at) for figure in _between(first, last, ports)]
-    return sum(busy) if busy else None, counters
+    return Telemetry(sum(busy) if busy else None, counters)
 
 
-def _window(readings: Sequence[Reading], opens_in: float, measure: float) -> tuple[Reading, Reading] | None:
+def _window(readings: Sequence[Snapshot], opens_in: float, measure: float) -> tuple[Snapshot, Snapshot] | None:
     """The planned edges, or the nearest to the tool's real window if it ended early or ran late."""
     if not readings:
         return None
@@ -48,7 +48,7 @@ def _window(readings: Sequence[Reading], opens_in: float, measure: float) -> tup
     busiest = max(ticks, key=lambda number: ticks[number], default=None)
     last = next((reading for reading in reversed(ends) if busiest in reading.threads), ends[0])
     earlier = [reading for reading in readings if last.at - reading.at >= _SHORTEST]
-    # A little of the warm-up is better than a sliver of the window, but the time before the tool began is not.
+    # A short window may reach back into the warm-up, but never to before the tool began.
     earliest = last.at - measure - min(opens_in, measure / 3)
     inside = [reading for reading in earlier if reading.kind != "start" and reading.at >= earliest]
     if not inside:
@@ -57,7 +57,7 @@ def _window(readings: Sequence[Reading], opens_in: float, measure: float) -> tup
     return next(iter(working), inside[-1 if last.threads else 0]), last
 
 
-def _between(first: Reading, last: Reading, ports: Sequence[str]) -> Iterator[_Figure]:
+def _between(first: Snapshot, last: Snapshot, ports: Sequence[str]) -> Iterator[_Figure]:
     yield from _cpu_time(first, last)
     yield from _tool_places(first, last)
     before = first.interrupts
@@ -72,7 +72,7 @@ def _between(first: Reading, last: Reading, ports: Sequence[str]) -> Iterator[_F
     yield from _gauges(last)
 
 
-def _cpu_time(first: Reading, last: Reading) -> Iterator[_Figure]:
+def _cpu_time(first: Snapshot, last: Snapshot) -> Iterator[_Figure]:
     for cpu, spent in time_between(parse_cpu_times(first.tables), parse_cpu_times(last.tables)).items():
         yield "busy", spent.busy / spent.total, cpu, ""
         yield "softirq", spent.softirq / spent.total, cpu, ""
@@ -80,11 +80,11 @@ def _cpu_time(first: Reading, last: Reading) -> Iterator[_Figure]:
             yield "steal", spent.steal / spent.total, cpu, ""
 
 
-def _tool_places(first: Reading, last: Reading) -> Iterator[_Figure]:
+def _tool_places(first: Snapshot, last: Snapshot) -> Iterator[_Figure]:
     """Each thread's CPU time, split between where it was seen at the two edges."""
     work: dict[int, float] = defaultdict(float)
     before, after = first.threads, last.threads
-    # Of a tool that has ended, and left only its shells, only the first reading knows.
+    # If the tool has ended and left only its shells, its threads show only in the first reading.
     ended = {number: thread for number, thread in before.items() if number not in after}
     done = sum(
         thread.ticks - before[number].ticks if number in before else thread.ticks for number, thread in after.items()
@@ -101,7 +101,7 @@ def _tool_places(first: Reading, last: Reading) -> Iterator[_Figure]:
         yield "tool", work[cpu] / total, cpu, ""
 
 
-def _gauges(reading: Reading) -> Iterator[_Figure]:
+def _gauges(reading: Snapshot) -> Iterator[_Figure]:
     for cpu, kilohertz in reading.gauges(r"devices/system/cpu/cpu([0-9]+)/cpufreq/scaling_cur_freq"):
         yield "mhz", kilohertz / 1000, int(cpu), ""
     sensors = {"nic_temperature": r"class/net/([^/]+)/device/\S+", "cpu_temperature": r"class/hwmon/([^/]+)/\S+"}

@@ -10,13 +10,13 @@ from typing import NamedTuple
 _THREAD = re.compile(r"^([0-9]+) \(.*\) (\S (?:-?[0-9]+ ){36})", re.MULTILINE)
 
 
-class Thread(NamedTuple):
+class ThreadTime(NamedTuple):
     ticks: int  # of CPU time
     cpu: int  # where it last ran
 
 
 @dataclass(frozen=True)
-class Reading:
+class Snapshot:
     kind: str  # start, open, second, close, late or final
     at: float  # seconds after the script began
     tables: str
@@ -44,10 +44,10 @@ class Reading:
         return None if count is None else int(count)
 
     @cached_property
-    def threads(self) -> dict[int, Thread]:
+    def threads(self) -> dict[int, ThreadTime]:
         """The tool's, by id."""
         stats = ((int(thread), after_name.split()) for thread, after_name in _THREAD.findall(self.rest))
-        return {thread: Thread(int(stat[11]) + int(stat[12]), int(stat[36])) for thread, stat in stats}
+        return {thread: ThreadTime(int(stat[11]) + int(stat[12]), int(stat[36])) for thread, stat in stats}
 
     def gauges(self, pattern: str) -> list[tuple[str, int]]:
         """The values of the files under /sys that match, each with the pattern's one group."""
@@ -59,11 +59,11 @@ class Reading:
         return re.findall(f"\n{pattern}", self.tables)
 
 
-def parse_readings(output: str) -> list[Reading]:
+def parse_readings(output: str) -> list[Snapshot]:
     """The readings whose counters are whole."""
     readings = []
     for text in output.split("@reading ")[1:]:
         tables, whole, rest = text.partition("\n@whole")
         if whole and (head := re.match(r"([a-z]+) ([0-9]+)\n", tables)):
-            readings.append(Reading(head[1], int(head[2]) / 100, tables, rest))
+            readings.append(Snapshot(head[1], int(head[2]) / 100, tables, rest))
     return readings

@@ -79,7 +79,7 @@ def unfit(host: Host, target: Target, span: range, *, writes: bool) -> str:
     if target.kind == "missing":
         return f"{name} does not exist. Correct `filename`, or leave it out to have a scratch file made."
     if target.kind == "unconnected":
-        return f"{name} is not connected. Connect it, or let the knob `nvme_connection` do so."
+        return f"{name} is not connected. {target.how_to_connect}"
     if target.kind == "other":
         return f"{name} is neither a regular file nor a block device. Correct `filename`."
     if writes and (held := holders(host, target.real_path)):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import base64
-import re
 import shlex
 from dataclasses import dataclass
 
 from bench.hosts import Host
-from bench.platforms.nvme.connections import read_connections
+from bench.system.storage import all_storage
 
 MEMORY_FILE_SYSTEMS = ("tmpfs", "ramfs")
 _SAMPLES = 32
@@ -33,21 +32,22 @@ printf '%s\\0' "$path" "$real" "$kind" "${size:-0}" "$system" "$access"
 class Target:
     path: str  # as given, made absolute: a by-id name outlives a restart
     real_path: str
-    kind: str  # file, device, other, missing, or unconnected (an NVMe subsystem)
+    kind: str  # file, device, other, missing, or unconnected (a remote disk)
     size: int
     file_system: str
     readable: bool
     writable: bool
+    how_to_connect: str = ""
 
 
 def look_at(host: Host, path: str, *, patience: int = 0) -> Target:
     """`patience` is how many seconds to wait for the path to appear."""
-    if nvme := re.fullmatch(r"nvme:(nqn\.[^/]+)(?:/([0-9]{1,10}))?", path):
-        paths = [each for each in read_connections(host) if each.subsystem == nvme[1]]
-        disks = [it.disk for each in paths for it in each.namespaces if it.number == int(nvme[2] or 1)]
-        if not disks:
-            return Target(path, path, "missing" if paths else "unconnected", 0, "", False, False)
-        path = f"/dev/{disks[0]}"  # looked up anew each time, since a reconnect may rename it
+    # A remote disk is looked up anew each time, since a reconnect may rename it.
+    if disk := next(filter(None, (storage.find_disk(host, path) for storage in all_storage())), None):
+        if disk.device is None:
+            kind = "missing" if disk.connected else "unconnected"
+            return Target(path, path, kind, 0, "", False, False, disk.how_to_connect)
+        path = disk.device
     fields = host.run(f"path={shlex.quote(path)} patience={patience}\n{_LOOK}", timeout=patience + 120).stdout
     whole, real, kind, size, system, access = fields.split("\0")[:6]
     return Target(whole, real, kind, int(size), system, "r" in access, "w" in access)

@@ -10,8 +10,9 @@ from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
 from bench.model.records import Measurement
+from bench.system.programs import missing_program
 from bench.workloads.base import Job, OptionProblem, Session, Workload
-from bench.workloads.common import missing_program, pinned_cpus, unusable_cpus
+from bench.workloads.common import pinned_cpus, unusable_cpus
 from bench.workloads.fio import checks, filling
 from bench.workloads.fio.command import read_trial, trial_command, trial_script
 from bench.workloads.fio.options import Request, problems

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bench.changes.settings import has_value
 from bench.hosts import HostSpec, open_host
 from bench.knobs import knob_named
 from bench.model.errors import BenchError
@@ -84,8 +85,14 @@ def test_the_interface_comes_back_when_chdev_fails_or_was_never_reached(partitio
     assert lpar.snapshot() == found
 
     lpar.run("ifconfig en1 down detach")
-    assert not knob_named("aix_device").same(change.setting, "0", knobs.reading(lpar.host, change.setting).configured)
+    assert not has_value(change.setting, "0", knobs.reading(lpar.host, change.setting))
     knobs.write(lpar.host, change.setting, "0")
+    assert lpar.snapshot() == found
+
+    released = "0 but its interface is not as it was"  # as release 0.1.0 journalled it
+    knobs.write(lpar.host, change.setting, "4")
+    knobs.write(lpar.host, change.setting, released)
+    assert has_value(change.setting, released, knobs.reading(lpar.host, change.setting))
     assert lpar.snapshot() == found
 
 

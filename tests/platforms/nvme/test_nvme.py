@@ -3,11 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from bench.discovery.queues import job_cpus
+from bench.changes.settings import has_value
 from bench.knobs import knob_named
 from bench.model.errors import BenchError
 from bench.platforms.nvme.chain import read_nvme_section
 from bench.platforms.nvme.connections import connection_to
+from bench.platforms.nvme.finders import job_cpus
 from bench.platforms.nvme.queues import trace_queues
 from bench.system.flows import Flow, parse_rules, parse_sockets, steered_to
 from bench.system.nic_queues import count_queues
@@ -55,7 +56,14 @@ def test_a_rule_whose_flow_has_ended_no_longer_counts_as_in_place(tmp_path):
     (rule,) = [change for change in knobs.find(host, "nvme_align", ALIGN) if change.setting.knob == "ntuple"]
     knobs.write(host, rule.setting, rule.value)
     host.program("ss", "true")
-    assert knobs.reading(host, rule.setting).configured == "queue 0, for a flow that has ended"
+    found = knobs.reading(host, rule.setting)
+    assert (found.configured, found.problem) == ("queue 0", "its flow has ended")
+    assert not has_value(rule.setting, rule.value, found)
+
+    released = "queue 0, for a flow that has ended"  # as release 0.1.0 journalled it
+    knob = knob_named("ntuple")
+    assert knob.same(rule.setting, released, "queue 0")
+    assert knob.write_command(rule.setting, released) == knob.write_command(rule.setting, "queue 0")
 
 
 def test_masks_beyond_32_cpus(tmp_path):

@@ -2,7 +2,16 @@ import pytest
 
 from bench.model.errors import BenchError
 from bench.platforms.proxmox import hypervisor
-from bench.platforms.proxmox.hypervisor import reboot_findings, start_guests, stop_guests
+from bench.platforms.proxmox.hypervisor import Proxmox
+from bench.system.hypervisor import hypervisor_on, reboot_findings
+
+
+def stop_guests(host, vms):
+    Proxmox().stop_guests(host, vms, lambda command: host.run(command, check=False))
+
+
+def start_guests(host, vms):
+    Proxmox().start_guests(host, vms, lambda command: host.run(command, check=False))
 
 
 @pytest.fixture(autouse=True)
@@ -20,8 +29,7 @@ def test_a_host_without_proxmox_is_left_alone(host):
     if host.has("qm"):
         pytest.skip("this machine is a Proxmox node")
     assert reboot_findings(host, ["101"]) == []
-    stop_guests(host, ["101"])
-    start_guests(host, ["101"])
+    assert hypervisor_on(host) is None
 
 
 def test_our_vm_stopped_guests_and_services_elsewhere_do_not_block(pve, host):

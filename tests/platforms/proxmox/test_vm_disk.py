@@ -4,6 +4,7 @@ import time
 import pytest
 from pydantic import ValidationError
 
+from bench.changes.settings import is_pending
 from bench.knobs import Reading, knob_named
 from bench.model.errors import BenchError
 from bench.platforms.proxmox.parsing import parse_drive, parse_pending
@@ -121,7 +122,8 @@ def test_another_lock_is_not_waited_for(pve, host):
 def test_a_vm_that_is_down_differs_and_is_started(pve, host):
     pve.add_vm(start=False)
     changes = KNOB.find(host, arguments(iothread="on"))
-    assert list(read(host, changes).values()) == [Reading("1", "VM stopped")]
+    assert list(read(host, changes).values()) == [Reading("1", inactive="the VM is stopped")]
+    assert all(is_pending(*each) for each in read(host, changes).items())
     restart(host, [changes[0].setting])
     assert list(read(host, changes).values()) == [Reading("1", "1")]
 

@@ -1,14 +1,13 @@
-"""Finders for the multi-queue scenarios on Linux: an NVMe/TCP connection's path, and the queue counts to try."""
+"""Finders for an NVMe/TCP connection: its path, and the queue counts to try."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from itertools import pairwise
 
 from pydantic import Field
 
-from bench.discovery.base import Choices, Finder, Found, Offer, VarValue
+from bench.discovery.base import Choices, Finder, Found, Hosts, Offer, Vars, VarValue, given_value
 from bench.hosts import Host
 from bench.model.arguments import Arguments
 from bench.model.cpusets import format_cpu_list
@@ -17,14 +16,10 @@ from bench.model.findings import Finding
 from bench.platforms.nvme.connection_knob import Nqn
 from bench.platforms.nvme.connections import connection_to, read_connections
 from bench.system.flows import plain_address
-from bench.system.nic_queues import carrying_ports, count_queues, read_channels, usable_queues
+from bench.system.nic_queues import count_queues, doubling
 from bench.system.nics import read_links
-from bench.system.routing import way_to
+from bench.system.routing import egress_to
 from bench.system.topology import Topology, read_topology
-
-
-def doubling(highest: int) -> list[int]:
-    return [1 << power for power in range((highest - 1).bit_length())] + [highest]
 
 
 def job_cpus(topology: Topology, jobs: int, kernel: tuple[int, ...]) -> list[int]:
@@ -43,10 +38,6 @@ def job_cpus(topology: Topology, jobs: int, kernel: tuple[int, ...]) -> list[int
     return sorted(chosen)
 
 
-def _given(known: Mapping[str, VarValue], var: str) -> str:
-    return "" if (value := str(known.get(var, "auto"))).lower() == "auto" else value
-
-
 class NvmePathArguments(Arguments):
     subsystem: Nqn
     address: str = Field(description="This and `interface` name vars.")
@@ -59,23 +50,21 @@ class NvmePath(Finder[NvmePathArguments]):
     name = "nvme_path"
     arguments = NvmePathArguments
 
-    def find(
-        self, host: Host, arguments: NvmePathArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: NvmePathArguments, known: Vars, hosts: Hosts) -> Found:
         connection, var = connection_to(host, arguments.subsystem), arguments.interface
-        if not (address := _given(known, arguments.address) or (connection.address if connection else "")):
+        if not (address := given_value(known, arguments.address) or (connection.address if connection else "")):
             raise BenchError(
                 f"{host.name} is not connected to {arguments.subsystem}. To have bench connect it for the run, give "
                 f"the target's IP address: --set {arguments.address}=ADDRESS."
             )
         try:
-            way = way_to(host, plain_address(address))
+            egress = egress_to(host, plain_address(address))
         except ValueError:
             raise BenchError(
                 f"{arguments.address}: {address[:80]!r} is not an IP address. Give the target's."
             ) from None
-        used = (connection and connection.endpoint.get("host_iface")) or (way.interface if way else "")
-        nic = _given(known, var) or used
+        used = (connection and connection.endpoint.get("host_iface")) or (egress.interface if egress else "")
+        nic = given_value(known, var) or used
         if nic in ("", "lo"):
             why = f"{address} is {host.name}'s own address" if nic else f"{host.name} has no route to {address}"
             raise BenchError(f"{why}, so no NIC leads to the target. Correct it, or name a NIC: --set {var}=NAME.")
@@ -106,9 +95,7 @@ class NvmeCounts(Finder[NvmeCountsArguments]):
     name = "nvme_counts"
     arguments = NvmeCountsArguments
 
-    def find(
-        self, host: Host, arguments: NvmeCountsArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
+    def find(self, host: Host, arguments: NvmeCountsArguments, known: Vars, hosts: Hosts) -> Found:
         nic, topology = arguments.interface, read_topology(host)
         present = count_queues(host, nic)
         queues = _number(known, arguments.nic_queues) or present
@@ -132,36 +119,8 @@ class NvmeCounts(Finder[NvmeCountsArguments]):
         return Found(values | {arguments.channels: str(queues)}, why | {arguments.channels: f"{nic} has {present} now"})
 
 
-class ChannelCountsArguments(Arguments):
-    interfaces: dict[str, str]  # by host
-    counts: str  # the var
-
-
-class ChannelCounts(Finder[ChannelCountsArguments]):
-    """Numbers of queues, from 2, that the NICs of all these hosts can have."""
-
-    name = "channel_counts"
-    arguments = ChannelCountsArguments
-
-    def find(
-        self, host: Host, arguments: ChannelCountsArguments, known: Mapping[str, VarValue], hosts: Mapping[str, Host]
-    ) -> Found:
-        limits = {}
-        for name, interface in arguments.interfaces.items():
-            for port in carrying_ports(hosts[name], interface) if name in hosts else ():
-                most = read_channels(hosts[name], port).maximum
-                if usable_queues({kind: str(count) for kind, count in most.items()}) < 2:
-                    raise BenchError(f"{name}: `ethtool -l {port}` offers no more than one queue. Name another NIC.")
-                limits[f"the most that {port} on {name} can have"] = most.get("combined") or min(most["rx"], most["tx"])
-        if not limits:
-            return Found()
-        why = min(limits, key=limits.__getitem__)
-        counts = list(map(str, doubling(limits[why])[1:]))
-        return Found({arguments.counts: counts}, {arguments.counts: f"doubling up to {why}"})
-
-
-def _number(known: Mapping[str, VarValue], var: str) -> int | None:
-    if (text := _given(known, var)) and not re.fullmatch("[1-9][0-9]{0,3}", text):
+def _number(known: Vars, var: str) -> int | None:
+    if (text := given_value(known, var)) and not re.fullmatch("[1-9][0-9]{0,3}", text):
         raise BenchError(f"{var} must be a number from 1, not {text[:40]!r}. Correct it, or leave it `auto`.")
     return int(text) if text else None
 
@@ -169,7 +128,7 @@ def _number(known: Mapping[str, VarValue], var: str) -> int | None:
 class NvmeSubsystems(Offer):
     name = "nvme_subsystems"
 
-    def choices(self, host: Host, known: Mapping[str, VarValue]) -> Choices:
+    def choices(self, host: Host, known: Vars) -> Choices:
         connected = [each for each in read_connections(host) if each.is_tcp and each.namespaces]
         return Choices(
             {each.subsystem: f"/dev/{each.namespaces[0].disk} at {each.address}" for each in connected},

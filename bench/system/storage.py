@@ -1,0 +1,44 @@
+"""Storage that a host connects to over a network. A platform fills this contract in its module `storage`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar, Protocol
+
+from bench.hosts import Files
+from bench.model.registry import platform_parts
+
+
+class Section(Protocol):
+    """A part of what `bench inspect` shows."""
+
+    def as_json(self) -> Mapping[str, object]:
+        """Keys for the top level of the JSON object."""
+
+    def lines(self) -> Iterator[str]: ...
+
+
+@dataclass(frozen=True)
+class RemoteDisk:
+    connected: bool
+    device: str | None  # its path now; None if the connection has no such disk
+    how_to_connect: str
+
+
+class Storage(ABC):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def inspect(self, files: Files) -> Section: ...
+
+    @abstractmethod
+    def find_disk(self, files: Files, name: str) -> RemoteDisk | None:
+        """The disk behind a name that outlives a reconnect. None if the name is not of this storage's form."""
+
+
+@cache
+def all_storage() -> list[Storage]:
+    return platform_parts(Storage, "storage")
