@@ -1,7 +1,9 @@
-"""The Python API: stored runs as DataFrames and charts. docs/python.md describes it."""
+"""The Python API: running a scenario, and stored runs as DataFrames and charts. docs/python.md describes it."""
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +12,8 @@ import pandas as pd
 from bench.analysis.rows import TOLERANCE, Value
 from bench.analysis.tabulate import COST_COLUMNS, cluster_rows, cost_rows, distinct_settings
 from bench.analysis.wording import count_of
+from bench.model.errors import BenchError, ExitCode, explained_os_error
+from bench.store import Store, open_store
 from bench.model.records import SettingRecord
 from bench.results import frames
 from bench.results.analyses import Analyses, RunName
@@ -17,9 +21,68 @@ from bench.results.analyses import Analyses, RunName
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from bench.store import Store
-
 _RUNS_SHOWN = 10
+
+
+def run(
+    scenario: str | os.PathLike[str],
+    *,
+    vars: Mapping[str, object] | None = None,
+    allow: str | Iterable[str] = (),
+    db: str | os.PathLike[str] | None = None,
+    rounds: int | str | None = None,
+    warmup: float | str | None = None,
+    measure: float | str | None = None,
+    quick: bool = False,
+    budget: float | str | None = None,
+    precision: str | None = None,
+    max_rounds: int | None = None,
+    leave_one_out: bool = False,
+    skip: str | Iterable[str] = (),
+    label: str | None = None,
+) -> int:
+    """Run a scenario as `bench run --yes` does, put the hosts back, and return the run's number.
+
+    Any outcome but success raises BenchError, with `.run` and `.exit_code`. It never reboots this machine.
+    """
+    from bench.runner import running
+    from bench.runner.request import parse_request
+    from bench.runner.user import User
+    from bench.scenario.given import GivenVars
+
+    request = parse_request(
+        allow=_one_or_more(allow),
+        skip=_one_or_more(skip),
+        quick=quick,
+        leave_one_out=leave_one_out,
+        rounds=rounds,
+        warmup=warmup,
+        measure=measure,
+        budget=budget,
+        precision=precision,
+        max_rounds=max_rounds,
+        label=label,
+    )
+    given, location = GivenVars(values=vars or {}), None if db is None else os.fspath(db)
+    try:
+        outcome = running.run(Path(scenario), given, request, location, User(), yes=True)
+    except OSError as cause:
+        raise explained_os_error(cause) from None
+    if outcome.code == ExitCode.DONE and outcome.run:
+        return outcome.run
+    ended = f"Run {outcome.run} is {outcome.code.name.lower()}. `bench status` says how to go on."
+    error = BenchError("\n".join(outcome.problems) or ended)
+    error.run, error.exit_code = outcome.run, outcome.code
+    raise error
+
+
+def open_results(db: str | os.PathLike[str] | None = None) -> Results:
+    """Open a results database by path or URL. The default is `$BENCH_DB`, else `results/bench.db`."""
+    return Results(open_store(db))
+
+
+def _one_or_more(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 class Results:

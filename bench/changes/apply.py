@@ -10,7 +10,7 @@ from itertools import takewhile
 from bench.changes import decide
 from bench.changes.decide import Aim, Readings, Write
 from bench.changes.entries import Entry, Status, saved, written
-from bench.changes.hold import BRIEF_SECONDS, Command, WriteInDoubt
+from bench.changes.hold import Command, WriteInDoubt
 from bench.changes.journal import Journal, expose, next_group
 from bench.changes.settings import (
     Place,
@@ -22,6 +22,7 @@ from bench.changes.settings import (
     is_quick,
     needs_downtime,
     shown,
+    time_limit,
 )
 from bench.hosts import Completed
 from bench.knobs import Change, Item, Reading, Setting, knob_named
@@ -81,6 +82,8 @@ class Apply:
         if lacking := sorted(consents_of(change) - self._allowed):
             return f"{about} needs {' '.join(f'--allow {each}' for each in lacking)}. Resume with that."
         if self.tries[place] >= decide.MOST_WRITES:
+            if reading.problem:
+                return f"{about} was set to {shown(change.value)}, but {reading.problem}."
             cause = f"Stop {reading.owner} first" if reading.owner else "Give a value that it takes as it is"
             return f"{about} was set to {shown(change.value)}, but reads {shown(reading.configured)}. {cause}."
         return None
@@ -119,7 +122,7 @@ class Apply:
             for part, each, text in commands
         ]
         try:
-            return journal.write(checked, timeout=BRIEF_SECONDS if is_quick(write.setting) else None)
+            return journal.write(checked, timeout=time_limit([each.setting for _, each, _ in commands]))
         except WriteInDoubt as error:
             more = " or one after it" * (len(commands) > 1)
             raise BenchError(f"{part.item.step}: the write of {about}{more} on {write.host} failed: {error}.") from None

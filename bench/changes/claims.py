@@ -93,10 +93,12 @@ def _probe(claim: Claim) -> str:
     if alive or not claim.changes:
         return f"{'false' if alive is False else 'true'} {shlex.quote(claim.path)}"
     own = f"{claim.folder}/bench-{claim.holder.token}-{claim.stem}"
-    signs = [f"{claim.folder}/undo-{claim.stem}.sh", f"{own}.changed", *[f"{own}.sh"] * (alive is None)]
+    signs = shlex.join([f"{claim.folder}/undo-{claim.stem}.sh", f"{own}.changed"])
+    if alive is None:  # it may be at its baseline, with nothing changed yet
+        signs += f" {shlex.quote(own)}.sh {shlex.quote(own)}.hold.*"
     # Only "No such file" says that it has ended. Another user's folder gives "Permission denied".
     return (
-        f"ls -d -- {shlex.join(signs)} 2>&1 | grep -v -e 'No such file' -e 'does not exist' -e 'not found' | grep -q ."
+        f"ls -d -- {signs} 2>&1 | grep -v -e 'No such file' -e 'does not exist' -e 'not found' | grep -q ."
     )
 
 

@@ -24,6 +24,7 @@ class RunContext:
         self.undo_seconds = duration_setting("BENCH_UNDO_TIMEOUT", "60s")
         self.lease_seconds = _lease_seconds()
         self.given_up: set[str] = set()
+        self.any_namespace = False  # `restore --force`: a restarted container is the same host in a new namespace
 
     def until(self, host: Host, attempt: Callable[[], T | None], what: str) -> T:
         """Try with backoff, through lost connections, until `attempt` has an answer."""

@@ -74,6 +74,10 @@ class Contents:
     def journal(self, stem: str) -> str | None:
         return self.files.get(f"undo-{stem}.sh")
 
+    def has_lost_journal(self, token: str, stem: str) -> bool:
+        """Whether the run had changed something when its journal was deleted."""
+        return self.journal(stem) is None and bool(self.own(token, stem, "changed"))
+
     def own(self, token: str, stem: str, kind: str) -> list[str]:
         """What follows `kind` in the names of a run's files of that kind."""
         start = f"bench-{token}-{stem}.{kind}"

@@ -18,6 +18,7 @@ from bench.changes import claims, units
 from bench.changes.context import RunContext
 from bench.changes.folder import Contents, Holder, StateFolder, stem_of
 from bench.changes.identity import identity_of
+from bench.changes.settings import BRIEF_SECONDS
 from bench.hosts import Completed, HostLost
 from bench.hosts.base import PRELUDE
 from bench.hosts.process import as_output
@@ -25,7 +26,6 @@ from bench.knobs import Setting
 from bench.model.checkpoint import Identity
 from bench.model.errors import BenchError
 
-BRIEF_SECONDS = 300  # the limit of ordinary writes. One that restarts something ends by itself, and is never killed
 _ORPHAN_SECONDS = 10  # how long an ordinary write may go on after its run has died
 _LONGEST_LINK_CHANGE = 600
 # What releases up to 159cb29 left beside a journal. A timer among them would write over what is restored.
@@ -145,7 +145,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         parting, short = secrets.token_hex(8), "" if short_lease is None else math.ceil(short_lease)
         lines = [
             f"b_parting={parting} b_stop_at_failure={'yes' * stop_at_failure} b_short_lease={short}",
-            f"b_begin {'brief' if timeout == BRIEF_SECONDS and not short else 'patient'}",
+            f"b_begin {'brief' if timeout and not short else 'patient'}",
             f"b_renew {short + _LONGEST_LINK_CHANGE}" if isinstance(short, int) else "",
             *(shlex.join(["b_write", each.only_if, each.text]) for each in commands),
             "b_finish",

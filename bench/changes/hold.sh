@@ -36,9 +36,11 @@ b_wake() { b_living watcher && kill -s URG "$b_pid"; }
 b_end_lease() { rm -f "$b_own".lease.*; b_wake; }
 b_remove_unit() { [ -z "$b_unit" ] || rm -f "$b_unit" "${b_unit%/*}/multi-user.target.wants/${b_unit##*/}"; }
 b_clean_up() { [ ! -s "$b_own.clean" ] || sh "$b_own.clean"; }
+# Once someone has removed the lock, the journal of that name may be a later run's.
+b_disown() { ! grep -qs ' b_token=' "$b_journal" || grep -qsF " b_token=$b_token " "$b_journal" || b_journal=$b_own.none; }
 # The lock goes with the last journal: a machine may be in a run under two names.
 b_release() {
-  b_end_lease; b_remove_unit; b_clean_up
+  b_end_lease; b_remove_unit; b_clean_up; b_disown
   rm -f "$b_journal" && rm -f "$b_own".* || return
   rm -f "$b_claim" 2>/dev/null
   set -- "$b_folder/bench-$b_token"-*.hold.*

@@ -143,9 +143,10 @@ class Presence:
     def is_another_host(self, name: str) -> bool:
         """For what is done without a journal, such as removing a scratch file."""
         expected, held = self._identities.get(name), name in self.journals and self.journals[name].held
-        return bool(
-            expected and not held and not expected.is_same_machine(identity_of(self.hosts[name]), has_journal=False)
-        )
+        if not expected or held:
+            return False
+        found = identity_of(self.hosts[name])
+        return not expected.is_same_machine(found, has_journal=False, any_namespace=self._context.any_namespace)
 
     def end_visits(self) -> None:
         while self._visits:

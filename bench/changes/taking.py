@@ -84,14 +84,17 @@ def acquire(journal: Journal, settings: Collection[Setting], context: RunContext
         raise
 
 
-def check_identity(journal: Journal, *, has_journal: bool) -> None:
-    expected, found = journal.expected, journal.hold.identity
-    if expected and not expected.is_same_machine(found, has_journal=has_journal):
-        remedy = f"Type the command on {expected.name}" if journal.host.is_local else "See that the address leads to it"
+def check_identity(journal: Journal, context: RunContext, *, has_journal: bool) -> None:
+    name, expected, found = journal.host.name, journal.expected, journal.hold.identity
+    if not expected or expected.is_same_machine(found, has_journal=has_journal, any_namespace=context.any_namespace):
+        return
+    if expected.is_same_machine(found, has_journal=False, any_namespace=True):
         raise WrongHost(
-            f"{journal.host.name} was {expected.name} when the run began, and is another host now ({found.name}). "
-            f"{remedy}."
+            f"{name} is in another network namespace than when the run began. Type the command in that one. "
+            "If it is gone, as after a container's restart, `bench restore --force` writes the old values in this one."
         )
+    remedy = f"Type the command on {expected.name}" if journal.host.is_local else "See that the address leads to it"
+    raise WrongHost(f"{name} was {expected.name} when the run began, and is another host now ({found.name}). {remedy}.")
 
 
 def take_over(journal: Journal, context: RunContext) -> bool:
@@ -103,7 +106,7 @@ def take_over(journal: Journal, context: RunContext) -> bool:
     ours = next((each == token for each in named if each), text is not None)
     if not was_held and ours and text is not None:
         journal.load(text)
-    check_identity(journal, has_journal=ours)
+    check_identity(journal, context, has_journal=ours)
     if was_held and hold.is_ours(contents) is False:
         journal.held = False
         journal.lease.stop()

@@ -11,9 +11,9 @@ from bench.changes import decide
 from bench.changes.context import RunContext
 from bench.changes.decide import Aim, Write
 from bench.changes.entries import Status
-from bench.changes.hold import BRIEF_SECONDS, Command, WriteInDoubt
+from bench.changes.hold import Command, WriteInDoubt
 from bench.changes.journal import Journal, by_machine, entries_of, expose
-from bench.changes.settings import Place, attempt, described, excuse, is_quick, read_settings
+from bench.changes.settings import Place, attempt, described, excuse, read_settings, time_limit
 from bench.hosts import HostLost
 from bench.knobs import ReadResult, Unreadable
 from bench.model.errors import BenchError
@@ -71,7 +71,7 @@ class Undo:
         expose(journals, journal)
         self.forget(journals, journal)
         try:
-            timeout = BRIEF_SECONDS if is_quick(batch[0].setting) else None
+            timeout = time_limit([each.setting for each in batch])
             results = journal.write(list(commands.values()), undoing=True, timeout=timeout)
         except (HostLost, WriteInDoubt) as error:
             if isinstance(error, HostLost) and not batch[0].setting.drops_link:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from bench.changes.entries import Entry, Status
-from bench.changes.settings import check_command, keeps_edits, needs_downtime, shown
+from bench.changes.settings import BRIEF_SECONDS, check_command, is_quick, keeps_edits, needs_downtime, shown
 
 HEAD = "# Puts back what a bench run changed on this host."
 
@@ -23,6 +23,7 @@ class Line:
     command: str
     is_there: str = ""
     is_as_left: str = ""
+    is_quick: bool = False  # it has a time limit, which a restart has not
 
 
 def setting_lines(entries: Collection[Entry]) -> Iterator[Line]:
@@ -80,8 +81,9 @@ def _line(rounds: tuple[str, ...], duty: str, entry: Entry, value: str) -> Line:
         values = dict.fromkeys((*entry.left, entry.old, entry.original))
         as_left = " || ".join(check_command(setting, each) for each in values if each != value) or "false"
     there = check_command(setting, value)
-    return Line(rounds, duty, shown(setting.key), shown(value)[:200], entry.command(value), there, as_left)
+    return Line(rounds, duty, shown(setting.key), shown(value)[:200], entry.command(value), there, as_left, is_quick(setting))
 
 
 def _call(line: Line) -> str:
-    return shlex.join(["b_put", line.duty, line.name, line.value, line.command, line.is_there, line.is_as_left])
+    limit = str(BRIEF_SECONDS) if line.is_quick else ""
+    return shlex.join(["b_put", line.duty, line.name, line.value, line.command, line.is_there, line.is_as_left, limit])

@@ -8,7 +8,7 @@ b_expire() {
     b_pids=$(b_tools); [ -z "$b_pids" ] || { kill -s $b_signal $b_pids; sleep 2; }
   done
   [ -n "$b_changes" ] || { rm -f "$b_mark"; b_release; exit; }
-  b_clean_up
+  b_clean_up; b_disown
   echo "time $(date -u '+%Y-%m-%d %H:%M:%S UTC')" >> "$b_own.receipt"
   if [ -e "$b_journal" ]; then sh "$b_journal" --unattended; elif [ ! -e "$b_own.changed" ]; then rm -f "$b_claim"; fi
   echo end >> "$b_own.receipt"

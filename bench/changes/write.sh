@@ -11,7 +11,7 @@ b_renew() {
   # In a scope of its own, systemd does not end it along with bench's login or service.
   b_start='[ -n "$2" ] && systemd-run --scope --quiet true && exec systemd-run --scope --quiet sh "$1"; exec sh "$1"'
   [ ! -e "$b_own.sh" ] || (cd / && nohup $(command -v setsid) sh -c "$b_start" sh "$b_own.sh" "$b_unit" &) \
-    </dev/null >/dev/null 2>&1 3>&- 4>&-
+    </dev/null >/dev/null 2>&1 3>&- 4>&- 5>&-
 }
 b_begin() {
   trap '' HUP; b_mark "$1"; b_codes=

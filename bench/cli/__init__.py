@@ -9,7 +9,7 @@ import sys
 import click
 
 from bench.cli.commands import SUMMARIES, TOPICS
-from bench.model.errors import BenchError, ExitCode, did_you_mean
+from bench.model.errors import BenchError, ExitCode, did_you_mean, explained_os_error
 from bench.model.version import __version__
 
 
@@ -44,8 +44,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            _leave(f"error: {place}{error.strerror or error}. Put that right and try again.", ExitCode.REFUSED)
+            _leave(f"error: {explained_os_error(error)}", ExitCode.REFUSED)
         return None
 
 

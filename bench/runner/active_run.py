@@ -94,7 +94,7 @@ class ActiveRun:
         for name, host in self.hosts.items():
             if host.is_local and (journal := self.journals.get(name)):
                 token = getattr(journal.hold.folder.contents().holder, "token", None)
-                check_identity(journal, has_journal=token == self.checkpoint.token)
+                check_identity(journal, self.context, has_journal=token == self.checkpoint.token)
 
     def clean_up_later(self, host: str, command: str) -> None:
         if (host, command) not in self.checkpoint.clean_ups:

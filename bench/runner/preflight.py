@@ -22,7 +22,6 @@ from bench.planning.states import (
     left_out,
     with_boot_sides
 )
-from bench.platforms.proxmox import hypervisor
 from bench.runner.discover import Discovery, discover
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
 from bench.runner.request import Request
@@ -35,6 +34,7 @@ from bench.scenario.points import count_points
 from bench.scenario.reader import Reader
 from bench.scenario.timing import MAX_TRIALS, too_many_trials
 from bench.scenario.variables import Variables
+from bench.system.hypervisor import reboot_findings
 from bench.workloads import Job, Session, Workload, all_tools
 
 
@@ -270,7 +270,7 @@ class Preflight:
             each.host for state in plan.states for each in state.downtime_values if each.what == REBOOT
         )
         vms = {name: vms_on(plan.scenario, name) for name in names}
-        return [finding for name in names for finding in hypervisor.reboot_findings(self.hosts[name], vms[name])]
+        return [finding for name in names for finding in reboot_findings(self.hosts[name], vms[name])]
 
 
 def changed_hosts(plan: Plan) -> list[str]:

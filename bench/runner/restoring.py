@@ -35,6 +35,7 @@ _ROOTS_FOLDER = "/var/lib/bench"
 def restore(host: HostSpec, db: str | None, listener: Listener, *, reboots: bool, force: bool, accept: bool) -> Outcome:
     """A host that is reached by SSH is put back from its own journal alone."""
     context = RunContext(listener)
+    context.any_namespace = force
     recovery = _Recovery(context, reboots_allowed=reboots, force=force, accept=accept)
     with context.signals.installed():
         if not host.ssh:
@@ -167,10 +168,7 @@ class _Recovery:
         if refusal := self._refusal(contents):
             self._outcomes.append(refusal)
             return
-        gone = [
-            stem for stem in stems if contents.journal(stem) is None and contents.own(holder.token, stem, "changed")
-        ]
-        if gone and not self._choices.accept:
+        if any(contents.has_lost_journal(holder.token, stem) for stem in stems) and not self._choices.accept:
             raise NotRestored(_journal_gone(holder, host))
         ours = replace(holder, process=this_process())
         # Each under the name that the run had for this host.
@@ -210,9 +208,10 @@ class _Recovery:
                 continue
             if claim.folder != folder.path and claim in standing and not is_alive(claim.holder.process):
                 self._name_other_journal(folder, claim, counts=not own_choice or (claim.sudo and not host.spec.sudo))
-            elif claim.folder == folder.path and claim not in standing:
+            elif claim.folder == folder.path and (claim not in standing or _has_lost_its_journal(folder, claim)):
                 if not self._choices.accept:
                     raise NotRestored(_journal_gone(claim.holder, host))
+                Hold(folder, claim.holder, stem=stem_of(claim.stem)).release_remains()
                 host.run(["rm", "-f", claim.path])
         hidden = f"[ -d {_ROOTS_FOLDER} ] && [ ! -x {_ROOTS_FOLDER} ]"
         if not self._outcomes and host.run(hidden, check=False).ok:
@@ -245,6 +244,10 @@ class _Recovery:
 
     def _may_reboot(self, host: str) -> bool:
         return self._reboots_allowed or self._listener.agrees(reboot_question(host))
+
+
+def _has_lost_its_journal(folder: StateFolder, claim: Claim) -> bool:
+    return not is_alive(claim.holder.process) and folder.contents().has_lost_journal(claim.holder.token, claim.stem)
 
 
 def _journal_gone(holder: Holder, host: Host) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
@@ -71,8 +71,10 @@ class Resumption:
                 f"Run {self._run.number} left {', '.join(changed)} changed. If it does not go on, run `bench restore`."
             )
         preflight, checked = _prepare_again(self.active, self._run, allowed, self._more_rounds)
-        if self._good and not changed:
-            _refuse_another_start(self._run, self.active.checkpoint, checked)
+        if self._good or not self._run.restored:
+            # While a host is changed, only those that have lost their hold are compared: a change may move a guest.
+            loose = [name for name, journal in self.active.journals.items() if not journal.held]
+            _refuse_another_start(self._run, self.active.checkpoint, checked, loose if changed else self.active.hosts)
         return preflight, checked
 
     def due(self, plan: Plan) -> list[Trial]:
@@ -122,7 +124,7 @@ def _take_over(active: ActiveRun, run: RunRecord) -> None:
         if run.status == "paused":
             active.context.wait_for(journal.host)
         try:
-            _refuse_if_taken(journal, run)
+            _refuse_if_taken_or_lost(journal, run)
             take_over(journal, active.context)
         except HostLost as error:
             raise BenchError(f"{error} If the run left it shut down, `bench restore` starts it.") from None
@@ -140,13 +142,14 @@ def _take_over(active: ActiveRun, run: RunRecord) -> None:
         active.downtimes.wait_for_all()
 
 
-def _refuse_if_taken(journal: Journal, run: RunRecord) -> None:
+def _refuse_if_taken_or_lost(journal: Journal, run: RunRecord) -> None:
     """The database does not know of a restore under way, or of a resume that has yet to start."""
     contents = journal.hold.folder.contents()
-    if (holder := contents.holder) is None or holder.token != journal.hold.holder.token:
-        return
-    if holder.process and holder.process != this_process() and contents.may_be_alive() is not False:
+    token, holder = journal.hold.holder.token, contents.holder
+    if holder and holder.token == token and holder.process and holder.process != this_process() and contents.may_be_alive() is not False:
         raise Taken(f"Process {holder.process.pid} is restoring or resuming run {run.number}. Wait for it.")
+    if contents.has_lost_journal(token, journal.hold.stem):
+        raise NotRestored(f"Run {run.number} cannot go on: its journal on {journal.host.name} is gone. Run `bench restore`.")
 
 
 def _prepare_again(
@@ -193,12 +196,12 @@ def _prepare_again(
     return preflight, replace(checked, plan=_as_first_planned(checked.plan, run))
 
 
-def _refuse_another_start(run: RunRecord, checkpoint: Checkpoint, checked: CheckedPlan) -> None:
+def _refuse_another_start(run: RunRecord, checkpoint: Checkpoint, checked: CheckedPlan, hosts: Collection[str]) -> None:
     """On a host that has been tuned since, new trials would be counted with old ones of another state."""
     moved = [
         f"  {setting.key} on {host} was {shown(then)}, and is {shown(now)}"
         for (host, setting), now in checked.found.values.items()
-        if (then := checkpoint.found.get(host, {}).get(setting.key)) is not None and not same(setting, then, now)
+        if host in hosts and (then := checkpoint.found.get(host, {}).get(setting.key)) is not None and not same(setting, then, now)
     ]
     if moved:
         head = f"Run {run.number} cannot go on, as its states would no longer be those that it has measured:"

@@ -19,11 +19,6 @@ folder=$PWD; trap 'cd /; rm -rf "$folder"' EXIT; trap : TERM; trap 'exit 1' HUP 
 """
 
 
-def missing_program(host: Host, program: str, package: str = "") -> Finding | None:
-    if host.has(program):
-        return None
-    how = f"apt install {package or program}" if host.system == "Linux" else f"dnf install {package or program}"
-    return Finding(f"{host.name}: {program} is not installed. Install it there, for example with `{how}`.", blocks=True)
 
 
 def unusable_cpus(host: Host, cpus: Iterable[int]) -> Finding | None:

@@ -4,6 +4,8 @@ import hashlib
 import json
 from dataclasses import asdict
 
+from bench.store.rows import run_row
+
 
 def contents(store):
     runs = []
@@ -11,7 +13,8 @@ def contents(store):
         trials = [asdict(store.trial(each)) for each in store.trial_ids(run.number)]
         for measurement in (trial["measurement"] for trial in trials):
             measurement["raw_output"] = hashlib.sha256(measurement["raw_output"].encode()).hexdigest()
-        runs.append({**asdict(run), "trials": trials})
+        row = run_row(run)  # 0.1.0 had these two as they are stored
+        runs.append({**asdict(run), "owner": row["owner"], "control": row["control"], "trials": trials})
     return json.loads(json.dumps(runs, default=str))
 
 

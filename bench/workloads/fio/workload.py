@@ -11,7 +11,8 @@ from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
 from bench.model.records import Measurement
 from bench.workloads.base import Job, Session, Workload
-from bench.workloads.common import missing_program, unusable_cpus
+from bench.system.programs import missing_program
+from bench.workloads.common import unusable_cpus
 from bench.workloads.fio import checks, filling
 from bench.workloads.fio.command import read_trial, trial_command, trial_script
 from bench.workloads.fio.options import FioOptions
