@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
@@ -13,10 +13,10 @@ from bench.analysis.rows import TOLERANCE, Value
 from bench.analysis.tabulate import COST_COLUMNS, cluster_rows, cost_rows, distinct_settings
 from bench.analysis.wording import count_of
 from bench.model.errors import BenchError, ExitCode, explained_os_error
-from bench.store import Store, open_store
 from bench.model.records import SettingRecord
 from bench.results import frames
 from bench.results.analyses import Analyses, RunName
+from bench.store import Store, open_store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

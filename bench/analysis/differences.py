@@ -37,8 +37,8 @@ def _of_hosts(base: Side, new: Side) -> Iterator[str]:
     elif before and after and before.keys() != after.keys():
         yield f"hosts: {listing(before)} -> {listing(after)}"
     for first, second in pairs:
-        for part in ("facts", "tools"):
-            a, b = before[first].get(part) or {}, after[second].get(part) or {}
+        old, now = before[first], after[second]
+        for a, b in (old.get("facts", {}), now.get("facts", {})), (old.get("tools", {}), now.get("tools", {})):
             yield from _changed(second, a, {name: text for name, text in b.items() if name in a})
 
 

@@ -19,8 +19,8 @@ from bench.changes.folder import Holder
 from bench.changes.settings import attempt
 from bench.hosts import Host
 from bench.knobs import Setting, knob_named
-from bench.model.checkpoint import Identity
 from bench.model.characters import printable
+from bench.model.checkpoint import Identity
 from bench.model.errors import BenchError, NotRestored
 from bench.model.owner import is_alive
 
@@ -97,9 +97,7 @@ def _probe(claim: Claim) -> str:
     if alive is None:  # it may be at its baseline, with nothing changed yet
         signs += f" {shlex.quote(own)}.sh {shlex.quote(own)}.hold.*"
     # Only "No such file" says that it has ended. Another user's folder gives "Permission denied".
-    return (
-        f"ls -d -- {signs} 2>&1 | grep -v -e 'No such file' -e 'does not exist' -e 'not found' | grep -q ."
-    )
+    return f"ls -d -- {signs} 2>&1 | grep -v -e 'No such file' -e 'does not exist' -e 'not found' | grep -q ."
 
 
 def refuse_conflicts(host: Host, identity: Identity, others: Iterable[Claim], settings: Collection[Setting]) -> None:

@@ -81,7 +81,9 @@ def _line(rounds: tuple[str, ...], duty: str, entry: Entry, value: str) -> Line:
         values = dict.fromkeys((*entry.left, entry.old, entry.original))
         as_left = " || ".join(check_command(setting, each) for each in values if each != value) or "false"
     there = check_command(setting, value)
-    return Line(rounds, duty, shown(setting.key), shown(value)[:200], entry.command(value), there, as_left, is_quick(setting))
+    return Line(
+        rounds, duty, shown(setting.key), shown(value)[:200], entry.command(value), there, as_left, is_quick(setting)
+    )
 
 
 def _call(line: Line) -> str:

@@ -28,7 +28,9 @@ class Identity:
 
     def is_same_machine(self, other: Identity, *, has_journal: bool, any_namespace: bool = False) -> bool:
         """A host that has the run's journal may have been renamed. Without one, only its name tells it from a clone."""
-        if self.machine != other.machine or (self.boot == other.boot and self.network != other.network and not any_namespace):
+        if self.machine != other.machine or (
+            self.boot == other.boot and self.network != other.network and not any_namespace
+        ):
             return False
         return self.name == other.name or (has_journal and bool(self.machine))
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 import shlex
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -21,7 +21,7 @@ from bench.changes.restore import Choices, Restore, reboot_question
 from bench.changes.signals import STOP
 from bench.changes.taking import check_identity
 from bench.changes.unjournalled import recorded_entries
-from bench.hosts import Host, Process
+from bench.hosts import Process
 from bench.model.checkpoint import Checkpoint, CleanUp
 from bench.model.errors import BenchError, ExitCode
 from bench.model.owner import this_process

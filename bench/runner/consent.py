@@ -10,7 +10,6 @@ from bench.runner.preflight import CheckedPlan, Need, Preflight
 from bench.scenario.model import Scenario
 
 
-
 def lacking(preflight: Preflight, checked: CheckedPlan) -> list[Need]:
     return [need for need in checked.needs if need.consent not in preflight.request.allowed]
 

@@ -16,12 +16,7 @@ from bench.model.errors import BenchError, ExitCode, NotRestored
 from bench.model.findings import Consent, Finding
 from bench.planning.fitting import fit_to_budget
 from bench.planning.plan import REBOOT, Plan, State, total_seconds
-from bench.planning.states import (
-    as_found_state,
-    changes_nothing,
-    left_out,
-    with_boot_sides
-)
+from bench.planning.states import as_found_state, changes_nothing, left_out, with_boot_sides
 from bench.runner.discover import Discovery, discover
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
 from bench.runner.request import Request
@@ -171,8 +166,12 @@ class Preflight:
         self.request = replace(self.request, allowed=self.request.allowed | {consent})
 
     def _chosen(self) -> list[str]:
-        known = {name: each if isinstance(each, str) else ", ".join(each) for name, each in self.variables.known.items()}
-        return [f"{name}{f' = {known[name]}' if known.get(name) else ''}: {why}" for name, why in self.discovery.why.items()]
+        known = {
+            name: each if isinstance(each, str) else ", ".join(each) for name, each in self.variables.known.items()
+        }
+        return [
+            f"{name}{f' = {known[name]}' if known.get(name) else ''}: {why}" for name, why in self.discovery.why.items()
+        ]
 
     def workload_findings(self, name: str, states: Iterable[State]) -> list[Finding]:
         tool = self.tools[name]

@@ -240,7 +240,7 @@ class _Recovery:
 
     def _still_at_work(self, holder: Holder, *, alive: bool | None) -> Outcome:
         remedy = "`bench stop` ends it and restores." if alive else "If you know that it is dead, add --force."
-        return Outcome(ExitCode.REFUSED, [f"{holder} is still running ({holder.place}). {remedy}"])
+        return Outcome(ExitCode.REFUSED, [f"{holder} is still running ({holder.process}). {remedy}"])
 
     def _may_reboot(self, host: str) -> bool:
         return self._reboots_allowed or self._listener.agrees(reboot_question(host))

@@ -146,10 +146,18 @@ def _refuse_if_taken_or_lost(journal: Journal, run: RunRecord) -> None:
     """The database does not know of a restore under way, or of a resume that has yet to start."""
     contents = journal.hold.folder.contents()
     token, holder = journal.hold.holder.token, contents.holder
-    if holder and holder.token == token and holder.process and holder.process != this_process() and contents.may_be_alive() is not False:
+    if (
+        holder
+        and holder.token == token
+        and holder.process
+        and holder.process != this_process()
+        and contents.may_be_alive() is not False
+    ):
         raise Taken(f"Process {holder.process.pid} is restoring or resuming run {run.number}. Wait for it.")
     if contents.has_lost_journal(token, journal.hold.stem):
-        raise NotRestored(f"Run {run.number} cannot go on: its journal on {journal.host.name} is gone. Run `bench restore`.")
+        raise NotRestored(
+            f"Run {run.number} cannot go on: its journal on {journal.host.name} is gone. Run `bench restore`."
+        )
 
 
 def _prepare_again(
@@ -201,7 +209,9 @@ def _refuse_another_start(run: RunRecord, checkpoint: Checkpoint, checked: Check
     moved = [
         f"  {setting.key} on {host} was {shown(then)}, and is {shown(now)}"
         for (host, setting), now in checked.found.values.items()
-        if host in hosts and (then := checkpoint.found.get(host, {}).get(setting.key)) is not None and not same(setting, then, now)
+        if host in hosts
+        and (then := checkpoint.found.get(host, {}).get(setting.key)) is not None
+        and not same(setting, then, now)
     ]
     if moved:
         head = f"Run {run.number} cannot go on, as its states would no longer be those that it has measured:"

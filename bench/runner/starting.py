@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, cast
 

@@ -6,9 +6,8 @@ import contextlib
 import secrets
 import time
 import traceback
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
@@ -21,7 +20,6 @@ from bench.hosts import HostLost
 from bench.model import records
 from bench.model.checkpoint import Position
 from bench.model.errors import BenchError
-from bench.model.quantities import format_duration
 from bench.model.records import Measurement, RunRecord, Slot, TrialRecord, TrialStatus
 from bench.planning.plan import State, Trial, total_seconds
 from bench.planning.schedules import History, schedule_of
@@ -38,7 +36,6 @@ if TYPE_CHECKING:
 ATTEMPTS = 3
 _MOST_RECONNECTS = 5  # in one move
 _TRIALS_AHEAD = 2000  # the time left is added up over this many trials, and the rest are taken to be alike
-
 
 
 class TrialLoop:

@@ -9,19 +9,15 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from bench.hosts.base import CommandFailed, Host
+from bench.model.records import HostEnvironment
 from bench.system.boot_secrets import without_secrets
-from bench.model.records import HostEnvironment
 from bench.system.ethtool import parse_fields
-from bench.model.records import HostEnvironment
 from bench.system.inspection import CpuSection, NicSection, as_json
-from bench.model.records import HostEnvironment
 from bench.system.nics import NET
 from bench.system.operating_system import other_systems
 from bench.system.ports import Port, read_ports, watched_ports
-from bench.model.records import HostEnvironment
 from bench.system.topology import CPU, Topology, read_topology
 
 _DMI = "/sys/class/dmi/id"

@@ -19,8 +19,6 @@ folder=$PWD; trap 'cd /; rm -rf "$folder"' EXIT; trap : TERM; trap 'exit 1' HUP 
 """
 
 
-
-
 def unusable_cpus(host: Host, cpus: Iterable[int]) -> Finding | None:
     """Names the CPUs that do not exist, are offline, or lie outside the cpuset that the host confines us to."""
     wanted = set(cpus)

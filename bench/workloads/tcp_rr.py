@@ -20,8 +20,8 @@ from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.model.loads import request_response_load
 from bench.model.records import Measurement, Metric
-from bench.workloads.base import Job, Session, Workload
 from bench.system.programs import missing_program
+from bench.workloads.base import Job, Session, Workload
 from bench.workloads.common import unusable_cpus
 from bench.workloads.fio.command import milliseconds, phases, read_trial, trial_script
 from bench.workloads.listeners import NetworkOptions, NotListening, serving, traffic_address

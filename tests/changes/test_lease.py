@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -65,6 +66,54 @@ def test_a_file_that_someone_edited_is_left_and_listed(bed, bench_here):
     assert f"{bed.folder}/b should be 1 (someone has edited it" in said
     bench_here("restore", "--accept")
     assert bed.values == ("1", "theirs") and bed.is_released
+
+
+def test_a_value_that_the_owner_gave_after_the_lease_is_not_overwritten(bed, bench_here):
+    bed.kill_at("trial 3 2")
+    receipt(bed)
+    Path("a").write_text("7")
+    assert "get a should be 1 (someone has edited it" in bench_here("restore", code=3).stderr
+    bench_here("restore", "--accept")
+    assert bed.values == ("7", "1") and bed.is_released
+
+
+@pytest.mark.parametrize("shell", ["bash", "ksh"])
+def test_the_lease_and_the_restore_work_with_any_shell_as_sh(bed, bench, monkeypatch, shell):
+    Path("bin").mkdir()
+    Path("bin/sh").symlink_to(shutil.which(shell))
+    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}:{os.environ['PATH']}")
+    bed.kill_at("trial 3 2")
+    receipt(bed)
+    assert bed.values == ("1", "1")
+    assert "Restored and read back" in bench("restore").stderr and bed.is_released
+
+
+def test_a_dead_runs_lease_leaves_a_later_runs_journal_alone(bed, monkeypatch):
+    monkeypatch.setenv("BENCH_LEASE", "10m")
+    bed.kill_at("trial 1 1")
+    (bed.state_dir / "lock").unlink()
+    (watcher,) = bed.state_dir.glob("*.watcher.*")
+    for name in ("hook", "held"):
+        Path(name).unlink()
+    bed.hold_at("trial 2 2")
+    later = bed.start("run", bed.scenario(), "--yes")
+    bed.wait_until_held()
+    own, _, mark = watcher.name.partition(".watcher.")
+    next(bed.state_dir.glob(f"{own}.lease.*")).rename(bed.state_dir / f"{own}.lease.0.test")
+    os.kill(int(mark.partition(".")[0]), signal.SIGURG)
+    receipt(bed)
+    assert bed.values == ("2", "2")
+    bed.let_go()
+    assert later.wait() == 0
+
+
+def test_a_command_that_hangs_does_not_keep_the_lease_from_undoing_the_rest(bed):
+    bed.on("before a=1", "until [ -e go ]; do sleep 0.05; done", times=9)
+    bed.kill_at("trial 3 2")
+    journal = bed.state_dir / "undo-local.sh"
+    journal.write_text(journal.read_text().replace(" 300 ;; esac", " 1 ;; esac"))
+    assert "failed sh" in receipt(bed)
+    assert bed.values == ("3", "1")
 
 
 def test_it_waits_for_a_write_under_way(bed):

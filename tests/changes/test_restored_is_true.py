@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from bench.changes.settings import time_limit
 from bench.hosts import LocalHost
 from bench.knobs import all_knobs
 from bench.plugin import Arguments, Change, Knob, Reading, Setting
+from bench.store import open_store
 from bench.system import qemu
 from tests.support.bed import stored_run, stored_trials
 from tests.support.proxmox import EMPTY_QEMU
@@ -228,6 +230,57 @@ def test_without_its_journal_a_host_is_compared_with_the_stored_values(bed, benc
         assert "nothing was checked" in bench_here("restore", *only_the_host, code=3).stderr
     bench_here("restore", "--force")
     assert bed.values == ("1", "1") and bed.is_released and stored_run().restored
+
+
+@pytest.mark.parametrize("deleted", ["undo-*.sh", "*"])
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_resume_never_takes_a_tuned_value_for_the_one_to_restore(bed, bench_here, deleted, paused):
+    bed.kill_at("trial 2 2")
+    bed.let_go()
+    with open_store() as store:
+        store.update_run(1, status="paused" if paused else "died")
+    for path in bed.state_dir.glob(deleted):
+        path.unlink()
+    said = bench_here("resume", "--yes", code=3 if paused or deleted != "*" else 2).stderr
+    assert "Restored" not in said and not stored_run().restored
+
+
+@over_ssh
+def test_a_host_without_its_lock_and_journal_is_not_said_to_have_nothing_to_restore(bed, bench_here):
+    bed.kill_at("trial 3 2")
+    for name in ("lock", "undo-box.sh"):
+        (bed.state_dir / name).unlink()
+    assert "nothing was checked" in bench_here("restore", "--ssh", bed.sshd.destination, code=3).stderr
+    bench_here("restore", "--ssh", bed.sshd.destination, "--accept")
+    assert not list(bed.state_dir.iterdir())
+
+
+@as_root
+def test_a_run_that_cannot_be_seen_holds_its_settings_even_without_a_lease(bed, monkeypatch):
+    monkeypatch.setenv("BENCH_LEASE", "off")
+    bed.hold_at("trial 1 1")
+    first = bed.start("run", bed.scenario(), "--yes")
+    bed.wait_until_held()
+    elsewhere = {"BENCH_STATE_DIR": str(bed.folder / "other-state"), "BENCH_DB": "other.db"}
+    second = in_namespaces("--pid --fork --mount-proc", "true", "run", bed.scenario(), "--yes", **elsewhere)
+    assert (second.returncode, "held by run 1" in second.stderr) == (2, True)
+    bed.let_go()
+    assert first.wait() == 0
+
+
+@as_root
+def test_in_another_network_namespace_a_restore_needs_force(bed):
+    bed.kill_at("trial 3 2")
+    refused = in_namespaces("--net", "true", "restore")
+    assert (refused.returncode, "another network namespace" in refused.stderr, bed.values) == (3, True, ("3", "2"))
+    assert in_namespaces("--net", "true", "restore", "--force").returncode == 0
+    assert bed.values == ("1", "1") and bed.is_released and stored_run().restored
+
+
+def test_each_slow_write_of_a_round_trip_has_the_whole_time_limit():
+    commands, files = ([Setting(knob, str(number)) for number in range(4)] for knob in ("command", "file"))
+    assert [time_limit(batch) for batch in (commands, files, [*files, commands[0]])] == [1200, 300, 300]
+    assert time_limit([Setting("command", "a", restart="the box")]) is None
 
 
 def test_a_live_run_whose_state_folder_is_emptied_still_restores(bed, bench_here):

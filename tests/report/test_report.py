@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from bench.analysis.wording import format_change, format_interval, format_value
+from bench.model.owner import this_process
 from bench.model.records import SettingRecord
 from bench.report.document import Bullets, Code, Heading, Paragraph, Table
 from bench.report.style import Chart
@@ -75,7 +76,7 @@ def test_variants_and_steps_left_out_have_their_findings(bench_here, undrawn):
 
 
 def running():
-    run, trials = make_run(rounds=1, planned_trials=8, status="running", owner=liveness.this_process())
+    run, trials = make_run(rounds=1, planned_trials=8, status="running", owner=this_process())
     return run, trials[:1]
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.model.checkpoint import Checkpoint
 from bench.formats.pack import is_pack, read_pack
+from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError
 from bench.store import open_store
 from tests.support.runs import add_run, make_run
@@ -34,7 +34,9 @@ def edited(pack, part, edit):
 
 
 def test_another_database_takes_the_whole_run(store, bench_here):
-    run, trials = make_run(samples=3, cpus=2, label="night", notes="µ", tags=("a",), checkpoint=Checkpoint(log="private"))
+    run, trials = make_run(
+        samples=3, cpus=2, label="night", notes="µ", tags=("a",), checkpoint=Checkpoint(log="private")
+    )
     trials[0] = replace(trials[0], measurement=replace(trials[0].measurement, raw_output="same line\n" * 99999))
     store.add_runs([(run, trials)])
     for name in ("one", "two"):

@@ -1,16 +1,16 @@
 """Restarts and reboots, on a machine made of files: `conf` takes effect as `live`, and a downtime wipes `a`."""
 
 import shlex
-from pathlib import Path
-
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+import bench
 from bench.hosts import LocalHost
 from bench.knobs import all_knobs
 from bench.plugin import Arguments, Change, Knob, Reading, Setting
-from bench.runner import own_reboot
+from bench.runner import active_run, own_reboot
 from bench.store import open_store
 from tests.support.bed import stored_run, stored_trials
 
@@ -92,6 +92,15 @@ def test_a_reboot_of_this_machine_pauses_and_says_what_to_type(scenario, bed, be
     assert {trial.measurement.metrics[0].value for trial in trials if trial.state == "baseline"} == {101}
     assert (stored_run().status, bed.values, Path("live").read_text()) == ("done", ("1", "1"), "old")
     assert bed.is_released
+
+
+def test_a_call_from_python_never_reboots_this_machine(scenario, bed, bench_here, monkeypatch):
+    monkeypatch.setattr(own_reboot, "can_come_back", lambda journal: True)
+    monkeypatch.setattr(own_reboot, "arrange_return", lambda *_: pytest.fail("it would have rebooted"))
+    monkeypatch.setattr(active_run, "REBOOT_COMMAND", "touch rebooted")
+    with pytest.raises(bench.BenchError, match="Run 1 is paused") as raised:
+        bench.run(scenario("reboot"), allow="reboots")
+    assert (raised.value.run, raised.value.exit_code, Path("rebooted").exists()) == (1, 4, False)
 
 
 def test_a_round_that_began_before_a_reboot_is_finished_though_the_budget_is_spent(scenario, bench_here):

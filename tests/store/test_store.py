@@ -23,7 +23,11 @@ NASTY = "'); DROP TABLE runs; -- %s :x µ 日本"
 def test_records_come_back_as_they_went_in(store):
     run, trials = make_run(samples=3, warmup_samples=2, cpus=2, label="night", tags=("a",), notes=NASTY, seed=2**70)
     run = replace(
-        run, checkpoint=Checkpoint(found={"z": {"a": NASTY}}), sources={"ab12": "x.json"}, warnings=("w",), precision=0.02
+        run,
+        checkpoint=Checkpoint(found={"z": {"a": NASTY}}),
+        sources={"ab12": "x.json"},
+        warnings=("w",),
+        precision=0.02,
     )
     own = Measurement((Metric("score", 1 / 3, unit="points"),), raw_output="\0\udcff\r\n" + NASTY, warnings=("w",))
     trials.append(TrialRecord("tuned", 5, NASTY, "", "invalid", own, reason="moved", boot=2))

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bench.formats.base import Unrecognised, Unusable
-from bench.model import characters
 from bench.formats.pack import LARGEST_FILE, is_pack
 from bench.formats.text import decode
+from bench.model import characters
 
 MAX_BYTES = 64 << 20  # of one file, unpacked
 STDIN = "-"

@@ -10,8 +10,8 @@ from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
 from bench.model.records import Measurement
-from bench.workloads.base import Job, Session, Workload
 from bench.system.programs import missing_program
+from bench.workloads.base import Job, Session, Workload
 from bench.workloads.common import unusable_cpus
 from bench.workloads.fio import checks, filling
 from bench.workloads.fio.command import read_trial, trial_command, trial_script

@@ -15,8 +15,8 @@ from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.model.loads import stream_load
 from bench.model.records import Measurement
-from bench.workloads.base import Job, Session, Workload
 from bench.system.programs import missing_program
+from bench.workloads.base import Job, Session, Workload
 from bench.workloads.common import unusable_cpus
 from bench.workloads.iperf3.command import client_commands, client_script, complaint, read_trial, server_commands
 from bench.workloads.iperf3.options import DEFAULT_PORT, UDP_BITRATE, Iperf3Options

@@ -71,7 +71,9 @@ def main():
         for run in real.run_records():
             environment = {host: {"facts": {}, "tools": found["tools"]} for host, found in run.environment.items()}
             trials = [nameless(real.trial(each), folder) for each in real.trial_ids(run.number)]
-            kept.add_runs([(nameless(replace(run, owner=None, checkpoint=None, environment=environment), folder), trials)])
+            kept.add_runs(
+                [(nameless(replace(run, owner=None, checkpoint=None, environment=environment), folder), trials)]
+            )
         path.with_suffix(".json").write_text(json.dumps(contents(kept), separators=(",", ":")) + "\n")
 
 
