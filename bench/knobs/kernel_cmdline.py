@@ -126,7 +126,7 @@ class KernelCmdline(Knob[CmdlineArguments]):
         if lines.loader == UNKNOWN:
             if all(setting.where["base"] == value for setting, value in wanted.items()):
                 return []
-            known = " or ".join(f"{name} with `{loader.tool}`" for name, loader in all_boot_loaders().items())
+            known = ", nor by ".join(loader.title for loader in all_boot_loaders().values())
             text = f"The kernel command line cannot be changed: this host did not boot by {known}"
             return [Finding(f"{text}, or its files cannot be read. Skip this step.", blocks=True)]
         refresh = all_boot_loaders()[lines.loader].tool

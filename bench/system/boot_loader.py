@@ -32,6 +32,7 @@ class BootLines:
 
 class BootLoader(ABC):
     name: ClassVar[str]  # settings store it
+    title: ClassVar[str]  # its name in messages
     tool: ClassVar[str]  # the command that installs an edited line
     commands: ClassVar[tuple[str, ...]]  # they only read, and `read` gets their results in this order
     after_grub: ClassVar[str] = ""  # shell text for a host where this loader's tool must pass on GRUB's new menu
@@ -84,6 +85,7 @@ def _grub_defaults(skip: str) -> str:
 
 class Grub(BootLoader):
     name = "grub"
+    title = "GRUB with update-grub"
     tool = "update-grub"
     commands = (
         f"command -v update-grub >/dev/null && cat {_GRUB_MENU}",

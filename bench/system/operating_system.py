@@ -12,8 +12,8 @@ from bench.model.registry import platform_parts
 
 
 class Telemetry(NamedTuple):
-    busy_cores: float | None = None
-    counters: Sequence[Counter] = ()
+    busy_cores: float | None
+    counters: list[Counter]
 
 
 class OperatingSystem(ABC):

@@ -25,7 +25,11 @@ class StandIn:
 def proxmox(monkeypatch):
     with temporary_node() as node:
         monkeypatch.setenv("PATH", f"{node.bin}:{os.environ['PATH']}")
-        node.add_vm(kind="empty", scsihw="virtio-scsi-single", scsi1="fast:vm-101-disk-1,iothread=1,size=1G")
+        monkeypatch.setenv("SNIPPETS", "local")
+        (disk := node.folder / "disk").write_bytes(bytes(65536))
+        node.add_volume("fast:vm-101-disk-1", disk)
+        node.add_volume("local:snippets/bench-hook-101.sh", node.folder / "snippets/hook")
+        node.add_vm(kind="empty")
         yield StandIn("101", "scsi1", node.pid)
 
 

@@ -14,7 +14,7 @@ from bench.changes.hold import Hold
 from bench.changes.journal import Journal
 from bench.changes.reconcile import Reconciler
 from bench.changes.restore import Choices, Restore
-from bench.changes.settings import read_settings
+from bench.changes.settings import has_value, read_settings
 from bench.changes.signals import Signals
 from bench.changes.taking import acquire
 from bench.hosts import LocalHost
@@ -37,7 +37,11 @@ def findings(host, name, given):
 
 
 def write(host, setting, value):
-    host.run(knob_named(setting.knob).write_command(setting, value))
+    """Write unless it is so already, and read back."""
+    if not has_value(setting, value, reading(host, setting)):
+        host.run(knob_named(setting.knob).write_command(setting, value))
+        after = reading(host, setting)
+        assert after.owner or has_value(setting, value, after), (setting.key, value, after)
 
 
 def reading(host, setting):

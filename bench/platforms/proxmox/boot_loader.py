@@ -14,6 +14,7 @@ _IN_USE = "[ -s /etc/kernel/proxmox-boot-uuids ]"
 
 class ProxmoxBootTool(BootLoader):
     name = "systemd-boot"
+    title = "proxmox-boot-tool"
     tool = "proxmox-boot-tool refresh"
     commands = (
         f"{_IN_USE} && command -v proxmox-boot-tool >/dev/null && cat {_CMDLINE}",

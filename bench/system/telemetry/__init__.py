@@ -26,7 +26,7 @@ class Recording:
     """A recorder's script under way. Without a process it gives nothing."""
 
     _process: Process | None = None
-    _interpret: Callable[[str], Telemetry] = lambda output: Telemetry()
+    _interpret: Callable[[str], Telemetry] = lambda output: Telemetry(None, [])
     _wait_seconds: float = 0  # for a script that ends by itself
 
     def output(self) -> str:
@@ -36,7 +36,7 @@ class Recording:
     def finish(self) -> Telemetry:
         """Call it as soon as the tool has ended."""
         if self._process is None:
-            return Telemetry()
+            return Telemetry(None, [])
         self._process.ends_within(self._wait_seconds)
         return self._interpret(self._process.stop().stdout)
 

@@ -90,6 +90,7 @@ def test_the_interface_comes_back_when_chdev_fails_or_was_never_reached(partitio
     assert lpar.snapshot() == found
 
     released = "0 but its interface is not as it was"  # as release 0.1.0 journalled it
+    (lpar.files / "broken").unlink()
     knobs.write(lpar.host, change.setting, "4")
     knobs.write(lpar.host, change.setting, released)
     assert has_value(change.setting, released, knobs.reading(lpar.host, change.setting))
