@@ -165,7 +165,7 @@ def on_arrival(entries: Entries, aim: Aim, readings: Readings) -> dict[Place, En
 
 def _has_a_new_value(entry: Entry, result: ReadResult) -> bool:
     """A value that neither bench nor the host by itself gave it is its owner's."""
-    if not isinstance(result, Reading) or result.owner or entry.setting.transient or entry.reset is not None:
+    if not isinstance(result, Reading) or result.owner or entry.setting.transient:
         return False
     return not any(same(entry.setting, each, result.configured) for each in (entry.old, entry.original, *entry.left))
 

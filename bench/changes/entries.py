@@ -17,7 +17,7 @@ class Status(StrEnum):
     SAVED = "saved"  # a write or a downtime is known to move it; or bench wrote it, and has read it back as it was
     WRITTEN = "written"  # bench has written it, or is about to
     REFUSED = "refused"  # bench never wrote it, and the kernel lets nobody (a managed IRQ)
-    EDITED = "edited"  # a file that someone changed after bench had gone: it is listed, and left alone
+    EDITED = "edited"  # someone changed it after bench had gone: it is listed, and left alone
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,11 @@ def scenario():
 def follow(schedule, settled=(), seconds_a_block=10):
     """The slots that it runs, and its last block."""
     ran, now = [], 0
-    while (block := schedule.next(History({*settled, *ran}, now and seconds_a_block, now, lambda: (ran, None)))).trials:
+
+    def results():
+        return ran, None
+
+    while (block := schedule.next(History({*settled, *ran}, now and seconds_a_block, now, results))).trials:
         ran += [trial.slot for trial in block.trials]
         now += seconds_a_block
     return ran, block
