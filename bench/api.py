@@ -13,11 +13,10 @@ from bench.analysis.wording import count_of
 from bench.model.records import SettingRecord
 from bench.results import frames
 from bench.results.analyses import Analyses, RunName
+from bench.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from bench.store import Store
 
 _RUNS_SHOWN = 10
 

@@ -86,7 +86,7 @@ def about_limits(run: RunData) -> Iterator[str]:
     for workload in (name for name in run.workloads if run.headline(name) in ("throughput", "transactions")):
         states_by_cause = defaultdict(list)
         for state in run.states:
-            trials = [a.trial for a in run.attempts if (a.state, a.workload, a.status) == (state.name, workload, "ok")]
+            trials = [attempt.trial for attempt in run.counted(state=state.name, workload=workload)]
             for cause in saturated_cores(run, trials):
                 states_by_cause[cause].append(state.name)
         for cause, states in states_by_cause.items():
@@ -138,9 +138,8 @@ def _unsteady_windows(run: RunData, states: Sequence[str]) -> Iterator[str]:
     for state in states:
         for series in run.headline_series(state):
             by_point = defaultdict(list)
-            for attempt in run.attempts:
-                if (attempt.state, attempt.workload, attempt.status) == (state, series.workload, "ok"):
-                    by_point[attempt.point].append(_movement(run.samples(attempt.trial, series)))
+            for attempt in run.counted(state=state, workload=series.workload):
+                by_point[attempt.point].append(_movement(run.samples(attempt.trial, series)))
             for movements in by_point.values():
                 for sign in (1, -1):
                     same = [each for each in movements if each[1] * sign > 0]

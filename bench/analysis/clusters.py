@@ -73,8 +73,7 @@ def clusterings(run: RunData, state: str) -> Iterator[Clustering]:
             groups = [[rounds[index] for index in group] for group in find_clusters([by_round[r] for r in rounds])]
             if not groups:
                 continue
-            own = (state, series.workload, point, "ok")
-            trial_of = {a.round: a.trial for a in run.attempts if (a.state, a.workload, a.point, a.status) == own}
+            trial_of = {a.round: a.trial for a in run.counted(state=state, workload=series.workload, point=point)}
             trials = [[trial_of[number] for number in group] for group in groups]
             explanation = explain(run, state, series, trials)
             clusters = [

@@ -40,36 +40,17 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
-class Gap:
-    reference: str
-    comparison: Comparison  # from the reference to the state that it stands on
-    sentence: str
-
-
-@dataclass(frozen=True)
 class Ladder:
     run: RunRecord
     rungs: Sequence[Rung]
     total: Comparison | None  # from baseline to tuned
-    over_as_found: Comparison | None
-    over_as_found_secure: Comparison | None  # the same without the steps that weaken security, if tuned has any
+    as_found_sentences: Sequence[str]  # what tuned gains over the host as it was found
     best: Best | None
     best_secure: Best | None  # among the rungs without a step that weakens security
-    gaps: Sequence[Gap]
+    gap_sentences: Sequence[str]  # how far the ladder is from each reference
     left_out: Sequence[LeftOut]
     costs: Sequence[StateCost]
     smallest: Sequence[Smallest]
-
-    @property
-    def as_found_sentences(self) -> list[str]:
-        found = []
-        if self.over_as_found:
-            found.append(f"Over the host as it was found: {self.over_as_found.sentence}")
-        if self.over_as_found and self.over_as_found_secure:
-            tuned = next(rung.state for rung in self.rungs if rung.state.name == self.over_as_found.new.state)
-            steps = listing(insecure_steps(tuned))
-            found.append(f"The same without weakening security ({steps}): {self.over_as_found_secure.sentence}")
-        return found
 
     @property
     def sentences(self) -> list[str]:
@@ -78,7 +59,7 @@ class Ladder:
             *(each.sentence for each in self.left_out),
             *(cost.beaten_sentence for cost in self.costs if cost.beaten_sentence),
             *(each.sentence for each in self.smallest),
-            *(gap.sentence for gap in self.gaps),
+            *self.gap_sentences,
             *self.as_found_sentences,
             *(self.total.sentences if self.total else ()),
         ]
@@ -99,16 +80,14 @@ def build_ladder(run: RunData, compare: Compare, tolerance: float) -> Ladder:
         for state in run.record.states
     ]
     steps = [rung for rung in rungs if rung.state.kind == "step" and rung.against_baseline]
-    as_found = next((state.name for state in run.states if "as-found" in (state.kind, state.name)), None)
     return Ladder(
         run.record,
         rungs,
         compare(run.baseline, run.tuned),
-        compare(as_found, run.tuned),
-        compare(as_found, _most_tuned_while_secure(run)),
+        list(_as_found_sentences(run, compare)),
         _best(run, steps),
         _best(run, [rung for rung in steps if not insecure_steps(rung.state)]),
-        list(_gaps(run, compare)),
+        list(_gap_sentences(run, compare)),
         list(_left_out(run, compare)),
         state_costs(run, compare),
         smallest_variants(run, compare, tolerance),
@@ -123,11 +102,16 @@ def _why_unmeasured(run: RunData, state: StateRecord) -> str:
     return "not measured yet" if run.record.status in ("running", "paused") else "not measured"
 
 
-def _most_tuned_while_secure(run: RunData) -> str | None:
-    if not (run.tuned and insecure_steps(run.state(run.tuned))):
-        return None
+def _as_found_sentences(run: RunData, compare: Compare) -> Iterator[str]:
+    as_found = next((state.name for state in run.states if "as-found" in (state.kind, state.name)), None)
+    if not (total := compare(as_found, run.tuned)):
+        return
+    yield f"Over the host as it was found: {total.sentence}"
     secure = [s for s in run.states if (s.kind in ("baseline", "step") or s.leaves_out) and not insecure_steps(s)]
-    return max(reversed(secure), key=lambda state: len(state.steps)).name if secure else None
+    if secure and (insecure := insecure_steps(run.state(total.new.state))):
+        most_tuned = max(reversed(secure), key=lambda state: len(state.steps))
+        if safer := compare(as_found, most_tuned.name):
+            yield f"The same without weakening security ({listing(insecure)}): {safer.sentence}"
 
 
 def _best(run: RunData, steps: Sequence[Rung]) -> Best | None:
@@ -148,7 +132,7 @@ def _is_established(comparison: Comparison) -> bool:
     return "better" in verdicts and "worse" not in verdicts
 
 
-def _gaps(run: RunData, compare: Compare) -> Iterator[Gap]:
+def _gap_sentences(run: RunData, compare: Compare) -> Iterator[str]:
     for reference in (state.name for state in run.states if state.kind == "reference"):
         if not (comparison := compare(reference, run.parent(reference))):
             continue
@@ -160,8 +144,7 @@ def _gaps(run: RunData, compare: Compare) -> Iterator[Gap]:
             notes = (size, format_interval(row.low, row.high), "not established" * (row.verdict == "inconclusive"))
             gap = f"{format_value(abs(row.difference), row.unit)} {'higher' if row.difference > 0 else 'lower'}"
             parts.append(f"{label} is {gap} ({', '.join(filter(None, notes))})")
-        sentence = f"The gap left between {comparison.new.state} and {reference}: {'; '.join(parts)}."
-        yield Gap(reference, comparison, sentence)
+        yield f"The gap left between {comparison.new.state} and {reference}: {'; '.join(parts)}."
 
 
 def _left_out(run: RunData, compare: Compare) -> Iterator[LeftOut]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,19 +24,13 @@ _TIME_UNITS = ("ns", "us", "µs", "ms", "s")
 
 ByRound = Mapping[int, float]
 ByPoint = Mapping[str, ByRound]
+Columns = Mapping[str, Any]  # a table in the order of its trials; not a DataFrame, since pandas is slow to import
 
 
 def as_array(points: Sequence[ByRound], rounds: Sequence[int] | None = None) -> Array:
     """The values in the shape (point, round), with NaN for a missing trial."""
     numbers = sorted({number for values in points for number in values}) if rounds is None else rounds
     return np.array([[values.get(number, np.nan) for number in numbers] for values in points], dtype=float)
-
-
-class Columns(Protocol):
-    """A table's columns by name, in the order of the trials. A DataFrame will do, but pandas is slow to import."""
-
-    def __iter__(self) -> Iterator[Any]: ...
-    def __getitem__(self, name: str, /) -> Any: ...
 
 
 def _arrays(read: Callable[[], Columns] | None) -> dict[str, NDArray[Any]]:
@@ -148,6 +142,10 @@ class RunData:
     @cached_property
     def _sample_columns(self) -> Mapping[str, NDArray[Any]]:
         return _arrays(self._samples)
+
+    def counted(self, **same: str) -> list[Attempt]:
+        """The trials that count. `same` keeps only those of one state, workload or point."""
+        return [each for each in self.attempts if each.status == "ok" and same.items() <= vars(each).items()]
 
     def state(self, name: str) -> StateRecord:
         return next(state for state in self.record.states if state.name == name)

@@ -22,10 +22,10 @@ def precise_enough(trials_frame: pd.DataFrame, run_record: RunRecord, target: fl
     """Whether every headline of the ladder is known to within ±`target`."""
     if trials_frame.empty:
         return False
-    last, whole = trials_frame["round"].max(), RunData(run_record, trials_frame)
+    last, whole = trials_frame["round"].max(), RunData(run_record, dict(trials_frame))
     trials_frame = trials_frame[trials_frame["metric"].isin([whole.headline(name) for name in whole.workloads])]
     for ago in range(CONFIRMING_ROUNDS + 1):
-        widths = list(_half_widths(RunData(run_record, trials_frame[trials_frame["round"] <= last - ago])))
+        widths = list(_half_widths(RunData(run_record, dict(trials_frame[trials_frame["round"] <= last - ago]))))
         if not widths or any(width is None or width > target for width in widths):
             return False
     return True

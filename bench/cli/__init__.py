@@ -32,6 +32,7 @@ class _Commands(click.Group):
         members = vars(importlib.import_module(f"{__name__}.commands.{topic}")).values()
         command = next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
         command.short_help = SUMMARIES[cmd_name]
+        command.help = command.help or command.short_help
         return command
 
     def invoke(self, ctx: click.Context) -> object:

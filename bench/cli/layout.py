@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import click
 
 from bench.model.characters import printable
-
-if TYPE_CHECKING:
-    from bench.report.document import Table
+from bench.report.document import Table
+from bench.report.writers.markdown import for_pasting
+from bench.report.writers.terminal import text_of
 
 
 def echo_blocks(blocks: Iterable[Table | list[str]], *, markdown: bool = False) -> None:
     """Prints tables and groups of sentences, with an empty line between them. Empty columns are left out."""
-    from bench.report.writers.markdown import for_pasting
-    from bench.report.writers.terminal import text_of
-
     texts = []
     for block in blocks:
         if isinstance(block, list):

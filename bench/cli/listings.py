@@ -13,9 +13,7 @@ if TYPE_CHECKING:
     from bench.results.history import HistoryLine
     from bench.store import RunSummary
 
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 3]}..."
+_LONGEST_NOTES = 40
 
 
 def _local(time: datetime | None) -> str:
@@ -40,6 +38,7 @@ def _run_cells(run: RunSummary) -> tuple[object, ...]:
     left_changed = not run.restored and run.status != "running"
     marks = {"quick": run.quick, "extended": run.extended, "NOT RESTORED": left_changed}
     short = run.status not in ("done", "imported") and run.trials < run.planned_trials
+    notes = run.notes.replace("\n", " / ")
     return (
         run.number,
         _local(run.started_at),
@@ -50,7 +49,7 @@ def _run_cells(run: RunSummary) -> tuple[object, ...]:
         run.rounds,
         f"{run.trials}/{run.planned_trials}" if short else run.trials,
         ",".join(run.tags),
-        _shortened(run.notes.replace("\n", " / "), 40),
+        notes if len(notes) <= _LONGEST_NOTES else f"{notes[: _LONGEST_NOTES - 3]}...",
     )
 
 
@@ -60,11 +59,11 @@ def history_table(line: HistoryLine) -> Table:
     header = ("run", "started", "scenario", "label", "state", "mean", "lowest", "highest", "trials", "change", "")
     rows = (
         (
-            *(level.run, _local(level.started_at), level.name, level.label or "", level.state),
-            *(format_value(value, level.unit) for value in (level.value, level.lowest, level.highest)),
+            *(level.run.number, _local(level.run.started_at), level.run.name, level.run.label or "", level.first.state),
+            *(format_value(value, level.first.unit) for value in (level.value, level.lowest, level.highest)),
             level.trials,
             "" if level.change is None else format_change(level.change),
-            "quick" if level.quick else "",
+            "quick" if level.run.quick else "",
         )
         for level in line.levels
     )

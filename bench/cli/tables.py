@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -29,9 +29,7 @@ from bench.cli.layout import echo_blocks, echo_warnings
 from bench.model.records import SettingRecord
 from bench.report.document import Cell, Table, verdict_cell
 from bench.results.analyses import Analyses, RunName
-
-if TYPE_CHECKING:
-    from bench.store import Store
+from bench.store import Store
 
 _MOST_SETTINGS_OF_A_KNOB = 8
 _CHANGE = ("difference", "change", "95% interval", "verdict")
@@ -69,7 +67,7 @@ def print_run(
 ) -> None:
     ladder, data = analyses.ladder(run), analyses.run(run)
     record = ladder.run
-    counted = sum(attempt.status == "ok" for attempt in data.attempts)
+    counted = len(data.counted())
     planned = f" of {record.planned_trials}" if record.planned_trials > counted else ""
     started = f", started {record.started_at:%Y-%m-%d %H:%M} UTC" if record.started_at else ""
     rounds = count_of(len({attempt.round for attempt in data.attempts}), "round")

@@ -164,8 +164,7 @@ class _RedactedStore:
         return cast(RunRecord, self._redactor.clean(self._store.run(shown[-1] if shown else which)))
 
     def columns(self, number: RunName, kind: str) -> Any:
-        """The redacted frame stands in for its columns."""
-        return getattr(self, kind)(number)
+        return dict(getattr(self, kind)(number))
 
     def __getattr__(self, name: str) -> Any:
         if name not in _READS:

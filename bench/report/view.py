@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bench.analysis.comparison import Comparison
 from bench.analysis.ladder import Ladder, Rung
 from bench.analysis.naming import state_in
 from bench.analysis.rows import Row, Value, state_values
-from bench.analysis.run_data import OVERALL, Attempt, Series
+from bench.analysis.run_data import OVERALL, Series
 from bench.model.errors import BenchError, did_you_mean
 from bench.results.analyses import Analyses
 from bench.store import Store
@@ -44,24 +44,24 @@ def choose(noun: str, wanted: str | None, known: Iterable[str]) -> str:
     return names[0] if wanted is None else wanted
 
 
+def _chosen_series(of_workload: Sequence[Series], choices: ChartChoices) -> list[Series]:
+    """The series of one metric and host: one for each direction, unless that is chosen."""
+    metric = choose("metric", choices.metric, (series.metric for series in of_workload))
+    found = [series for series in of_workload if series.metric == metric]
+    host = choose("host", choices.host, (series.host for series in found))
+    choose("direction", choices.direction, (series.direction for series in found))
+    return [series for series in found if series.host == host and choices.direction in (None, series.direction)]
+
+
 def chosen_rows(comparison: Comparison, choices: ChartChoices) -> list[Row]:
-    """The rows of one workload and metric, in every direction unless one is chosen."""
     workload = choose("workload", choices.workload, (row.workload for row in comparison.rows))
-    rows = [row for row in comparison.rows if row.workload == workload]
-    metric = choose("metric", choices.metric, (row.metric for row in rows))
-    rows = [row for row in rows if row.metric == metric]
-    host = choose("host", choices.host, (row.host for row in rows))
-    if choices.direction is not None:
-        choose("direction", choices.direction, (row.direction for row in rows))
-    return [row for row in rows if row.host == host and choices.direction in (None, row.direction)]
+    chosen = _chosen_series([row.series for row in comparison.rows if row.workload == workload], choices)
+    return [row for row in comparison.rows if row.series in chosen]
 
 
 def row_at(comparison: Comparison | None, series: Series, point: str) -> Row | None:
-    return (
-        next((row for row in comparison.rows if (row.series, row.point) == (series, point)), None)
-        if comparison
-        else None
-    )
+    rows = comparison.rows if comparison else ()
+    return next((row for row in rows if (row.series, row.point) == (series, point)), None)
 
 
 class RunView:
@@ -96,13 +96,9 @@ class RunView:
     def directions(self, choices: ChartChoices) -> list[Series]:
         """The series of one workload and metric: one for each direction, unless that is chosen."""
         workload = choose("workload", choices.workload, self.run.workloads)
-        found = [series for series in self.all_series if series.workload == workload]
-        metric = choose("metric", choices.metric or self.run.headline(workload), (series.metric for series in found))
-        found = [series for series in found if series.metric == metric]
-        host = choose("host", choices.host if metric == "cpu" else None, (series.host for series in found))
-        if choices.direction is not None:
-            choose("direction", choices.direction, (series.direction for series in found))
-        return [series for series in found if series.host == host and choices.direction in (None, series.direction)]
+        metric = choices.metric or self.run.headline(workload)
+        choices = replace(choices, metric=metric, host=choices.host if metric == "cpu" else None)
+        return _chosen_series([series for series in self.all_series if series.workload == workload], choices)
 
     def points(self, series: Series) -> list[str]:
         measured = {point for state in self.run.states for point in self.run.by_point(state.name, series)}
@@ -121,11 +117,6 @@ class RunView:
         if exact not in (state.name for state in self.run.states):
             raise BenchError(f"{exact} has no counted trial. `bench show {self.record.number}` tells why.")
         return exact
-
-    def counted(self, workload: str, point: str) -> list[Attempt]:
-        return [
-            each for each in self.run.attempts if (each.workload, each.point, each.status) == (workload, point, "ok")
-        ]
 
     def direction_of(self, series: Series) -> str:
         """The series' direction, or nothing if its metric was measured in one direction only."""

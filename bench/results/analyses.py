@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from bench.analysis import cautions, naming
 from bench.analysis.clusters import Clustering, clusterings
@@ -19,9 +18,7 @@ from bench.analysis.run_data import RunData
 from bench.analysis.tabulate import LadderRow, ladder_rows
 from bench.analysis.wording import count_of, run_label
 from bench.model.errors import BenchError, did_you_mean
-
-if TYPE_CHECKING:
-    from bench.store import Store
+from bench.store import Store
 
 RunName = int | str | None
 

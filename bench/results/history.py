@@ -6,13 +6,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from statistics import fmean, geometric_mean
+from typing import Any
 
 from bench.analysis.naming import TUNED, tuned_of
 from bench.analysis.wording import metric_label, place_label
 from bench.model.errors import BenchError, did_you_mean
-from bench.model.records import StateRecord
 from bench.store import RunSummary, Store
 from bench.store.queries import CountedValue
 
@@ -21,24 +20,20 @@ CAVEAT = "Runs differ by drift as well as by what was changed. For a verdict: be
 
 @dataclass(frozen=True)
 class Level:
-    run: int
-    label: str | None
-    name: str
-    started_at: datetime | None
-    quick: bool
-    state: str
-    workload: str
-    point: str
-    load: str
-    direction: str
-    host: str
-    metric: str
-    unit: str
+    """One run's level on a line."""
+
+    run: RunSummary
+    first: CountedValue  # the run's first trial on this line, which names the state, the load and the unit
     value: float  # the geometric mean of its trials, as in `bench show`
     lowest: float
     highest: float
     trials: int
     change: float | None  # from the run before, as a fraction
+
+    def as_json(self) -> dict[str, Any]:
+        run = {name: getattr(self.run, name) for name in ("label", "name", "started_at", "quick")}
+        figures = {name: getattr(self, name) for name in ("value", "lowest", "highest", "trials", "change")}
+        return {"run": self.run.number} | run | self.first._asdict() | figures
 
 
 @dataclass(frozen=True)
@@ -76,8 +71,7 @@ def _state_of(run: RunSummary, word: str) -> str | None:
     names = [state.name for state in run.states if not state.skipped]
     if word != TUNED:
         return word if word in names else None
-    states = [StateRecord(name, kind, skipped=skipped) for name, kind, skipped in run.states]
-    return tuned_of(states) or next(iter(names), None)
+    return tuned_of(run.states) or next(iter(names), None)
 
 
 def _fits(row: CountedValue, column: str, wanted: str) -> bool:
@@ -105,21 +99,10 @@ def _line(rows: Sequence[CountedValue], runs: dict[int, RunSummary]) -> HistoryL
         by_run[row.run].append(row)
     levels: list[Level] = []
     for number in sorted(by_run):
-        run, first, values = runs[number], by_run[number][0], [row.value for row in by_run[number]]
+        values = [row.value for row in by_run[number]]
         value = geometric_mean(values) if min(values) > 0 else fmean(values)
-        same = ("state", "workload", "point", "load", "direction", "host", "metric", "unit")
-        levels.append(
-            Level(
-                run=number,
-                **{name: getattr(run, name) for name in ("label", "name", "started_at", "quick")},
-                **{name: getattr(first, name) for name in same},
-                value=value,
-                lowest=min(values),
-                highest=max(values),
-                trials=len(values),
-                change=value / levels[-1].value - 1 if levels and levels[-1].value > 0 else None,
-            )
-        )
-    last = levels[-1]
+        change = value / levels[-1].value - 1 if levels and levels[-1].value > 0 else None
+        levels.append(Level(runs[number], by_run[number][0], value, min(values), max(values), len(values), change))
+    last = levels[-1].first
     place = place_label(last.workload, last.point) + (f" ({last.load})" if last.load else "")
     return HistoryLine(", ".join(filter(None, (metric_label(last.metric, last.direction, last.host), place))), levels)

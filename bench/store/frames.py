@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 from sqlalchemy import Connection
 
-from bench.store import arrays, queries, schema
+from bench.store import arrays, queries
 
 _TIME = "datetime64[us, UTC]"
 _TYPES: dict[str, Any] = {
@@ -19,21 +19,18 @@ _TYPES: dict[str, Any] = {
 }
 
 
-def _frame(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
-    columns = zip(*rows, strict=True) if rows else ([] for _ in names)
-    return pd.DataFrame(
-        {name: pd.Series(list(values), dtype=_TYPES.get(name)) for name, values in zip(names, columns, strict=True)}
-    )
+def _frame(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
+    return pd.DataFrame({name: pd.Series(values, dtype=_TYPES.get(name)) for name, values in columns.items()})
 
 
 def runs(summaries: Sequence[queries.RunSummary]) -> pd.DataFrame:
-    names = ["run" if name == "number" else name for name in queries.RunSummary.__annotations__]
+    names = queries.RunSummary.__annotations__
     plain = [{**vars(run), "states": tuple(state.name for state in run.states)} for run in summaries]
-    return _frame(names, [list(run.values()) for run in plain])
+    return _frame({"run" if name == "number" else name: [run[name] for run in plain] for name in names})
 
 
 def trials(connection: Connection, run: int) -> pd.DataFrame:
-    return _frame(*queries.results(connection, schema.trials.c.run == run))
+    return _frame(arrays.trials(connection, run))
 
 
 def unpacked(connection: Connection, run: int, kind: str, trial: int | None) -> pd.DataFrame:

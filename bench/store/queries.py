@@ -170,16 +170,16 @@ class CountedValue(NamedTuple):
     workload: str
     point: str
     load: str
-    metric: str
     direction: str
     host: str
+    metric: str
     unit: str
     value: float
 
 
 def counted(connection: Connection, metric: str) -> list[CountedValue]:
-    query = select(*trials.c["run", "state", "workload", "point", "load"], metrics.c.name.label("metric"))
-    query = query.add_columns(*metrics.c["direction", "host", "unit", "value"]).join_from(trials, metrics)
+    query = select(*trials.c["run", "state", "workload", "point", "load"])
+    query = query.add_columns(*metrics.c["direction", "host", "name", "unit", "value"]).join_from(trials, metrics)
     query = query.where(trials.c.status == "ok", metrics.c.name == metric, metrics.c.value.is_not(None))
     return list(map(CountedValue._make, connection.execute(query.order_by(trials.c.id, metrics.c.position))))
 

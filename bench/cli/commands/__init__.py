@@ -1,6 +1,7 @@
 """The commands, in a module for each topic. A command imports what is slow to load only when it is called."""
 
 # Each module's commands, with their lines in `bench --help`. The help therefore imports none of the modules.
+# A command has a docstring only if its own help says more than this line.
 TOPICS = {
     "running": {
         "run": "Measure a scenario's states, put the hosts back, print the ladder.",

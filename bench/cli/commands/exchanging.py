@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from bench.cli.completion import complete_run
-from bench.cli.options import db_option
+from bench.cli.options import db_option, with_store
 from bench.model.errors import BenchError
+
+if TYPE_CHECKING:
+    from bench.store import Store
 
 
 @click.command("import")
@@ -40,13 +44,12 @@ def import_files(paths: tuple[str, ...], label: str | None, skip_bad: bool, agai
 @click.option("--samples", is_flag=True, help="One run's samples, in place of its trials.")
 @click.option("--telemetry", is_flag=True, help="One run's telemetry, in place of its trials.")
 @click.option("--raw", metavar="DIR", type=Path, help="Write one run's tool output there, a file for each trial.")
-@db_option
+@with_store
 def export(
-    runs: tuple[str, ...], everything: bool, samples: bool, telemetry: bool, raw: Path | None, db: str | None
+    store: Store, runs: tuple[str, ...], everything: bool, samples: bool, telemetry: bool, raw: Path | None
 ) -> None:
     """Print runs as tidy CSV: one row per trial and metric. The default is the newest run."""
     from bench.results.export import write_raw, write_series, write_tidy
-    from bench.store import open_store
 
     others = samples + telemetry + (raw is not None)
     if everything and runs:
@@ -55,31 +58,28 @@ def export(
         raise BenchError("Give one of --samples, --telemetry and --raw, and one run.")
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")
-    with open_store(db) as store:
-        named = store.run_records() if everything else [store.run(run) for run in runs or [None]]
-        chosen = list({run.number: run for run in named}.values())
-        if raw is not None:
-            click.echo(f"Wrote {write_raw(store, chosen[0], raw)} file(s) to {raw}.", err=True)
-        elif others:
-            write_series(store, chosen[0], "samples" if samples else "telemetry", sys.stdout)
-        else:
-            write_tidy(store, chosen, sys.stdout)
+    named = store.run_records() if everything else [store.run(run) for run in runs or [None]]
+    chosen = list({run.number: run for run in named}.values())
+    if raw is not None:
+        click.echo(f"Wrote {write_raw(store, chosen[0], raw)} file(s) to {raw}.", err=True)
+    elif others:
+        write_series(store, chosen[0], "samples" if samples else "telemetry", sys.stdout)
+    else:
+        write_tidy(store, chosen, sys.stdout)
 
 
 @click.command()
 @click.argument("run", required=False, shell_complete=complete_run)
 @click.option("--out", metavar="FILE", type=Path, help="Default: run-NUMBER.benchpack.")
-@db_option
-def pack(run: str | None, out: Path | None, db: str | None) -> None:
+@with_store
+def pack(store: Store, run: str | None, out: Path | None) -> None:
     """Put a whole run into one file, which `bench import` takes into another database.
 
     It holds the run's host names, addresses and vars.
     """
     from bench.results.packing import write_pack
-    from bench.store import open_store
 
-    with open_store(db) as store:
-        record = store.run(run)
-        path = out or Path(f"run-{record.number}.benchpack")
-        trials = write_pack(store, record, path)
+    record = store.run(run)
+    path = out or Path(f"run-{record.number}.benchpack")
+    trials = write_pack(store, record, path)
     click.echo(f"Packed run {record.number}, with {trials} trial(s), into {path}.")

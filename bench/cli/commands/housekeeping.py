@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bench.cli.completion import complete_run
 from bench.cli.layout import echo_blocks
 from bench.cli.listings import runs_json, runs_table
-from bench.cli.options import db_option, json_option
+from bench.cli.options import json_option, with_store
 from bench.cli.run_filters import filter_options
 from bench.model.characters import printable
 from bench.model.errors import BenchError
+
+if TYPE_CHECKING:
+    from bench.store import Store
 
 
 @click.command("list")
 @filter_options
 @json_option
-@db_option
-def list_runs(as_json: bool, db: str | None, **filters: Any) -> None:
-    """List the runs, oldest first."""
-    from bench.store import open_store
+@with_store
+def list_runs(store: Store, as_json: bool, **filters: Any) -> None:
     from bench.store.housekeeping import RunFilter
 
-    with open_store(db) as store:
-        every = store.summaries()
+    every = store.summaries()
     runs = RunFilter(**filters).apply(every)
     if as_json:
         click.echo(runs_json(runs))
@@ -40,18 +40,14 @@ def list_runs(as_json: bool, db: str | None, **filters: Any) -> None:
 @click.argument("run", shell_complete=complete_run)
 @click.argument("label", required=False)
 @click.option("--remove", is_flag=True, help="Take the run's label off.")
-@db_option
-def label_run(run: str, label: str | None, remove: bool, db: str | None) -> None:
-    """Give a run a label, which names it wherever its number does."""
-    from bench.store import open_store
-
+@with_store
+def label_run(store: Store, run: str, label: str | None, remove: bool) -> None:
     if remove == (label is not None):
         raise BenchError("Give either a label or --remove, as in: bench label 3 before-upgrade")
-    with open_store(db) as store:
-        number = store.run(run).number
-        store.update_run(number, label=label)
-        click.echo(f"Run {number} is labelled '{label}'." if label else f"Run {number} has no label.")
-        sharing = [each.number for each in store.summaries() if label and each.label == label]
+    number = store.run(run).number
+    store.update_run(number, label=label)
+    click.echo(f"Run {number} is labelled '{label}'." if label else f"Run {number} has no label.")
+    sharing = [each.number for each in store.summaries() if label and each.label == label]
     if len(sharing) > 1:
         click.echo(f"warning: {len(sharing)} runs have that label. It names the newest, {sharing[-1]}.", err=True)
 
@@ -61,16 +57,13 @@ def label_run(run: str, label: str | None, remove: bool, db: str | None) -> None
 @click.argument("words", metavar="[TEXT]", nargs=-1)
 @click.option("--replace", is_flag=True, help="Put the text in place of the earlier notes.")
 @click.option("--remove", is_flag=True, help="Remove all of the run's notes.")
-@db_option
-def note(run: str, words: tuple[str, ...], replace: bool, remove: bool, db: str | None) -> None:
-    """Add a line to a run's notes, and print them."""
-    from bench.store import open_store
+@with_store
+def note(store: Store, run: str, words: tuple[str, ...], replace: bool, remove: bool) -> None:
     from bench.store.housekeeping import add_note
 
     if (remove and words) or (replace and not words):
         raise BenchError("--replace needs a text, and --remove takes none.")
-    with open_store(db) as store:
-        record = add_note(store, run, " ".join(words), afresh=replace or remove) if words or remove else store.run(run)
+    record = add_note(store, run, " ".join(words), afresh=replace or remove) if words or remove else store.run(run)
     for line in record.notes.splitlines():
         click.echo(printable(line))
     if not record.notes:
@@ -81,32 +74,28 @@ def note(run: str, words: tuple[str, ...], replace: bool, remove: bool, db: str 
 @click.argument("run", shell_complete=complete_run)
 @click.argument("tags", metavar="TAG...", nargs=-1, required=True)
 @click.option("--remove", is_flag=True, help="Take these tags off.")
-@db_option
-def tag(run: str, tags: tuple[str, ...], remove: bool, db: str | None) -> None:
-    """Tag a run, to find it with `bench list --tag`."""
-    from bench.store import open_store
+@with_store
+def tag(store: Store, run: str, tags: tuple[str, ...], remove: bool) -> None:
     from bench.store.housekeeping import change_tags
 
-    with open_store(db) as store:
-        record = change_tags(store, run, tags, remove=remove)
+    record = change_tags(store, run, tags, remove=remove)
     click.echo(f"Tags of run {record.number}: {', '.join(map(printable, record.tags)) or 'none'}")
 
 
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=complete_run)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-@db_option
-def delete(runs: tuple[str, ...], yes: bool, db: str | None) -> None:
+@with_store
+def delete(store: Store, runs: tuple[str, ...], yes: bool) -> None:
     """Delete runs for good, with all their trials. Their numbers are not used again."""
-    from bench.store import housekeeping, open_store
+    from bench.store import housekeeping
 
-    with open_store(db) as store:
-        doomed = housekeeping.deletable(store, runs)
-        echo_blocks([runs_table(doomed, "To be deleted")])
-        if not yes and not sys.stdin.isatty():
-            raise BenchError("Nothing was deleted: there is no terminal to ask on. Add --yes.")
-        if not yes and not click.confirm(f"Delete from {store.location} for good?", err=True):
-            raise BenchError("Nothing was deleted.")
-        housekeeping.delete(store, [run.number for run in doomed])
+    doomed = housekeeping.deletable(store, runs)
+    echo_blocks([runs_table(doomed, "To be deleted")])
+    if not yes and not sys.stdin.isatty():
+        raise BenchError("Nothing was deleted: there is no terminal to ask on. Add --yes.")
+    if not yes and not click.confirm(f"Delete from {store.location} for good?", err=True):
+        raise BenchError("Nothing was deleted.")
+    housekeeping.delete(store, [run.number for run in doomed])
     for run in doomed:
         click.echo(f"Deleted run {run.number}.")

@@ -1,18 +1,69 @@
-"""The commands that look at a host, and change nothing on it."""
+"""The commands that look at a host, and change nothing: this machine, one over SSH, or a saved tree."""
 
 from __future__ import annotations
 
-import contextlib
 import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from bench.cli.layout import echo_warnings
 from bench.cli.options import json_option, ssh_option, sudo_option
-from bench.cli.target import connected, cpus_option, open_target, print_lines, sysroot_option
+from bench.model.characters import printable
+from bench.model.cpusets import parse_cpu_list
+from bench.model.errors import BenchError
+from bench.model.quantities import format_duration
+
+if TYPE_CHECKING:
+    from click.decorators import FC
+
+    from bench.hosts import Files, Host
+
+sysroot_option = click.option("--sysroot", metavar="DIR", help="A saved tree that holds a host's sys/ and proc/.")
+
+
+def cpus_option(help_text: str) -> Callable[[FC], FC]:
+    def parse(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int]:
+        try:
+            return parse_cpu_list(text or "")
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.option("--cpus", metavar="LIST", callback=parse, help=help_text)
+
+
+@contextmanager
+def _connected(ssh: str | None, sudo: bool = False) -> Iterator[Host]:
+    from bench.hosts import HostSpec, open_host
+
+    name = "local" if ssh is None else ssh
+    if not name.strip():
+        raise BenchError("--ssh is empty. Name a host, or leave it out to look at this machine.")
+    host = open_host(HostSpec(name=name, ssh=None if name == "local" else name, sudo=sudo))
+    try:
+        host.run("true")
+        yield host
+    finally:
+        host.close()
+
+
+def _open_target(ssh: str | None, sudo: bool, sysroot: str | None) -> AbstractContextManager[Files]:
+    from bench.hosts.sysroot import Sysroot
+
+    if sysroot is None:
+        return _connected(ssh, sudo)
+    if ssh or sudo:
+        raise BenchError("--sysroot reads a folder on this machine. Leave out --ssh and --sudo, or --sysroot.")
+    return nullcontext(Sysroot(sysroot))
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    """The lines hold names that come from the host, and must not steer the terminal."""
+    for line in lines:
+        click.echo(printable(line, "?"))
 
 
 @click.command()
@@ -21,15 +72,14 @@ from bench.cli.target import connected, cpus_option, open_target, print_lines, s
 @sysroot_option
 @json_option
 def inspect(ssh: str | None, sudo: bool, sysroot: str | None, as_json: bool) -> None:
-    """Show a host's sockets, NUMA nodes, L3 groups, SMT siblings, NICs and NVMe/TCP queues."""
     from bench.system import inspection
 
-    with open_target(ssh, sudo, sysroot) as files:
+    with _open_target(ssh, sudo, sysroot) as files:
         sections = inspection.inspect_host(files)
     if as_json:
         click.echo(json.dumps(inspection.as_json(sections)))
     else:
-        print_lines(line for section in sections for line in section.lines())
+        _print_lines(line for section in sections for line in section.lines())
 
 
 @click.command()
@@ -54,12 +104,12 @@ def doctor(
 
     if peer and sysroot:
         raise click.UsageError("--peer needs a live host. Leave out --peer or --sysroot.")
-    with open_target(ssh, sudo, sysroot) as files, connected(peer) if peer else contextlib.nullcontext() as other:
+    with _open_target(ssh, sudo, sysroot) as files, _connected(peer) if peer else nullcontext() as other:
         diagnoses = examine(files, interfaces, cpus, other)
     if as_json:
         click.echo(json.dumps(list(map(asdict, diagnoses)), indent=2))
     else:
-        print_lines(lines(diagnoses))
+        _print_lines(lines(diagnoses))
 
 
 @click.command()
@@ -85,7 +135,7 @@ def core_latency(
     check against; `--ssh local` is this machine.
     """
     from bench.analysis.core_latency import find_groups
-    from bench.model.quantities import format_duration
+    from bench.cli.layout import echo_warnings
     from bench.system import core_latency as sources
     from bench.system.topology import read_topology
 
@@ -94,7 +144,7 @@ def core_latency(
     topology = None
     if file:
         if ssh is not None or sysroot is not None:
-            with open_target(ssh, False, sysroot) as files:
+            with _open_target(ssh, False, sysroot) as files:
                 topology = read_topology(files)
         first, *others = sources.read_matrices(file, getattr(file, "name", "The input"))
         if others:
@@ -106,7 +156,7 @@ def core_latency(
     elif sysroot is not None:
         raise click.UsageError("Nothing can be measured in a saved tree. Give a FILE, or leave out --sysroot.")
     else:
-        with connected(ssh) as host:
+        with _connected(ssh) as host:
             topology = read_topology(host)
             chosen = sources.cpus_to_measure(host, topology, cpus)
             duration = format_duration(max(sources.expected_seconds(chosen, samples), 1))
@@ -116,7 +166,7 @@ def core_latency(
     if as_json:
         click.echo(json.dumps(grouping.as_json()))
     else:
-        print_lines(grouping.lines())
+        _print_lines(grouping.lines())
     if chart:
         from bench.report.charts.core_latency import matrix_chart
         from bench.report.style import save

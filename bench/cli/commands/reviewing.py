@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bench.cli.completion import complete_metric, complete_run, complete_state
-from bench.cli.options import db_option, json_option
+from bench.cli.options import json_option, with_store
 from bench.cli.run_filters import filter_options
 from bench.model.characters import printable
 from bench.model.errors import BenchError, ExitCode
 from bench.model.quantities import parse_percent
+
+if TYPE_CHECKING:
+    from bench.store import Store
 
 
 def _fraction(ctx: click.Context, param: click.Parameter, text: str) -> float:
@@ -64,8 +67,9 @@ tolerance_option = click.option(
 )
 @format_option
 @json_option
-@db_option
+@with_store
 def compare(
+    store: Store,
     base: str,
     new: str,
     metrics: list[str],
@@ -73,7 +77,6 @@ def compare(
     fail_on: str | None,
     form: str,
     as_json: bool,
-    db: str | None,
 ) -> None:
     """Show how NEW differs from BASE at each point, with a 95% interval and a verdict.
 
@@ -86,11 +89,9 @@ def compare(
     from bench.cli.layout import echo_warnings
     from bench.cli.tables import print_comparison
     from bench.results.analyses import Analyses
-    from bench.store import open_store
 
-    with open_store(db) as store:
-        analyses = Analyses(store, tolerance)
-        comparison = analyses.compare(*analyses.resolve(base, new)).only(metrics)
+    analyses = Analyses(store, tolerance)
+    comparison = analyses.compare(*analyses.resolve(base, new)).only(metrics)
     if as_json:
         click.echo(json.dumps(comparison.as_json(), indent=2, allow_nan=False))
     else:
@@ -109,19 +110,17 @@ def compare(
 @tolerance_option
 @format_option
 @json_option
-@db_option
-def show(run: str | None, metrics: list[str], tolerance: float, form: str, as_json: bool, db: str | None) -> None:
+@with_store
+def show(store: Store, run: str | None, metrics: list[str], tolerance: float, form: str, as_json: bool) -> None:
     """Show each state of RUN against the one before it and against the baseline. RUN is the newest by default."""
     from bench.cli.tables import print_run, run_as_json
     from bench.results.analyses import Analyses
-    from bench.store import open_store
 
-    with open_store(db) as store:
-        analyses = Analyses(store, tolerance)
-        if as_json:
-            click.echo(json.dumps(run_as_json(analyses, run, metrics), indent=2, allow_nan=False))
-        else:
-            print_run(analyses, run, metrics, markdown=form == "markdown")
+    analyses = Analyses(store, tolerance)
+    if as_json:
+        click.echo(json.dumps(run_as_json(analyses, run, metrics), indent=2, allow_nan=False))
+    else:
+        print_run(analyses, run, metrics, markdown=form == "markdown")
 
 
 @click.command()
@@ -129,18 +128,16 @@ def show(run: str | None, metrics: list[str], tolerance: float, form: str, as_js
 @click.argument("second", metavar="[OTHER]", required=False, shell_complete=complete_run)
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Default: reports/RUN-NAME/.")
 @click.option("--redact", is_flag=True, help="Take out host names, addresses and serial numbers, for publishing.")
-@db_option
-def report(first: str | None, second: str | None, out: Path | None, redact: bool, db: str | None) -> None:
+@with_store
+def report(store: Store, first: str | None, second: str | None, out: Path | None, redact: bool) -> None:
     """Write a run's charts, page and notebook.
 
     RUN is a number or a label; the default is the newest run. With two runs, labels or states, as in
     `bench report 3 7` or `bench report baseline tuned`, the report compares them.
     """
     from bench.report.publish import write_report
-    from bench.store import open_store
 
-    with open_store(db) as store:
-        written = write_report(store, [word for word in (first, second) if word is not None], out, redact=redact)
+    written = write_report(store, [word for word in (first, second) if word is not None], out, redact=redact)
     for line in written.headlines:
         click.echo(line)
     click.echo(f"Wrote {written.page}, with report.md, report.ipynb and the charts beside it.")
@@ -155,18 +152,16 @@ def report(first: str | None, second: str | None, out: Path | None, redact: bool
 @click.option("--chart", metavar="FILE", type=Path, help="Draw it too, as .svg or .png.")
 @filter_options
 @json_option
-@db_option
-def history(metric: str, state: str, chart: Path | None, as_json: bool, db: str | None, **filters: Any) -> None:
+@with_store
+def history(store: Store, metric: str, state: str, chart: Path | None, as_json: bool, **filters: Any) -> None:
     """Follow one metric, such as latency_mean, from run to run. Rehearsals count only when there is nothing else."""
     from bench.cli import layout, listings
     from bench.results.history import CAVEAT, history_lines
-    from bench.store import open_store
     from bench.store.housekeeping import RunFilter
 
     only = {name: filters.pop(name) for name in ("workload", "point", "direction")}
-    with open_store(db) as store:
-        runs = RunFilter(**filters).apply_preferring_full(store.summaries())
-        lines = history_lines(store, runs, metric, state, **only)
+    runs = RunFilter(**filters).apply_preferring_full(store.summaries())
+    lines = history_lines(store, runs, metric, state, **only)
     if chart:
         from bench.report.history import history_chart
         from bench.report.style import save
@@ -174,7 +169,7 @@ def history(metric: str, state: str, chart: Path | None, as_json: bool, db: str 
         save(history_chart(lines), chart)
         click.echo(f"Wrote {chart}.", err=True)
     if as_json:
-        click.echo(listings.as_json([vars(level) for line in lines for level in line.levels]))
+        click.echo(listings.as_json([level.as_json() for line in lines for level in line.levels]))
     else:
         layout.echo_blocks([*map(listings.history_table, lines), [CAVEAT]])
 
@@ -195,15 +190,15 @@ def history(metric: str, state: str, chart: Path | None, as_json: bool, db: str 
     "--out", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Default: persist/RUN-NAME."
 )
 @click.option("--yes", "-y", is_flag=True, help="Take an imported run's settings and commands without asking.")
-@db_option
+@with_store
 def persist(
+    store: Store,
     run: str | None,
     state: str | None,
     drop: tuple[str, ...],
     keep: tuple[str, ...],
     out: Path | None,
     yes: bool,
-    db: str | None,
 ) -> None:
     """Write the scripts and files that make a state of RUN permanent, with their undo. It installs nothing.
 
@@ -213,19 +208,17 @@ def persist(
     from bench.persist.choice import choose, run_and_state
     from bench.persist.folder import write_folder
     from bench.results.analyses import Analyses
-    from bench.store import open_store
 
-    with open_store(db) as store:
-        analyses = Analyses(store)
-        choice = choose(analyses, *run_and_state(store, run, state), keep, drop)
-        if choice.run.status == "imported" and (lines := untrusted.review(choice)):
-            head = f"Run {choice.run.number} was imported. The scripts would set and run this from it, as root:"
-            click.echo("\n".join([head, *lines]), err=True)
-            if not yes:
-                _confirm_writing()
-        click.echo(write_folder(choice, out))
-        for warning in analyses.warnings(choice.run.number):
-            click.echo(f"warning: {printable(warning, ' ')}", err=True)
+    analyses = Analyses(store)
+    choice = choose(analyses, *run_and_state(store, run, state), keep, drop)
+    if choice.run.status == "imported" and (lines := untrusted.review(choice)):
+        head = f"Run {choice.run.number} was imported. The scripts would set and run this from it, as root:"
+        click.echo("\n".join([head, *lines]), err=True)
+        if not yes:
+            _confirm_writing()
+    click.echo(write_folder(choice, out))
+    for warning in analyses.warnings(choice.run.number):
+        click.echo(f"warning: {printable(warning, ' ')}", err=True)
 
 
 def _confirm_writing() -> None:

@@ -33,7 +33,6 @@ def init() -> None:
 @click.argument("name", required=False)
 @markdown_option
 def knobs(name: str | None, markdown: bool) -> None:
-    """List the settings that a step can apply, or explain one."""
     from bench.knobs import knob_named, reference
 
     if name:
@@ -48,7 +47,6 @@ def knobs(name: str | None, markdown: bool) -> None:
 @click.argument("name", required=False)
 @markdown_option
 def workloads(name: str | None, markdown: bool) -> None:
-    """List the tools that a workload can run, or explain one and its options."""
     from bench.workloads import reference
 
     if name:

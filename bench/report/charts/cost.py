@@ -101,9 +101,8 @@ def _name_spots(
     ]
     taken = [(x - 0.07, x + 0.07, y) for x, y in places]
     offsets = [(side * gap, line * _LINE) for gap in (0.1, 0.4, 1, 2) for side in (1, -1) for line in range(-20, 21)]
-    offsets.sort(
-        key=lambda offset: math.hypot(*offset) + 0.15 * (offset[1] == 0)
-    )  # a name level with its dot would lie on a whisker
+    # A name that is level with its dot would lie on a whisker.
+    offsets.sort(key=lambda offset: math.hypot(*offset) + 0.15 * (offset[1] == 0))
     for name, spot, (x, y) in zip(names, spots, places, strict=True):
         text = wrap(name, 1.9, SMALL, lines=1)
         width = text_width(text, SMALL)

@@ -83,12 +83,11 @@ def _title(busy: pd.DataFrame, host: str, states: dict[int, str]) -> str:
 
 def _trials(view: RunView, choices: ChartChoices, series: Series, point: str) -> tuple[dict[int, str], str]:
     """Chooses and names the trials to draw, and describes that choice. An average would blur their placements."""
-    counted = view.counted(series.workload, point)
+    counted = view.run.counted(workload=series.workload, point=point)
     if choices.state is None:
         firsts = {attempt.state: attempt.trial for attempt in reversed(counted)}
-        return {
-            firsts[state.name]: state.name for state in view.run.states if state.name in firsts
-        }, "each state's first trial"
+        names = {firsts[state.name]: state.name for state in view.run.states if state.name in firsts}
+        return names, "each state's first trial"
     state = view.measured_state(choices.state)
     values = view.run.by_point(state, series).get(point, {})
     own = [attempt for attempt in counted if attempt.state == state and attempt.round in values]

@@ -51,16 +51,16 @@ class Scale:
     def __call__(self, value: float) -> float:
         return value / self.divisor
 
-    def bar(self, value: float, low: float | None, high: float | None, look: Look) -> Bar:
+    def bar(self, value: float, look: Look, low: float | None = None, high: float | None = None) -> Bar:
         return Bar(self(value), None if low is None else self(low), None if high is None else self(high), look)
 
     def level(self, value: Value, look: Look) -> Bar:
-        return self.bar(value.value, value.low, value.high, look)
+        return self.bar(value.value, look, value.low, value.high)
 
     def changed(self, row: Row, look: Look | None = None) -> Bar:
         """The new value, with the interval of the change: it clears the old value where the change is established."""
         low, high = (None if end is None else row.base + abs(row.base) * end for end in (row.low, row.high))
-        return self.bar(row.new, low, high, look or BY_VERDICT[row.verdict])
+        return self.bar(row.new, look or BY_VERDICT[row.verdict], low, high)
 
 
 def headline(subject: str, rows: Sequence[Row]) -> str:
@@ -85,12 +85,10 @@ def change_label(row: Row) -> str:
     return "a rise from zero" if row.change is None else format_percent(row.change, signed=True)
 
 
-def difference_label(row: Row) -> str:
-    return format_value(row.difference, row.unit, signed=True)
-
-
-def is_established(row: Row) -> bool:
-    return row.verdict in ("better", "worse")
+def change_words(row: Row, detail: str = "") -> tuple[str, str, bool]:
+    """A change's label, its detail (by default the difference), and whether it is established."""
+    detail = detail or format_value(row.difference, row.unit, signed=True)
+    return change_label(row), detail, row.verdict in ("better", "worse")
 
 
 def verdict_key(name: str, rows: Sequence[Row]) -> list[tuple[str, Look]]:

@@ -50,17 +50,9 @@ def _draw(comparison: Comparison, choices: ChartChoices, *, reference: bool = Fa
     largest = max(max(row.base, row.new) for row in rows)
     scale = labels.Scale.of(metric_label(series.metric, host=series.host), series.unit, largest)
     point_title, names = labels.point_names(series.workload, [(row.point, row.direction) for row in rows])
+    look = labels.REFERENCE if reference else None
     groups = [
-        Group(
-            name,
-            [
-                scale.bar(row.base, None, None, labels.BEFORE),
-                scale.changed(row, labels.REFERENCE if reference else None),
-            ],
-            labels.change_label(row),
-            labels.difference_label(row),
-            labels.is_established(row),
-        )
+        Group(name, [scale.bar(row.base, labels.BEFORE), scale.changed(row, look)], *labels.change_words(row))
         for name, row in zip(names, rows, strict=True)
     ]
     draw_groups(chart, groups, point_title, scale.title)

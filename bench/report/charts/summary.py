@@ -31,13 +31,8 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
     chart = Chart(title, labels.subtitle(series, against, f"run {view.record.number}", quick=view.record.quick))
 
     tuned_rows = labels.by_point(rows)
-    tuned = (
-        view.tuning
-        if view.tuning == view.run.tuned
-        else "tuned"
-        if view.run.tuned == "tuned"
-        else f"all steps to {view.run.tuned}"
-    )
+    last = view.run.tuned or ""
+    tuned = last if last in (view.tuning, "tuned") else f"all steps to {last}"
     key = [
         labels.verdict_key(tuned, tuned_rows) if rows and name == view.run.tuned else [(name, look)]
         for name, look in looks.items()
@@ -53,8 +48,7 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
         levels = {state: view.value(state, *place) for state in looks}
         bars = [scale.level(value, here[state]) if value else None for state, value in levels.items()]
         if row:
-            words = labels.change_label(row), labels.difference_label(row)
-            groups.append(Group(name, bars, *words, labels.is_established(row)))
+            groups.append(Group(name, bars, *labels.change_words(row)))
         else:
             only = next(iter(levels.values())) if len(levels) == 1 else None
             groups.append(Group(name, bars, format_value(only.value, only.unit) if only else ""))

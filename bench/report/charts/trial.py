@@ -75,7 +75,7 @@ def _attempts(view: RunView, choices: ChartChoices) -> list[Attempt]:
         return [attempt for attempt in view.run.attempts if str(attempt.trial) == number]
     series, point = view.place(replace(choices, metric=None))
     states = [view.measured_state(choices.state)] if choices.state else view.ends()
-    counted = view.counted(series.workload, point)
+    counted = view.run.counted(workload=series.workload, point=point)
     firsts = (next((attempt for attempt in counted if attempt.state == state), None) for state in states)
     return list(filter(None, firsts))
 

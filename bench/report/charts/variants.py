@@ -38,12 +38,9 @@ def _draw(view: RunView, choices: ChartChoices, rungs: Sequence[Rung], title: Ca
     chart = Chart(title(parent, named), labels.subtitle(series, *where, f"against {parent}", quick=view.record.quick))
     chart.add_key([(parent, labels.BEFORE), *labels.verdict_key("", rows)])
     scale = labels.Scale.of(metric_label(series.metric), series.unit, max(rows[0].base, *(row.new for row in rows)))
-    groups = [
-        Group(parent, [scale.bar(rows[0].base, None, None, labels.BEFORE)], format_value(rows[0].base, series.unit))
-    ]
+    groups = [Group(parent, [scale.bar(rows[0].base, labels.BEFORE)], format_value(rows[0].base, series.unit))]
     for name, row in named:
-        words = labels.change_label(row), format_value(row.new, row.unit)
-        groups.append(Group(name, [scale.changed(row)], *words, labels.is_established(row)))
+        groups.append(Group(name, [scale.changed(row)], *labels.change_words(row, format_value(row.new, row.unit))))
     draw_lying(chart, groups, scale.title)
     chart.add_note(labels.interval_note(any(row.low is not None for row in rows), "the change from the grey bar"))
     return chart

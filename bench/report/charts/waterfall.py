@@ -37,7 +37,7 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
     scale = labels.Scale.of(label, series.unit, largest)
     words = [
         (format_value(total.base, series.unit), "", True),
-        *((labels.change_label(row), labels.difference_label(row), labels.is_established(row)) for _, row in steps),
+        *(labels.change_words(row) for _, row in steps),
         (format_value(total.new, series.unit), labels.change_label(total), True),
     ]
     names = [view.run.baseline or "", *(name for name, _ in steps), "all steps"]

@@ -34,11 +34,8 @@ def warnings_section(warnings: Sequence[str]) -> Iterator[Block]:
 
 def how_measured(view: RunView) -> Iterator[Block]:
     record, run = view.record, view.run
-    rounds = len({attempt.round for attempt in run.attempts if attempt.status == "ok"})
-    counted = sum(attempt.status == "ok" for attempt in run.attempts)
-    size = (
-        f"{count_of(counted, 'counted trial')} of {count_of(len(run.states), 'state')}, in {count_of(rounds, 'round')}"
-    )
+    rounds, counted = len({attempt.round for attempt in run.counted()}), count_of(len(run.counted()), "counted trial")
+    size = f"{counted} of {count_of(len(run.states), 'state')}, in {count_of(rounds, 'round')}"
     if record.status == "imported":
         yield Paragraph(
             f"Run {record.number} was imported: {size}. bench did not see how, or in what order, they were measured."

@@ -24,7 +24,7 @@ def notices(view: RunView) -> Iterator[Block]:
     if record.quick:
         text = f"Run {record.number} was made with --quick: its trials last seconds. Do not act on its numbers."
         yield Paragraph(text, "notice", "Rehearsal.")
-    counted = sum(attempt.status == "ok" for attempt in view.run.attempts)
+    counted = len(view.run.counted())
     if record.status in (*UNFINISHED, "failed") or (counted < record.planned_trials and record.precision is None):
         how = UNFINISHED.get(record.status, "has ended")
         share = (
@@ -61,7 +61,7 @@ def conclusion(view: RunView, warnings: Sequence[str]) -> Iterator[Block]:
         yield highlights(ladder.total)
     further = [
         *ladder.as_found_sentences,
-        *(gap.sentence for gap in ladder.gaps),
+        *ladder.gap_sentences,
         *(each.sentence for each in ladder.smallest),
         *(each.sentence for each in view.analyses.clusters(view.record.number)[:2]),
     ]
