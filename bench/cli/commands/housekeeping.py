@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bench.cli.completion import complete_run
-from bench.cli.layout import echo_blocks
-from bench.cli.listings import runs_json, runs_table
 from bench.cli.options import json_option, with_store
 from bench.cli.run_filters import filter_options
 from bench.model.characters import printable
@@ -24,14 +22,15 @@ if TYPE_CHECKING:
 @json_option
 @with_store
 def list_runs(store: Store, as_json: bool, **filters: Any) -> None:
+    from bench.cli import layout, listings
     from bench.store.housekeeping import RunFilter
 
     every = store.summaries()
     runs = RunFilter(**filters).apply(every)
     if as_json:
-        click.echo(runs_json(runs))
+        click.echo(listings.runs_json(runs))
     elif runs:
-        echo_blocks([runs_table(runs, f"Runs in {store.location}")])
+        layout.echo_blocks([listings.runs_table(runs, f"Runs in {store.location}")])
     else:
         click.echo("No run passes those filters." if every else f"{store.location} has no runs.", err=True)
 
@@ -88,10 +87,11 @@ def tag(store: Store, run: str, tags: tuple[str, ...], remove: bool) -> None:
 @with_store
 def delete(store: Store, runs: tuple[str, ...], yes: bool) -> None:
     """Delete runs for good, with all their trials. Their numbers are not used again."""
+    from bench.cli import layout, listings
     from bench.store import housekeeping
 
     doomed = housekeeping.deletable(store, runs)
-    echo_blocks([runs_table(doomed, "To be deleted")])
+    layout.echo_blocks([listings.runs_table(doomed, "To be deleted")])
     if not yes and not sys.stdin.isatty():
         raise BenchError("Nothing was deleted: there is no terminal to ask on. Add --yes.")
     if not yes and not click.confirm(f"Delete from {store.location} for good?", err=True):
