@@ -16,11 +16,7 @@ from bench.model.errors import BenchError, ExitCode, explained_os_error
 from bench.model.records import SettingRecord
 from bench.results import frames
 from bench.results.analyses import Analyses, RunName
-<<<<<<< HEAD
 from bench.store import Store, open_store
-=======
-from bench.store import Store
->>>>>>> tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
