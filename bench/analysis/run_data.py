@@ -58,7 +58,7 @@ class Series(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class StoredTrial:
     trial: int
     state: str
     round: int
@@ -85,13 +85,13 @@ class RunData:
         self.windows: dict[tuple[str, str], float] = {}  # seconds, or 0 if unknown, by state and workload
         self._values: dict[str, dict[Series, dict[str, dict[int, float]]]] = {}
         self._noise: dict[tuple[Series, tuple[str, ...]], float] = {}
-        attempts: dict[int, Attempt] = {}
+        attempts: dict[int, StoredTrial] = {}
         names = "trial state round workload point status reason load measure metric direction host unit value"
         for trial, state, number, workload, point, status, reason, load, measure, *figure, value in zip(
             *(trials[name] for name in names.split()), strict=True
         ):
             if trial not in attempts:
-                attempts[trial] = Attempt(trial, state, number, workload, point, status, reason)
+                attempts[trial] = StoredTrial(trial, state, number, workload, point, status, reason)
             if status == "ok" and value is not None and math.isfinite(value):
                 self.loads[state, workload, point] = load
                 self.windows[state, workload] = measure if measure and measure > 0 else 0
@@ -143,7 +143,7 @@ class RunData:
     def _sample_columns(self) -> Mapping[str, NDArray[Any]]:
         return _arrays(self._samples)
 
-    def counted(self, **same: str) -> list[Attempt]:
+    def counted(self, **same: str) -> list[StoredTrial]:
         """The trials that count. `same` keeps only those of one state, workload or point."""
         return [each for each in self.attempts if each.status == "ok" and same.items() <= vars(each).items()]
 

@@ -10,7 +10,7 @@ from itertools import takewhile
 from bench.changes import decide
 from bench.changes.decide import Aim, Readings, Write
 from bench.changes.entries import Entry, Status, saved, written
-from bench.changes.hold import Command, WriteInDoubt
+from bench.changes.hold import WriteCommand, WriteInDoubt
 from bench.changes.journal import Journal, expose, next_group
 from bench.changes.settings import (
     Place,
@@ -118,7 +118,7 @@ class Apply:
         if write.setting.drops_link and not journal.host.is_local:
             return [journal.lease.guard_link(text, journal.unsaved_text(), about)]
         checked = [
-            Command(text, _unmoved(part) if part is not first and each is part.writes[0] else "")
+            WriteCommand(text, _unmoved(part) if part is not first and each is part.writes[0] else "")
             for part, each, text in commands
         ]
         try:

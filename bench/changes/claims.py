@@ -56,7 +56,7 @@ class Claim:
 
 
 def digest(setting: Setting) -> str:
-    """With a slash before one that all network namespaces of a machine share."""
+    """A setting's name in a claim. It begins with a slash if all network namespaces of a machine share the setting."""
     name = attempt(lambda: knob_named(setting.knob).claim(setting))
     name = name if isinstance(name, str) else setting.key
     return "/" * name.startswith("/") + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
@@ -68,7 +68,7 @@ def _adapter() -> TypeAdapter[Claim]:
 
 
 def read_claims(host: Host, token: str) -> list[Claim]:
-    """Those of other runs, on whatever shares this host's folder."""
+    """The claims of other runs, from every host that shares this folder."""
     claims = []
     for record in host.run(_READ.replace("{token}", shlex.quote(token or "none"))).stdout.split("\0\0"):
         path, _, text = record.strip("\0").partition("\0")

@@ -21,7 +21,7 @@ Tries = Mapping[tuple[Place, str], int]  # how often a value has been written
 class Aim:
     """What a state asks for. A restore asks for nothing."""
 
-    wanted: Mapping[Place, tuple[Item, str]] = field(default_factory=dict)  # with the item that has the last word
+    wanted: Mapping[Place, tuple[Item, str]] = field(default_factory=dict)  # each value, and the last item that sets it
     disturbed: frozenset[Place] = frozenset()  # what its writes are known to move
 
     @classmethod
@@ -57,13 +57,13 @@ def targets(entries: Entries, aim: Aim) -> dict[Place, str]:
         if place in aim.wanted or entry.status in (Status.FOUND, Status.REFUSED):
             continue
         if entry.status == Status.EXPOSED:
-            if not used:  # else the write that moved it may be one that stays
+            if not used:  # while some writes stay in force, one of them may be what moved it
                 values[place] = entry.original
         elif used and place in aim.disturbed:
-            if entry.status == Status.WRITTEN:  # the state has what the disturbing write made of it
+            if entry.status == Status.WRITTEN:  # this state resets it, so it goes back to that reset value
                 values[place] = entry.old if entry.reset is None else entry.reset
         else:
-            # While an earlier write is in force, what that write made of it is right.
+            # An earlier write that is still in force may have moved it, so it goes back only as far as that.
             values[place] = entry.old if entry.group > oldest else entry.original
     return values
 
@@ -80,7 +80,7 @@ def is_back(entry: Entry, target: str, result: ReadResult, *, tried: bool = Fals
     if same(entry.setting, target, result.configured):
         return True
     if not ours and entry.found is not None and same(entry.setting, entry.found, result.configured):
-        return True  # undoing an earlier write has taken it all the way
+        return True  # the undo of an earlier write has brought back its starting value
     return bool(result.owner) and (tried or not ours)
 
 
@@ -126,7 +126,7 @@ def next_undo(entries: Entries, due: Mapping[Place, str], readings: Readings, tr
 
 
 def next_writes(item: Item, changes: Sequence[Change], aim: Aim, readings: Readings) -> list[Change]:
-    """The changes on which an item has the last word, and that do not read as wanted."""
+    """An item's changes that no later item overrides, and whose settings do not have the value yet."""
 
     def is_due(setting: Setting, value: str) -> bool:
         result = readings[item.host, setting]
@@ -149,7 +149,7 @@ def on_arrival(entries: Entries, aim: Aim, readings: Readings) -> dict[Place, En
         if entry.status in (Status.FOUND, Status.WRITTEN) or (used and needed and entry.status == Status.SAVED):
             kept[place] = entry
         elif not isinstance(result := readings[place], Reading) and used:
-            kept[place] = entry  # what a write has taken away (a queue's masks) comes back, but not as it was
+            kept[place] = entry  # a write removed it (a queue's masks), and it will return with another value
         elif entry.found is None:
             continue
         elif (

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from bench.changes.context import RunContext
 from bench.changes.entries import Status, saved
-from bench.changes.hold import Command, WriteInDoubt
+from bench.changes.hold import WriteCommand, WriteInDoubt
 from bench.changes.journal import Journal, next_group
 from bench.changes.lease import LOGIN_AFTER_BOOT
 from bench.changes.settings import is_pending, needs_downtime, read_settings, shown
@@ -74,7 +74,9 @@ class Downtimes:
                 return bool(now) or None
             if journal.hold.is_idle():  # it has not been asked yet, or the request was lost
                 # It stays busy until it goes down, so that no undo begins on a host that is about to.
-                request = Command(f"{REBOOT_COMMAND} && sleep 600", f'[ "$(cat {BOOT_ID})" = {shlex.quote(boot)} ]')
+                request = WriteCommand(
+                    f"{REBOOT_COMMAND} && sleep 600", f'[ "$(cat {BOOT_ID})" = {shlex.quote(boot)} ]'
+                )
                 with contextlib.suppress(HostLost, WriteInDoubt):
                     failures.extend(done.reason for done in journal.hold.write([request], timeout=3))
                 if len(failures) >= _MOST_REQUESTS:

@@ -73,7 +73,7 @@ def written(entry: Entry, setting: Setting, value: str, new: str) -> Entry:
 
 
 def exposed(entries: Mapping[Setting, Entry]) -> dict[Setting, Entry]:
-    """The entries just before any write. What is transient moves by itself, so nothing can be laid to that write."""
+    """Marks each setting that a coming write may move. Transient settings move by themselves, and are left out."""
     return {
         setting: replace(entry, status=Status.EXPOSED)
         if entry.status == Status.FOUND and not (setting.transient or needs_downtime(setting))

@@ -65,7 +65,7 @@ class Contents:
 
     @property
     def journals(self) -> list[str]:
-        """By their stems, with those that a run has held or saved but that have no file."""
+        """The stems of the journals here, and of the hosts that the lock's run holds without one."""
         names = (re.fullmatch(r"undo-([a-z0-9_-]+)\.sh", name) for name, text in self.files.items() if HEAD in text)
         token = self.holder.token if self.holder else "-"
         held = (re.fullmatch(rf"bench-{re.escape(token)}-([a-z0-9_-]+)\..*", name) for name in self.files)
@@ -88,7 +88,7 @@ class Contents:
         return next((parse_receipt(text) for text in texts if text is not None), None)
 
     def may_be_alive(self) -> bool | None:
-        """Of the lock's process; None if that cannot be told from here. One whose lease is over can write no more."""
+        """Whether the lock's process lives, or None if that cannot be told. One whose lease is over counts as dead."""
         if (holder := self.holder) is None:
             return False
         alive = is_alive(holder.process)

@@ -42,7 +42,7 @@ class WriteInDoubt(BenchError):
 
 
 @dataclass(frozen=True)
-class Command:
+class WriteCommand:
     text: str
     only_if: str = ""  # a check; where it fails, neither this command nor any after it runs
 
@@ -59,7 +59,7 @@ class Hold:
         self.stem = stem or stem_of(self.host.name)
         self.changes = changes  # False on a host that is only measured: it takes no lock
         self.claimed: set[Setting] = set()
-        self.read_back = False  # of an ended run's: its journal was verified, rather than not there
+        self.read_back = False  # True once an ended run's journal has been verified against the host
         self._process = secrets.token_hex(4)
         self._turn = 0  # 0 for a host that is not held, or that can take no file at all
 
@@ -116,7 +116,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
             raise
 
     def notice_reboot(self) -> None:
-        """A claim names its boot."""
+        """A claim names the boot that it was made in, so it is made again after a reboot."""
         if self.host.boot_id() != self.identity.boot:
             del self.identity
             self._publish()
@@ -129,7 +129,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
 
     def write(
         self,
-        commands: Sequence[Command],
+        commands: Sequence[WriteCommand],
         *,
         journal: str | None = None,
         stop_at_failure: bool = True,
@@ -141,7 +141,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         With `short_lease`, the host puts itself back that many seconds after the last, unless it hears from bench.
         """
         if journal is not None:
-            commands = [Command(self._journal_command(journal)), *commands]
+            commands = [WriteCommand(self._journal_command(journal)), *commands]
         parting, short = secrets.token_hex(8), "" if short_lease is None else math.ceil(short_lease)
         lines = [
             f"b_parting={parting} b_stop_at_failure={'yes' * stop_at_failure} b_short_lease={short}",
@@ -163,7 +163,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         return results
 
     def run_to_its_end(self, command: str) -> Completed:
-        return self.write([Command(command)], timeout=None)[0]
+        return self.write([WriteCommand(command)], timeout=None)[0]
 
     def renew(self, seconds: float | None, *, aside: bool = False) -> bool:
         """None ends the lease. Returns whether the hold stands."""
@@ -174,7 +174,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         return done.ok
 
     def install_watcher(self, seconds_after_boot: float | None) -> None:
-        """It runs as this login does: a boot gives it neither the PATH nor the folder."""
+        """The watcher keeps this login's PATH and working directory, which a boot would not give it."""
         login = shlex.quote(PRELUDE + "; ".join(self._login_settings()))
         self._put(self._own(".sh"), f"eval {login}\nb_changes={'yes' * self.changes}\n{self.library('watch')}")
         if self.outlives_reboot and seconds_after_boot is not None:
@@ -221,11 +221,11 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         self._turn, self.claimed = 0, set()
 
     def release_ended(self) -> None:
-        """Another run's hold, unless that run was resumed just now."""
+        """Release the hold of a run that has ended, unless someone has resumed it just now."""
         self.run('if [ -e "$b_own.receipt" ] || [ ! -e "$b_journal" ]; then b_release; fi')
 
     def release_remains(self) -> None:
-        """For a run that has no journal here: one of that name is another run's."""
+        """Remove the files of a run that has no journal here. A journal of that name belongs to another run."""
         self.run("b_journal=$b_own.none; b_release")
 
     def lost(self) -> HoldLost:
@@ -287,7 +287,7 @@ rm -f "$new"; printf %s "${{b_claim%/*}}"; exit 1"""
         self.run(self._put_command(name, text, then))
 
     def _put_command(self, name: str, text: str, then: str = 'mv -f "$new" "$path"') -> str:
-        """Whole and on disk, or not at all."""
+        """Shell text that leaves the file whole and on disk, or as it was."""
         return f"""umask 077; path={shlex.quote(self.folder.file(name))}; new=$b_own.new.$$
 flush() {{ sync "$1" 2>/dev/null || sync; }}
 mkdir -p "$b_folder" && {as_output(text)} | cat > "$new" &&

@@ -13,7 +13,7 @@ from typing import Any
 
 from bench.changes.context import RunContext
 from bench.changes.entries import Entry, Status, exposed
-from bench.changes.hold import Command, Hold, HoldLost
+from bench.changes.hold import Hold, HoldLost, WriteCommand
 from bench.changes.lease import Lease
 from bench.changes.settings import Place
 from bench.changes.undo_script import undo_script
@@ -22,6 +22,7 @@ from bench.hosts.base import PRELUDE
 from bench.knobs import Setting
 from bench.model.checkpoint import Identity
 from bench.model.errors import BenchError, NotRestored
+from bench.system.hypervisor import hypervisor_of
 
 _DATA_MARK = "\n# journal: "
 FORMAT = 2
@@ -31,10 +32,10 @@ FORMAT = 2
 class Reboot:
     """What a journal keeps about its host's reboots."""
 
-    guests: list[str] = field(default_factory=list)  # the run's own on this host
+    guests: list[str] = field(default_factory=list)  # the run's own VMs on this host
     start_guests: list[str] | None = None  # while they are stopped for a reboot: shell text that starts them
-    boot: str = ""  # from which the last one was asked for
-    purpose: str = ""  # the values that it was for
+    boot: str = ""  # the boot id from which the last reboot was asked for
+    purpose: str = ""  # the values that this reboot was to bring into force
 
 
 class Journal:
@@ -60,7 +61,7 @@ class Journal:
         """The same for two names of one machine."""
         return self.hold.identity.boot or self.host.name
 
-    def write(self, commands: Sequence[Command], *, undoing: bool = False, **limit: Any) -> list[Completed]:
+    def write(self, commands: Sequence[WriteCommand], *, undoing: bool = False, **limit: Any) -> list[Completed]:
         """Save, and then write. An undo goes on past a failure: a full disk must not stop a restore."""
         text = None
         try:
@@ -79,7 +80,7 @@ class Journal:
         self.write([])
 
     def try_to_save(self) -> None:
-        """For what only spares work later."""
+        """Save where a failure does no harm, because the news only spares a later restore some work."""
         try:
             self.save()
         except (HostLost, HoldLost):
@@ -89,7 +90,7 @@ class Journal:
 
     def clean_up(self) -> None:
         if self.last_commands:
-            self.hold.write(list(map(Command, self.last_commands)), stop_at_failure=False)
+            self.hold.write(list(map(WriteCommand, self.last_commands)), stop_at_failure=False)
             self.last_commands = []
             self.try_to_save()
 
@@ -111,7 +112,7 @@ class Journal:
             self.held, self.entries, self._on_disk = False, {}, None
 
     def unsaved_text(self) -> str | None:
-        """None if the host has it already."""
+        """The journal's text, or None if the host has it already."""
         if self._state() == self._on_disk:
             return None
         self._on_disk = "in doubt"
@@ -157,7 +158,7 @@ class Journal:
 
 
 def token_in(text: str) -> str | None:
-    """Of the run that wrote a journal, where that says."""
+    """The token of the run that wrote a journal. Format 1 has none."""
     try:
         return str(json.loads(text.rpartition(_DATA_MARK)[2])["token"])
     except (ValueError, KeyError, TypeError):
@@ -208,9 +209,10 @@ def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
             "status": "written" if each["written"] else "saved",
             "found": found.get(setting["key"], each["old"] if setting["restart"] or setting["reboot"] else None),
         }
+    starts = [command for vm in data["vms"] for command in hypervisor_of(vm).start_commands([vm])]
     reboot = {
         "guests": data["vms"],
-        "start_guests": [f"qm start {int(vm)}" for vm in data["vms"]] if data["vms_stopped"] else None,
+        "start_guests": starts if data["vms_stopped"] else None,
         "boot": data["reboot"].get("boot", ""),
         "purpose": data["reboot"].get("for", ""),
     }

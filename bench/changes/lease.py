@@ -8,7 +8,7 @@ import threading
 import time
 
 from bench.changes.context import RunContext
-from bench.changes.hold import Command, Hold, WriteInDoubt
+from bench.changes.hold import Hold, WriteCommand, WriteInDoubt
 from bench.hosts import Completed, HostLost
 from bench.model.errors import BenchError
 from bench.model.quantities import format_duration
@@ -65,7 +65,7 @@ class Lease:
 
         with self._turn:
             with contextlib.suppress(HostLost, WriteInDoubt):  # the limit ends only our end of the connection
-                (done,) = hold.write([Command(command)], timeout=max(seconds / 3, 5), short_lease=seconds)
+                (done,) = hold.write([WriteCommand(command)], timeout=max(seconds / 3, 5), short_lease=seconds)
             hold.host.close()
             hold.wait_until_idle(context)
             context.until(hold.host, carries_full_packets, f"{hold.host.name} to answer after setting {about}")

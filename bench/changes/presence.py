@@ -105,7 +105,7 @@ class Presence:
             raise
 
     def withdraw(self, journals: Collection[Journal]) -> None:
-        """From hosts on which nothing was written."""
+        """Let go of hosts on which nothing was written."""
         for journal in journals:
             with contextlib.suppress(BenchError):
                 journal.release()
@@ -134,14 +134,14 @@ class Presence:
                 yield from claims.company(hold.host, hold.identity, hold.others())
 
     def save_clean_ups(self, host: str, commands: Sequence[str]) -> None:
-        """For its lease to run."""
+        """Leave the commands on the host, where its lease runs them if bench dies."""
         self._clean_ups[host] = commands
         if host in self.journals or not self.hosts[host].is_local:
             with _best_effort():
                 self._holds[host].save_clean_ups(commands)
 
     def is_another_host(self, name: str) -> bool:
-        """For what is done without a journal, such as removing a scratch file."""
+        """Whether the name now leads elsewhere. It guards work without a journal, such as removing a scratch file."""
         expected, held = self._identities.get(name), name in self.journals and self.journals[name].held
         if not expected or held:
             return False

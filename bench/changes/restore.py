@@ -31,7 +31,7 @@ def reboot_question(host: str) -> str:
 
 
 @dataclass(frozen=True)
-class Choices:
+class RestoreOptions:
     """What the user has decided."""
 
     may_reboot: Callable[[str], bool]
@@ -54,7 +54,7 @@ class Restore:
         journals: Sequence[Journal],
         downtimes: Downtimes,
         context: RunContext,
-        choices: Choices,
+        choices: RestoreOptions,
         recorded: Mapping[str, Sequence[Entry]] | None = None,
     ) -> None:
         """`recorded` is what the database knows of each host, for one whose journal is gone."""

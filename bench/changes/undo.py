@@ -11,7 +11,7 @@ from bench.changes import decide
 from bench.changes.context import RunContext
 from bench.changes.decide import Aim, Write
 from bench.changes.entries import Status
-from bench.changes.hold import Command, WriteInDoubt
+from bench.changes.hold import WriteCommand, WriteInDoubt
 from bench.changes.journal import Journal, by_machine, entries_of, expose
 from bench.changes.settings import Place, attempt, described, excuse, read_settings, time_limit
 from bench.hosts import HostLost
@@ -60,14 +60,14 @@ class Undo:
         return decide.next_undo(entries_of(journals), due, self.readings, self.tries)[: 1 if self._singly else None]
 
     def write(self, journals: Sequence[Journal], journal: Journal, batch: Sequence[Write]) -> None:
-        commands: dict[Write, Command] = {}
+        commands: dict[Write, WriteCommand] = {}
         for each in batch:
             self.tries[each.place, each.value] += 1
             command = attempt(partial(journal.entries[each.setting].command, each.value))
             if isinstance(command, BenchError):
                 self._failures[each.place] = str(command)
             else:
-                commands[each] = Command(command)
+                commands[each] = WriteCommand(command)
         expose(journals, journal)
         self.forget(journals, journal)
         try:

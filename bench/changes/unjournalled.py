@@ -14,10 +14,9 @@ from bench.model.records import SettingRecord
 
 
 @dataclass
-class Comparison:
+class Leftovers:
     changed: dict[Setting, tuple[Entry, str]] = field(default_factory=dict)  # still the run's, or unreadable; with why
     remarks: list[str] = field(default_factory=list)
-    as_found: int = 0
 
 
 def recorded_entries(records: Iterable[SettingRecord], starting_values: dict[str, str]) -> list[Entry]:
@@ -34,9 +33,9 @@ def recorded_entries(records: Iterable[SettingRecord], starting_values: dict[str
     return list(entries.values())
 
 
-def compare(host: Host, entries: Iterable[Entry]) -> Comparison:
+def compare(host: Host, entries: Iterable[Entry]) -> Leftovers:
     written = {entry.setting: entry for entry in entries if entry.status == Status.WRITTEN}
-    outcome = Comparison()
+    outcome = Leftovers()
     for (_, setting), result in read_settings(host, written).items():
         entry = written[setting]
         if not isinstance(result, Reading):
@@ -49,8 +48,6 @@ def compare(host: Host, entries: Iterable[Entry]) -> Comparison:
                 outcome.changed[setting] = (entry, fault)
             elif is_pending(setting, result):
                 outcome.changed[setting] = (entry, f"{shown(result.effective)} is still in force")
-            else:
-                outcome.as_found += 1
         elif any(same(setting, value, result.configured) for value in entry.left):
             outcome.changed[setting] = (entry, f"{described(result)}, as the run set it")
         else:

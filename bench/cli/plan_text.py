@@ -11,7 +11,7 @@ from bench.changes.settings import shown
 from bench.model.quantities import format_duration
 from bench.model.records import SettingRecord
 from bench.planning.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
-from bench.runner.preflight import CheckedPlan
+from bench.runner.checked_plan import CheckedPlan
 from bench.scenario.points import count_points
 
 _LONG_RUN = 2 * 3600

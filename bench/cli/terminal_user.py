@@ -20,7 +20,7 @@ from bench.discovery import Choices
 from bench.model.quantities import format_duration
 from bench.model.records import TrialRecord
 from bench.planning.plan import Plan, Trial
-from bench.runner.preflight import CheckedPlan
+from bench.runner.checked_plan import CheckedPlan
 from bench.runner.user import User, headline
 from bench.scenario.variables import Declared
 from bench.store import Store

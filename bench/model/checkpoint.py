@@ -48,7 +48,7 @@ class Position:
     at: float  # when, in seconds since 1970
 
 
-class Windows(NamedTuple):
+class TrialWindows(NamedTuple):
     warmup: float | None
     max_warmup: float
     measure: float
@@ -69,7 +69,7 @@ class Checkpoint:
     unavailable: dict[str, str] = field(default_factory=dict)
     declined: list[str] = field(default_factory=list)  # optional vars given as `none`
     auto_cpus: dict[str, dict[str, str]] = field(default_factory=dict)
-    windows: dict[str, Windows] = field(default_factory=dict)  # by workload
+    windows: dict[str, TrialWindows] = field(default_factory=dict)  # by workload
     most_rounds: int = 0
     deadline: float | None = None  # of --budget, in seconds since 1970
     hosts: dict[str, HostSpec] = field(default_factory=dict)
@@ -86,7 +86,7 @@ class Checkpoint:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Checkpoint:
         own = cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
-        own.windows = {name: Windows(*each) for name, each in stored.get("windows", {}).items()}
+        own.windows = {name: TrialWindows(*each) for name, each in stored.get("windows", {}).items()}
         own.hosts = {name: HostSpec(**each) for name, each in stored.get("hosts", {}).items()}
         own.identities = {name: Identity(**each) for name, each in stored.get("identities", {}).items()}
         own.clean_ups = [CleanUp(*each) for each in own.clean_ups]

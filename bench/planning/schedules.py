@@ -46,7 +46,7 @@ class Schedule(Protocol):
 
 
 @dataclass(frozen=True)
-class Ladder:
+class LadderSchedule:
     """A fixed number of rounds over the baseline, each step on top of the last, the variants and the references."""
 
     plan: Plan
@@ -62,7 +62,7 @@ class Ladder:
         return Block([trial for trial in due if trial.round == due[0].round], planned)
 
 
-class LeaveOneOut(Ladder):
+class LeaveOneOut(LadderSchedule):
     """The same rounds over the baseline, all steps together, and all but one for each step."""
 
     @staticmethod
@@ -74,7 +74,7 @@ class LeaveOneOut(Ladder):
 class Precision:
     """Adds rounds until the intervals are narrow enough. It looks at their widths, and never at a verdict."""
 
-    fixed: Ladder
+    fixed: LadderSchedule
     target: float
 
     def next(self, history: History) -> Block:
@@ -109,7 +109,7 @@ class Budget:
         return Block([], [trial for trial in block.planned if trial.round < number], warning)
 
 
-def schedule_of(plan: Plan, kind: type[Ladder], deadline: float | None) -> Schedule:
+def schedule_of(plan: Plan, kind: type[LadderSchedule], deadline: float | None) -> Schedule:
     fixed, target = kind(plan, plan.scenario.rounds), plan.scenario.precision
     schedule = Precision(fixed, target) if target else fixed
     return schedule if deadline is None else Budget(schedule, deadline)

@@ -17,7 +17,7 @@ from bench.changes.entries import Entry
 from bench.changes.folder import Holder
 from bench.changes.journal import Journal
 from bench.changes.presence import Presence
-from bench.changes.restore import Choices, Restore, reboot_question
+from bench.changes.restore import Restore, RestoreOptions, reboot_question
 from bench.changes.signals import STOP
 from bench.changes.taking import check_identity
 from bench.changes.unjournalled import recorded_entries
@@ -67,11 +67,11 @@ class ActiveRun:
 
     @property
     def number(self) -> int:
-        """It changes if the database is replaced by one in which another run has it."""
+        """The number can change: the database may be replaced by one in which another run has it."""
         return self.writer.number
 
     def close(self) -> None:
-        """Whatever is still held is left to its lease."""
+        """A host that is still held is left to put itself back when its lease runs out."""
         for journal in self.journals.values():
             journal.lease.stop()
         self.presence.end_visits()
@@ -112,14 +112,14 @@ class ActiveRun:
         asked = self.context.signals.received != signal.SIGTERM
         return asked and self.listener.agrees(reboot_question(host))
 
-    def end(self, status: RunStatus, problems: Sequence[str] = (), choices: Choices | None = None) -> Outcome:
+    def end(self, status: RunStatus, problems: Sequence[str] = (), choices: RestoreOptions | None = None) -> Outcome:
         """Put the hosts back and close the record."""
         self.listener.phase("restoring")
         self.context.signals.forget()
         self._clean_up()
         journals = [journal for name, journal in self.journals.items() if name not in self.checkpoint.released]
         recorded = {name: self._recorded_entries(name) for name in self.journals}
-        restore = Restore(journals, self.downtimes, self.context, choices or Choices(self.may_reboot), recorded)
+        restore = Restore(journals, self.downtimes, self.context, choices or RestoreOptions(self.may_reboot), recorded)
         try:
             left = restore.run()
         except OwnRebootDue as due:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bench.model.findings import Consent
-from bench.runner.preflight import CheckedPlan, Need, Preflight
+from bench.runner.checked_plan import CheckedPlan, Need
+from bench.runner.preflight import Preflight
 from bench.scenario.model import Scenario
 
 

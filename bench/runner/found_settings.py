@@ -150,7 +150,7 @@ def _shared_names(items: Iterable[Item]) -> Iterator[Finding]:
 
 
 def _knob_refuses(host: Host, item: Item) -> bool:
-    """It then says better what is wrong: a VM that is down is no pending change."""
+    """A knob's own refusal is the better message: a VM that is down has no pending change."""
     return any(finding.blocks for finding in knob_named(item.knob).check(host, item.arguments, 0))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from bench.changes.context import RunContext
@@ -11,12 +11,21 @@ from bench.changes.presence import check_host, lease_terms
 from bench.changes.settings import Place, shown
 from bench.discovery.cpus import choose_cpus
 from bench.hosts import Host, HostLost, open_host
-from bench.knobs import Item, knob_named
-from bench.model.errors import BenchError, ExitCode, NotRestored
+from bench.knobs import knob_named
+from bench.model.errors import BenchError, NotRestored
 from bench.model.findings import Consent, Finding
 from bench.planning.fitting import fit_to_budget
 from bench.planning.plan import REBOOT, Plan, State, total_seconds
 from bench.planning.states import as_found_state, changes_nothing, left_out, with_boot_sides
+from bench.runner.checked_plan import (
+    CheckedPlan,
+    Need,
+    changed_hosts,
+    distinct_jobs,
+    interfaces_on,
+    setting_needs,
+    vms_on,
+)
 from bench.runner.discover import Discovery, discover
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
 from bench.runner.request import Request
@@ -30,63 +39,12 @@ from bench.scenario.reader import Reader
 from bench.scenario.timing import MAX_TRIALS, too_many_trials
 from bench.scenario.variables import Variables
 from bench.system.hypervisor import reboot_findings
-from bench.workloads import Job, Session, Workload, all_tools
-
-
-@dataclass(frozen=True)
-class Need:
-    """Why a consent is needed, and by which step or workload."""
-
-    consent: Consent
-    text: str
-    step: str | None = None
-    workload: str | None = None
-
-    def __str__(self) -> str:
-        flag = f"--allow {self.consent}"
-        return self.text if flag in self.text else f"{self.text.rstrip('.')}. This needs {flag}."
-
-
-@dataclass(frozen=True)
-class CheckedPlan:
-    plan: Plan
-    found: FoundSettings
-    findings: list[Finding]
-    needs: list[Need]
-    still_changed: bool = False
-    lease_terms: Sequence[str] = ()
-    quick: bool = False
-    chosen: Sequence[str] = ()  # what the finders chose, each with why
-
-    @property
-    def warnings(self) -> list[str]:
-        return [finding.text for finding in self.findings if not finding.blocks]
-
-    @property
-    def changes_a_host(self) -> bool:
-        settings = (setting for state in self.plan.measured for setting in state.record.settings)
-        return bool(self.found.later) or any(setting.status == "changed" for setting in settings)
-
-    @property
-    def starting_values(self) -> dict[Place, str]:
-        """The values that the first state takes as it finds them."""
-        own = {(each.host, each.key) for state in self.plan.measured[:1] for each in state.record.settings}
-        steady = (pair for pair in self.found.values.items() if pair[0] in self.found.steady)
-        return {(host, setting): value for (host, setting), value in steady if (host, setting.key) not in own}
-
-    def refuse_if_blocked(self, lacking: Iterable[Need] = (), more: Iterable[str] = ()) -> None:
-        reasons = [finding.text for finding in self.findings if finding.blocks]
-        reasons += map(str, lacking)
-        if reasons := list(dict.fromkeys([*reasons, *more])):
-            text = reasons[0] if len(reasons) == 1 else "\n- ".join(["the run cannot start:", *reasons])
-            error = BenchError(text)
-            error.exit_code = ExitCode.NOT_RESTORED if self.still_changed else ExitCode.REFUSED
-            raise error
+from bench.workloads import Session, Workload, all_tools
 
 
 @dataclass
 class Preflight:
-    """Its hosts and tools go on to serve the run."""
+    """Loads and checks a scenario. The run then uses the connections and tools that it opened."""
 
     document: Document
     variables: Variables
@@ -155,7 +113,7 @@ class Preflight:
         ]
         if not scenario.workloads and not any(finding.blocks for finding in findings):
             findings.append(Finding(" ".join(["No workload is left to run.", *self.dropped.values()]), blocks=True))
-        needs = list(dict.fromkeys([*_setting_needs(plan), *needs]))
+        needs = list(dict.fromkeys([*setting_needs(plan), *needs]))
         still_changed = any(isinstance(error, NotRestored) for error in refusals)
         changed = [self._reached[name] for name in changed_hosts(plan) if name in self._reached]
         terms = lease_terms(changed, self.context, reboots=any(need.consent == Consent.REBOOTS for need in needs))
@@ -190,7 +148,7 @@ class Preflight:
         return list(names)
 
     def _other_runs(self, states: Iterable[State], found: FoundSettings) -> tuple[list[BenchError], list[str]]:
-        """Those that keep this run off a host, and warnings of the rest."""
+        """An error for each other run that keeps this one off a host, and a warning for each that does not."""
         refusals, warnings = [], []
         for name in (name for name in self.hosts_in_use(states) if name in self._reached):
             try:
@@ -200,7 +158,7 @@ class Preflight:
         return refusals, warnings
 
     def _ask_knobs_and_tools(self, plan: Plan, found: FoundSettings) -> tuple[list[Need], list[Finding]]:
-        """What they need a consent for, and what else they have to say."""
+        """The consents that the knobs and tools need, and their other findings."""
         seconds = total_seconds(plan.trials)
         items = [*found.changes, *found.later]
         checked: list[tuple[str | None, str | None, Finding]] = [
@@ -272,43 +230,7 @@ class Preflight:
         return [finding for name in names for finding in reboot_findings(self.hosts[name], vms[name])]
 
 
-def changed_hosts(plan: Plan) -> list[str]:
-    return list(dict.fromkeys(item.host for state in plan.measured for item in state.items))
-
-
-def distinct_jobs(states: Iterable[State], workload: str) -> list[Job]:
-    jobs = (point.job for state in states for point in state.points if point.workload == workload)
-    return list({tuple(sorted(job.options.items())): job for job in jobs}.values())
-
-
-def vms_on(scenario: Scenario, host: str) -> list[str]:
-    return [spec.vm for spec in scenario.hosts.values() if spec.vm and spec.hypervisor == host]
-
-
-def interfaces_on(scenario: Scenario, host: str) -> list[str]:
-    """The interfaces that the scenario names on a host."""
-    items: Iterator[Item] = (item for step in (scenario.baseline, *scenario.all_steps) for item in step.items)
-    names = list(scenario.telemetry.interfaces.get(host, ()))
-    for named in (getattr(item.arguments, "interface", None) or () for item in items if item.host == host):
-        names += [named] if isinstance(named, str) else named
-    return list(dict.fromkeys(names))
-
-
 def _idle_states(plan: Plan, found: FoundSettings) -> Iterator[Finding]:
     for state in plan.measured:
         if all(item in found.changes for item in state.items) and (text := changes_nothing(state.record, plan.states)):
             yield Finding(text)
-
-
-def _setting_needs(plan: Plan) -> Iterator[Need]:
-    does = {
-        Consent.WRITES: "writes data",
-        Consent.RESTARTS: "may drop the link",
-        Consent.REBOOTS: "reboots the host",
-        Consent.INSECURE: "weakens the host's security",
-    }
-    for state in plan.measured:
-        for each in state.record.settings:
-            for consent in map(Consent, each.consents if each.status == "changed" else ()):
-                effect = f"restarts {each.restart}" if consent == Consent.RESTARTS and each.restart else does[consent]
-                yield Need(consent, f"{each.step} changes {each.key} on {each.host}, which {effect}", each.step)

@@ -10,7 +10,7 @@ from bench.model.errors import BenchError
 from bench.model.findings import Consent, parse_consents
 from bench.model.labels import check_label
 from bench.model.quantities import parse_duration
-from bench.planning.schedules import Ladder, LeaveOneOut
+from bench.planning.schedules import LadderSchedule, LeaveOneOut
 from bench.scenario import timing
 from bench.scenario.model import Scenario
 
@@ -26,7 +26,7 @@ class Request:
     max_rounds: int | None = None
     quick: bool = False
     budget: float | None = None
-    schedule: type[Ladder] = Ladder
+    schedule: type[LadderSchedule] = LadderSchedule
     skip: Mapping[str, str] = field(default_factory=dict)  # steps, with why
     allowed: frozenset[Consent] = frozenset()
     label: str | None = None
@@ -63,7 +63,7 @@ def parse_request(
             values[name] = None if value is None else _PARSERS[name](str(value))
         except ValueError as error:
             raise BenchError(f"--{name.replace('_', '-')}: {error}") from None
-    skipped, kind = dict.fromkeys(skip, "--skip names it"), LeaveOneOut if leave_one_out else Ladder
+    skipped, kind = dict.fromkeys(skip, "--skip names it"), LeaveOneOut if leave_one_out else LadderSchedule
     return Request(**values, quick=quick, schedule=kind, skip=skipped, allowed=parse_consents(allow))
 
 

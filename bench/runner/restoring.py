@@ -14,7 +14,7 @@ from bench.changes.folder import Contents, Holder, StateFolder, stem_of
 from bench.changes.hold import Hold
 from bench.changes.identity import identity_of
 from bench.changes.journal import Journal, token_in
-from bench.changes.restore import Choices, Restore, reboot_question
+from bench.changes.restore import Restore, RestoreOptions, reboot_question
 from bench.hosts import Host, HostSpec, open_host
 from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError, ExitCode, NotRestored
@@ -48,7 +48,7 @@ class _Recovery:
     def __init__(self, context: RunContext, *, reboots_allowed: bool, force: bool, accept: bool) -> None:
         self._context, self._listener = context, context.listener
         self._reboots_allowed = reboots_allowed
-        self._choices = Choices(self._may_reboot, force, accept)
+        self._choices = RestoreOptions(self._may_reboot, force, accept)
         self._outcomes: list[Outcome] = []
         self._seen: set[str] = set()  # tokens
         self._looked_at: list[str] = []
@@ -61,7 +61,7 @@ class _Recovery:
         return Outcome(next((code for code in _WORST_FIRST if code in codes), ExitCode.DONE), problems)
 
     def restore_runs(self, db: str | None) -> None:
-        """Those of the database, and those that this user began here with another."""
+        """Restore the runs of this database, and those that this user began here with another database."""
         self._restore_from(db)
         for run in open_runs.open_runs():
             token = run.holder.token
@@ -221,7 +221,7 @@ class _Recovery:
             )
 
     def _name_other_journal(self, folder: StateFolder, claim: Claim, *, counts: bool) -> None:
-        """A state folder that the user has named is all that the exit code is about."""
+        """If the user has named a state folder, journals in other folders are only a warning."""
         if claim.user == "root" and not folder.host.is_root:
             remedy = f"`{folder.restore_command(sudo=True)}` puts it back."
         else:

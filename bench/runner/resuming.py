@@ -22,10 +22,11 @@ from bench.model.findings import Consent
 from bench.model.owner import is_alive, this_process
 from bench.model.records import RunRecord
 from bench.planning.plan import Plan, Trial
-from bench.planning.schedules import Ladder, LeaveOneOut
+from bench.planning.schedules import LadderSchedule, LeaveOneOut
 from bench.planning.states import as_found_state
 from bench.runner.active_run import ActiveRun, Outcome, holder_of
-from bench.runner.preflight import CheckedPlan, Preflight
+from bench.runner.checked_plan import CheckedPlan
+from bench.runner.preflight import Preflight
 from bench.runner.request import Request
 from bench.runner.starting import take_hosts
 from bench.runner.trial_loop import ATTEMPTS, TrialLoop
@@ -173,7 +174,7 @@ def _prepare_again(
         Variables(
             document.declared, {**run.vars, **dict.fromkeys(checkpoint.declined, "none")}, checkpoint.unavailable
         ),
-        Request(schedule=LeaveOneOut if checkpoint.leave_one_out else Ladder, skip=skip, allowed=allowed),
+        Request(schedule=LeaveOneOut if checkpoint.leave_one_out else LadderSchedule, skip=skip, allowed=allowed),
         token=checkpoint.token,
         seed=run.seed,
         context=active.context,

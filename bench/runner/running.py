@@ -13,9 +13,10 @@ from bench.changes.taking import WrongHost
 from bench.model.errors import BenchError, ExitCode
 from bench.model.findings import Consent
 from bench.runner.active_run import ActiveRun, Outcome
+from bench.runner.checked_plan import CheckedPlan
 from bench.runner.consent import lacking, question_for, settle_consents
 from bench.runner.missing_vars import complete_vars
-from bench.runner.preflight import CheckedPlan, Preflight
+from bench.runner.preflight import Preflight
 from bench.runner.request import Request
 from bench.runner.resuming import Resumption, Taken, run_to_resume
 from bench.runner.starting import environment_of, start_run

@@ -14,7 +14,7 @@ from bench.changes.hold import Hold
 from bench.changes.identity import identity_of
 from bench.changes.presence import Presence
 from bench.changes.taking import release_ended_run
-from bench.model.checkpoint import Checkpoint, Windows
+from bench.model.checkpoint import Checkpoint, TrialWindows
 from bench.model.errors import BenchError
 from bench.model.owner import this_process
 from bench.model.records import HostEnvironment, RunRecord
@@ -22,7 +22,8 @@ from bench.model.version import __version__
 from bench.planning.schedules import LeaveOneOut
 from bench.runner import open_runs
 from bench.runner.active_run import ActiveRun, holder_of
-from bench.runner.preflight import CheckedPlan, Preflight, changed_hosts, distinct_jobs, interfaces_on, vms_on
+from bench.runner.checked_plan import CheckedPlan, changed_hosts, distinct_jobs, interfaces_on, vms_on
+from bench.runner.preflight import Preflight
 from bench.store import Store
 from bench.system.doctor import HostUse, before_run
 from bench.system.environment import record_environment
@@ -101,7 +102,7 @@ def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environme
         unavailable=dict(preflight.variables.unavailable),
         declined=list(filter(preflight.variables.is_declined, preflight.variables.declared)),
         auto_cpus=preflight.auto_cpus.chosen,
-        windows={spec.name: Windows(spec.warmup, spec.max_warmup, spec.measure) for spec in scenario.workloads},
+        windows={spec.name: TrialWindows(spec.warmup, spec.max_warmup, spec.measure) for spec in scenario.workloads},
         most_rounds=scenario.most_rounds,
         deadline=request.budget and time.time() + request.budget,
         hosts={name: host.spec for name, host in hosts.items()},

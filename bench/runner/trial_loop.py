@@ -25,7 +25,8 @@ from bench.planning.plan import State, Trial, total_seconds
 from bench.planning.schedules import History, schedule_of
 from bench.planning.states import changes_nothing
 from bench.runner.active_run import ActiveRun, Outcome
-from bench.runner.preflight import CheckedPlan, Preflight, interfaces_on
+from bench.runner.checked_plan import CheckedPlan, interfaces_on
+from bench.runner.preflight import Preflight
 from bench.runner.trial import end_strays, measure
 from bench.system.telemetry import Recorder
 from bench.workloads import Session

@@ -19,7 +19,7 @@ from bench.model.records import TrialRecord
 if TYPE_CHECKING:
     from bench.discovery import Choices
     from bench.planning.plan import Plan, Trial
-    from bench.runner.preflight import CheckedPlan
+    from bench.runner.checked_plan import CheckedPlan
     from bench.scenario.variables import Declared
     from bench.store import Store
 

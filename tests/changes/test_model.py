@@ -13,7 +13,7 @@ from bench.changes.events import Listener
 from bench.changes.folder import Holder
 from bench.changes.journal import Journal
 from bench.changes.reconcile import Reconciler
-from bench.changes.restore import Choices, Restore
+from bench.changes.restore import Restore, RestoreOptions
 from bench.changes.taking import acquire, take_back
 from bench.hosts import HostLost
 from bench.knobs import Item, all_knobs
@@ -96,7 +96,7 @@ class Controller:
                 assert {name: (values | in_force)[name] for name in wanted} == wanted
 
     def restore(self):
-        return Restore([self.journal], self.downtimes, self.context, Choices(lambda _: True)).run()
+        return Restore([self.journal], self.downtimes, self.context, RestoreOptions(lambda _: True)).run()
 
 
 def play(traits, states, faults, ending="restore"):

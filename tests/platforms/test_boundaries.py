@@ -9,8 +9,7 @@ from bench.knobs import all_knobs
 
 ROOT = Path(bench.__file__).parent
 PLATFORM = re.compile(r"proxmox|\bpve|\bqm\b|(?<![a-z])aix|(?<!/sys/class/)nvme", re.IGNORECASE)
-# The first journal format had only Proxmox's VMs, and the help of `bench inspect` says what it shows.
-EXCEPTIONS = ("qm start ", "NVMe/TCP queues.")
+EXCEPTIONS = ("NVMe/TCP queues.",)  # the help of `bench inspect` says what it shows
 KNOB_CONTRACT = {"bench.knobs", "bench.knobs.base", "bench.knobs.reference"}
 
 

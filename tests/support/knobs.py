@@ -13,7 +13,7 @@ from bench.changes.folder import Holder, StateFolder
 from bench.changes.hold import Hold
 from bench.changes.journal import Journal
 from bench.changes.reconcile import Reconciler
-from bench.changes.restore import Choices, Restore
+from bench.changes.restore import Restore, RestoreOptions
 from bench.changes.settings import has_value, read_settings
 from bench.changes.taking import acquire
 from bench.hosts import LocalHost
@@ -65,7 +65,7 @@ def applied(host, name, given):
             Reconciler({host.name: journal}, downtimes, context, Consent, places).move_to([item])
             yield {setting.key: value for setting, value in found.items()}
         finally:
-            assert Restore([journal], downtimes, context, Choices(lambda _: True)).run() == []
+            assert Restore([journal], downtimes, context, RestoreOptions(lambda _: True)).run() == []
         assert not os.listdir(folder)
 
 

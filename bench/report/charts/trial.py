@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from bench.analysis.run_data import Attempt
+from bench.analysis.run_data import StoredTrial
 from bench.analysis.wording import format_value, metric_label
 from bench.report.charts import labels
 from bench.report.charts.bars import axis_end
@@ -68,7 +68,7 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
     return chart
 
 
-def _attempts(view: RunView, choices: ChartChoices) -> list[Attempt]:
+def _attempts(view: RunView, choices: ChartChoices) -> list[StoredTrial]:
     """The trial asked for; else the first of the state asked for, or of both the baseline and the tuned state."""
     if choices.trial is not None:
         number = choose("trial", str(choices.trial), (str(attempt.trial) for attempt in view.run.attempts))
@@ -80,7 +80,7 @@ def _attempts(view: RunView, choices: ChartChoices) -> list[Attempt]:
     return list(filter(None, firsts))
 
 
-def _title(attempt: Attempt, samples: pd.DataFrame, metric: str, unit: str) -> str:
+def _title(attempt: StoredTrial, samples: pd.DataFrame, metric: str, unit: str) -> str:
     counted = samples.loc[~samples["warmup"], metric]
     if counted.empty or attempt.status != "ok":
         return f"{attempt.state}: this trial is not counted ({attempt.reason or 'no sample after the warm-up'})"
