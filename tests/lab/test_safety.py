@@ -55,16 +55,16 @@ def receipt(guest):
 
 @pytest.mark.lab
 def test_root_and_another_user_never_hold_one_file(lab, bench):
-    lab.run("echo 1 > /tmp/shared; chown tester /tmp/shared")
-    item = {"file": {"/tmp/shared": "2"}}
-    mine = scenario("mine", {"ssh": lab.user_destination}, [item], "grep -q 2 /tmp/shared")
-    roots = scenario("roots", {"ssh": lab.destination}, [{"file": {"/tmp/shared": "3"}}], "grep -q 3 /tmp/shared")
+    lab.run("mkdir -p /srv; echo 1 > /srv/shared; chown tester /srv/shared")
+    item = {"file": {"/srv/shared": "2"}}
+    mine = scenario("mine", {"ssh": lab.user_destination}, [item], "grep -q 2 /srv/shared")
+    roots = scenario("roots", {"ssh": lab.destination}, [{"file": {"/srv/shared": "3"}}], "grep -q 3 /srv/shared")
     for first, second, user in ((mine, roots, "tester"), (roots, mine, "root")):
         with held_run(lab, first, "--db", f"{user}.db") as run:
             assert f"{user}.db by {user}" in bench("run", second, "--yes", code=2).stderr
             lab.run("touch /tmp/go")
             assert run.wait() == 0
-    assert lab.run(f"cat /tmp/shared; rm /tmp/shared; {LEFT_BEHIND}") == "1"
+    assert lab.run(f"cat /srv/shared; rm /srv/shared; {LEFT_BEHIND}") == "1"
 
 
 @pytest.mark.lab
