@@ -1,1 +1,1 @@
-"""Pure parsers: a tool's output in, values out."""
+"""Pure conversions between records and the tools' output, tidy CSV and packs."""

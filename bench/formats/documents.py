@@ -9,7 +9,7 @@ from typing import Any
 
 from bench.formats.base import Unusable
 
-Document = dict[str, Any]
+JsonDocument = dict[str, Any]
 
 # The keys with which fio's and iperf3's documents begin, also after a program has sorted them.
 _OPENING = re.compile(
@@ -22,17 +22,17 @@ MAX_DOCUMENTS = 100_000
 
 
 @dataclass(frozen=True)
-class Found:
-    documents: list[Document]
+class FoundJson:
+    documents: list[JsonDocument]
     notes: str  # all the text around them
 
 
-def find_documents(text: str, *, limited: bool = False) -> Found:
-    """`limited` is for input that bench did not have made."""
+def find_documents(text: str, *, limited: bool = False) -> FoundJson:
+    """`limited` caps the number of JSON values. It is for imported files, not for a trial's own output."""
     opening = _OPENING.search(text)
     if opening and limited and text.count(",") + 2 * (text.count("{") + text.count("[")) > MAX_VALUES:
         raise Unusable(f"its JSON has over {MAX_VALUES:,} values. Split the file, or leave out its intervals")
-    documents: list[Document] = []
+    documents: list[JsonDocument] = []
     notes, position = [], 0
     while opening:
         notes.append(text[position : opening.start()])
@@ -41,10 +41,10 @@ def find_documents(text: str, *, limited: bool = False) -> Found:
         if len(documents) > MAX_DOCUMENTS:
             raise Unusable(f"it holds over {MAX_DOCUMENTS:,} JSON documents. Split the file")
         opening = _OPENING.search(text, position)
-    return Found(documents, "\n".join([*notes, text[position:]]))
+    return FoundJson(documents, "\n".join([*notes, text[position:]]))
 
 
-def _keep_repeats(pairs: list[tuple[str, Any]]) -> Document:
+def _keep_repeats(pairs: list[tuple[str, Any]]) -> JsonDocument:
     """iperf3 before 3.11 wrote a bidirectional test's second direction under the keys of the first."""
     fields = dict(pairs)
     if len(fields) < len(pairs):
@@ -57,7 +57,7 @@ def _keep_repeats(pairs: list[tuple[str, Any]]) -> Document:
 _DECODER = json.JSONDecoder(object_pairs_hook=_keep_repeats, strict=False)
 
 
-def _decode(text: str, start: int) -> tuple[Document, int]:
+def _decode(text: str, start: int) -> tuple[JsonDocument, int]:
     try:
         return _DECODER.raw_decode(text, start)
     except RecursionError:

@@ -111,7 +111,7 @@ def _chosen_fields(text: str) -> dict[str, str]:
 
 
 def _table_fields(heading_lines: list[str], row: str) -> dict[str, str]:
-    """`-O` writes each heading downwards, over its value. The classic tables, with a line of units, are not such."""
+    """`-O` writes each heading downwards, over its value. The classic tables have a line of units instead."""
     if any(re.search(r"\bbytes\b|secs\.", line) for line in heading_lines):
         return {}
     cells = list(re.finditer(r"\S+", row))

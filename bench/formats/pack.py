@@ -77,7 +77,7 @@ def is_pack(first_bytes: bytes) -> bool:
 
 
 class _Trials(Sequence[TrialRecord]):
-    """Unpacked one at a time: the raw output of a long run would not fit in memory."""
+    """Trials are unpacked one at a time, because the raw output of a long run would not fit in memory."""
 
     def __init__(self, pack: zipfile.ZipFile) -> None:
         self._pack = pack

@@ -16,25 +16,25 @@ from bench.formats.iperf3.text import read_text as read_iperf3_text
 from bench.formats.netperf import is_netperf, read_netperf
 from bench.formats.sockperf import is_sockperf, read_sockperf
 
-TrialLoop = list[Result]  # what one start of a tool measured
+Execution = list[Result]  # what one start of a tool measured
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,300}\x07")
 _QUOTING = re.compile(r"(?m)^(?:> ?){1,20}")
 _DEBRIS = {"\r\n": "\n", "\r": "\n", "\xa0": " ", "\ufeff": "", "\u200b": "", "\0": "", "\x1a": ""}
 
 
-def plain(text: str) -> str:
-    """Without what terminals, editors, mail and web pages add."""
+def without_debris(text: str) -> str:
+    """Removes the characters that terminals, editors, mail and web pages add to a text."""
     for debris, replacement in _DEBRIS.items():
         text = text.replace(debris, replacement)
     head = text[:MAX_TEXT]  # beyond it lie only the rows of a log or a document
     return _TERMINAL_CODE.sub("", _QUOTING.sub("", head) if "\n>" in head else head) + text[MAX_TEXT:]
 
 
-def read_output(text: str) -> list[TrialLoop]:
+def read_output(text: str) -> list[Execution]:
     """Raises Unusable if any run in the text failed or is cut off."""
     with damage_refused("output"):
-        found = find_documents(plain(text), limited=True)
+        found = find_documents(without_debris(text), limited=True)
         notes = found.notes
         if len(notes) > MAX_TEXT and is_sockperf(notes[:65536]):  # a full log
             return [[result] for result in read_sockperf(notes)]

@@ -92,7 +92,7 @@ def data_rows(text: str, header: Header) -> Iterator[tuple[int, list[str]]]:
 
 
 def _is_header(cells: list[str], header: Header) -> bool:
-    """Files that were joined with `cat` have it again."""
+    """The header comes again in the middle of files that were joined with `cat`."""
     return cells[0].strip("\ufeff ").lower() == header.names[0] and list(map(keyword, cells)) == header.names
 
 

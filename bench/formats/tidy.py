@@ -13,7 +13,7 @@ from typing import Any
 from bench.formats import sheets, units
 from bench.formats.base import Unusable
 from bench.formats.sheets import BadLine, quoted
-from bench.formats.tidy_cells import OPTIONAL, REQUIRED, Column
+from bench.formats.tidy_cells import OPTIONAL, REQUIRED, TidyColumn
 from bench.model.labels import as_label, check_label
 from bench.model.metrics import METRICS
 from bench.model.records import Measurement, Metric, RunRecord, StateKind, StateRecord, TrialRecord
@@ -26,7 +26,7 @@ _RANK = {"as-found": 0, "baseline": 1, "step": 2, "variant": 3, "reference": 3}
 _KIND_BY_NAME: dict[str, StateKind] = {"baseline": "baseline", "as_found": "as-found"}
 _factor = lru_cache(maxsize=256)(units.factor)
 
-Row = dict[str, Any]  # by column, and its `line`
+TidyRow = dict[str, Any]  # by column, and its `line`
 
 
 def is_tidy(text: str) -> bool:
@@ -68,14 +68,14 @@ def _gather(text: str, header: sheets.Header) -> dict[str, _Run]:
     present = [name for name in (*REQUIRED, *OPTIONAL) if name in header.names and name != "value"]
     if twice := [name for name in (*present, "value") if header.names.count(name) > 1]:
         raise BadLine(header.line, f"the header has {twice[0]} twice. Remove one of the two columns.")
-    columns = [Column(name) for name in present]
+    columns = [TidyColumn(name) for name in present]
     pick, value_at = itemgetter(*map(header.names.index, present)), header.names.index("value")
-    absent = {name: Column(name)[""] for name in OPTIONAL if name not in present}
+    absent = {name: TidyColumn(name)[""] for name in OPTIONAL if name not in present}
     mark = sheets.decimal_mark((line, cells[value_at]) for line, cells in sheets.data_rows(text, header))
     runs: dict[str, _Run] = defaultdict(_Run)
     for line, cells in sheets.data_rows(text, header):
         try:
-            row: Row = dict(zip(present, map(getitem, columns, pick(cells)), strict=True), **absent, line=line)
+            row: TidyRow = dict(zip(present, map(getitem, columns, pick(cells)), strict=True), **absent, line=line)
             runs[row["run"]].add(row, cells[value_at], mark)
         except ValueError as error:
             raise BadLine(line, f"{error}".removesuffix(".") + ("" if str(error).endswith("?") else ".")) from None
@@ -84,19 +84,19 @@ def _gather(text: str, header: sheets.Header) -> dict[str, _Run]:
 
 @dataclass(slots=True)
 class _Trial:
-    row: Row  # its first
+    row: TidyRow  # its first
     metrics: dict[tuple[str, str, str], tuple[Metric, int]] = field(default_factory=dict)
 
 
 @dataclass
 class _Run:
-    states: dict[str, Row] = field(default_factory=dict)  # the first row of each
+    states: dict[str, TidyRow] = field(default_factory=dict)  # the first row of each
     trials: dict[tuple[Any, ...], _Trial] = field(default_factory=dict)
     own_units: dict[str, str] = field(default_factory=dict)  # of metrics that bench does not know
     valueless: list[int] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def add(self, row: Row, value: str, mark: str) -> None:
+    def add(self, row: TidyRow, value: str, mark: str) -> None:
         first = self.states.setdefault(row["state"], row)
         if row["kind"] and row["kind"] != first["kind"]:
             if first["kind"]:
@@ -117,7 +117,7 @@ class _Run:
                 "Give each repeat its own round"
             )
 
-    def _metric(self, row: Row, cell: str, mark: str) -> Metric:
+    def _metric(self, row: TidyRow, cell: str, mark: str) -> Metric:
         name, unit = row["metric"], row["unit"]
         try:
             value = sheets.number(cell, mark)
@@ -158,7 +158,7 @@ class _Run:
         )
         return run, trials
 
-    def _doubts(self, rows: Sequence[Row], shift: int) -> Iterable[str]:
+    def _doubts(self, rows: Sequence[TidyRow], shift: int) -> Iterable[str]:
         if self.valueless:
             yield f"{len(self.valueless)} row(s) have no value and are left out, the first on line {self.valueless[0]}."
         if shift:
@@ -184,7 +184,7 @@ def _near_twins(column: str, names: Iterable[str]) -> list[str]:
     ]
 
 
-def _kinds(rows: Sequence[Row]) -> dict[str, StateKind]:
+def _kinds(rows: Sequence[TidyRow]) -> dict[str, StateKind]:
     kinds: dict[str, StateKind] = {}
     for row in rows:
         by_name = _KIND_BY_NAME.get(sheets.keyword(row["state"]), "step")
@@ -195,7 +195,7 @@ def _kinds(rows: Sequence[Row]) -> dict[str, StateKind]:
     return kinds
 
 
-def _ladder(rows: Sequence[Row]) -> tuple[StateRecord, ...]:
+def _ladder(rows: Sequence[TidyRow]) -> tuple[StateRecord, ...]:
     """Where the file does not say, a step stands on the one before it, and the others on the last step."""
     kinds = _kinds(rows)
     states: dict[str, StateRecord] = {}

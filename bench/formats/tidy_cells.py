@@ -89,7 +89,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-class Column(dict[str, Any]):
+class TidyColumn(dict[str, Any]):
     """Values by cell. A column repeats itself, so each distinct cell is read once."""
 
     def __init__(self, name: str) -> None:

@@ -9,7 +9,7 @@ from bench.scenario.context import AutoCpus, Context
 from bench.scenario.discover import finder_entries
 from bench.scenario.document import Document
 from bench.scenario.hosts import check_host_name, host_names, read_hosts
-from bench.scenario.model import Scenario, Telemetry
+from bench.scenario.model import Scenario, TelemetrySpec
 from bench.scenario.points import count_points, options_under, points_of
 from bench.scenario.reader import Reader
 from bench.scenario.steps import read_baseline, read_steps
@@ -65,17 +65,17 @@ def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus
     return scenario
 
 
-def _read_telemetry(context: Context, node: Node | None) -> Telemetry:
+def _read_telemetry(context: Context, node: Node | None) -> TelemetrySpec:
     reader = context.reader
     if isinstance(node, Text):
-        return Telemetry(reader.value(context.settled(node), "telemetry", parse_switch, True))
+        return TelemetrySpec(reader.value(context.settled(node), "telemetry", parse_switch, True))
     fields = reader.section(node, "telemetry", ("each_second", "interfaces"))
     interfaces = {}
     for host, names in reader.mapping(fields.get("interfaces"), "interfaces").items():
         check_host_name(reader, host, context.host_names)
         interfaces[str(host)] = tuple(map(str, reader.words(context.settled(names), "interfaces")))
     each_second = reader.value(context.settled(fields.get("each_second")), "each_second", parse_switch, False)
-    return Telemetry(True, each_second, interfaces)
+    return TelemetrySpec(True, each_second, interfaces)
 
 
 def _check_names(reader: Reader, scenario: Scenario) -> None:

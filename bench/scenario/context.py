@@ -11,7 +11,7 @@ from bench.scenario.variables import Unsettled, Variables
 
 @dataclass
 class AutoCpus:
-    """A literal `auto` in place of a CPU. A first reading collects the roles; the next has the answers."""
+    """The CPUs that stand for `auto`. The first reading of a scenario fills `wanted`; the second uses `chosen`."""
 
     chosen: dict[str, dict[str, str]] = field(default_factory=dict)  # by host and role
     wanted: dict[str, list[str]] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from bench.discovery import VarValue, all_offers
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.quantities import parse_switch
 from bench.scenario.reader import Reader
-from bench.scenario.tree import Items, Keys, Node, is_null, parse_tree, plain, read_text
+from bench.scenario.tree import Items, Keys, Node, is_null, parse_tree, read_text, without_lines
 from bench.scenario.variables import NAME, Declared, names_in
 
 MAX_VARS = 200
@@ -28,7 +28,7 @@ class Document:
     text: str
     sections: Mapping[str, Node]
     declared: Mapping[str, Declared]
-    problems: Sequence[str]  # kept, to be said along with those that the rest of the file has
+    problems: Sequence[str]  # they are reported later, together with those of the rest of the file
 
     def spared_vars(self, skip: Collection[str]) -> set[str]:
         """The vars that only skipped steps use, and that the user therefore need not give."""
@@ -40,7 +40,7 @@ class Document:
             if key not in _STEP_LISTS:
                 used |= names_in(node) - (optional if key in ("discover", "telemetry") else set())
         for step in (step for key in _STEP_LISTS for step in self.sections.get(key, ()) if isinstance(step, Keys)):
-            name, needs = str(plain(step).get("name")), plain(step).get("needs", [])
+            name, needs = str(without_lines(step).get("name")), without_lines(step).get("needs", [])
             if skipped & {name, *map(str, needs if isinstance(needs, list) else [needs])}:
                 skipped.add(name)
                 spared |= names_in(step)

@@ -12,7 +12,7 @@ from bench.discovery import VarValue
 from bench.model.errors import BenchError, did_you_mean
 from bench.scenario.document import Document, read_var_value
 from bench.scenario.reader import Reader
-from bench.scenario.tree import Text, parse_tree, plain, read_text
+from bench.scenario.tree import Text, parse_tree, read_text, without_lines
 from bench.scenario.variables import Declared, Unsettled, Variables, names_in
 
 _HEADING = "# Your values for the vars of the scenario beside this file. --set overrides them."
@@ -50,7 +50,7 @@ def with_derived_defaults(variables: Variables) -> Variables:
         if name not in variables.given and isinstance(var.default, str) and names_in(Text(var.default)) & set(earlier):
             above = Variables(earlier, {key: variables.given[key] for key in earlier if key in variables.given})
             try:
-                variables = variables.having({name: plain(above.fill(Text(var.default)))})
+                variables = variables.having({name: without_lines(above.fill(Text(var.default)))})
             except Unsettled:
                 continue
         earlier[name] = var
@@ -66,7 +66,7 @@ def typed_value(var: Declared, text: str) -> VarValue:
 
 
 def save_answers(document: Document, answers: Mapping[str, VarValue]) -> None:
-    """Added below what the user wrote. A file that cannot be added to is written anew, with its comment lines."""
+    """The answers go below what the user wrote. If that would not parse, the file is rewritten with its comments."""
     path = answers_path(document)
     values = {**saved_answers(document), **answers}
     earlier = read_text(path).rstrip("\n") if path.exists() else _HEADING

@@ -46,7 +46,7 @@ class WorkloadSpec:
 
 
 @dataclass(frozen=True)
-class Telemetry:
+class TelemetrySpec:
     enabled: bool = True
     each_second: bool = False
     interfaces: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by host
@@ -66,7 +66,7 @@ class Scenario:
     rounds: int
     max_rounds: int
     precision: float | None
-    telemetry: Telemetry
+    telemetry: TelemetrySpec
 
     @property
     def all_steps(self) -> tuple[Step, ...]:

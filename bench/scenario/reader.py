@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from bench.model.errors import BenchError, did_you_mean
-from bench.scenario.tree import Items, Keys, Node, Text, is_null, plain
+from bench.scenario.tree import Items, Keys, Node, Text, is_null, without_lines
 
 T = TypeVar("T")
 _MOST_PROBLEMS = 30
@@ -90,7 +90,7 @@ class Reader:
         if isinstance(node, Keys):
             node = self._in_proper_case(node, what, model)
         try:
-            return model.model_validate({} if node == "" and is_null(node) else plain(node))
+            return model.model_validate({} if node == "" and is_null(node) else without_lines(node))
         except ValidationError as failure:
             for error in failure.errors():
                 place, path = _follow(node, error["loc"])
@@ -122,7 +122,10 @@ def _follow(node: Node, location: tuple[int | str, ...]) -> tuple[int, list[str]
     """The line that a pydantic location means, and the keys on the way."""
     line, path = node.line, []
     for part in location:
-        if isinstance(node, Keys) and (key := next((key for key in node if key == part), None)) is not None:
+        if (
+            isinstance(node, Keys)
+            and (key := next((key for key in node if part in (key, key.lower())), None)) is not None
+        ):
             line, node = key.line, node[key]
             path.append(str(key))
         elif isinstance(node, Items) and isinstance(part, int) and part < len(node):

@@ -24,7 +24,7 @@ Workloads = Mapping[str, WorkloadSpec | None]
 
 
 def read_baseline(context: Context, node: Node | None) -> Step:
-    """Its items that use a var which cannot be had are dropped, as the steps that they prepare for are."""
+    """An item that uses an unavailable var is dropped, because the steps that it prepares for are skipped too."""
     fields = context.reader.section(node, "baseline", ("description", "host", "apply"))
     return replace(_read_step(context, "baseline", fields, {}, node.line if node else 0), skipped="")
 

@@ -48,10 +48,10 @@ def is_null(node: Node | None) -> bool:
     return node is None or (isinstance(node, Text) and node.is_null)
 
 
-def plain(node: Node) -> Any:
+def without_lines(node: Node) -> Any:
     if isinstance(node, Keys):
-        return {str(key): plain(value) for key, value in node.items()}
-    return [plain(item) for item in node] if isinstance(node, Items) else str(node)
+        return {str(key): without_lines(value) for key, value in node.items()}
+    return [without_lines(item) for item in node] if isinstance(node, Items) else str(node)
 
 
 def texts(node: Node) -> Iterator[Text]:

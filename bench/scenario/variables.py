@@ -27,7 +27,7 @@ class Declared:
 
 
 class Unsettled(Exception):
-    """A var that has no value: none yet, or, with a `reason`, none on these hosts."""
+    """A var has no value. With a `reason`, these hosts cannot give it one; without, it may still get one."""
 
     def __init__(self, name: str, reason: str) -> None:
         self.name, self.reason = name, reason
@@ -72,7 +72,7 @@ class Variables:
         return var is not None and var.optional and str(self.given.get(name, var.default)).lower() == "none"
 
     def fill(self, node: Node, shell_keys: Collection[str] = ()) -> Node:
-        """The node with vars replaced. Under `shell_keys` they arrive as data. Raises Unsettled."""
+        """The node with vars replaced. In the shell text under `shell_keys` they are quoted. Raises Unsettled."""
         if isinstance(node, Text):
             return self._fill_text(node)
         if isinstance(node, Items):

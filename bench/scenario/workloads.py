@@ -34,7 +34,7 @@ class Windows:
 
 
 def read_workload(context: Context, name: Text, node: Node, windows: Windows) -> WorkloadSpec | None:
-    """None where it is wrong, or waits for a var."""
+    """The result is None if the workload is wrong, or uses a var that has no value yet."""
     reader = context.reader
     keys = reader.mapping(node, f"workload {name}")
     own = {key.lower(): value for key, value in keys.items() if key.lower() in OWN_KEYS and not is_null(value)}

@@ -26,7 +26,7 @@ class Job:
 
     @property
     def limit(self) -> float:
-        """When a tool counts as hung: its windows and a margin."""
+        """The seconds after which a tool counts as hung: its windows and a margin."""
         return (self.warmup + self.measure) * 1.05 + duration_setting("BENCH_HANG_MARGIN", "20s")
 
 

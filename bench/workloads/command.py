@@ -53,7 +53,7 @@ class CommandOptions(Options):
             yield OptionProblem("run", "`run:` is empty. Give the shell command to measure with.")
 
 
-class Command(Workload):
+class CommandWorkload(Workload):
     """Any program that prints its metrics as JSON on its last line."""
 
     name = "command"

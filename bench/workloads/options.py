@@ -41,7 +41,7 @@ class Options(Arguments):
     @classmethod
     def problems(cls, tool: str, typed: Mapping[str, str]) -> Iterator[OptionProblem]:
         spellings: dict[str, str] = {}  # by proper name
-        for name in sorted(typed, key=lambda name: name != cls.proper_name(name)):
+        for name in typed:
             if (first := spellings.setdefault(cls.proper_name(name), name)) != name:
                 yield OptionProblem(name, f"'{name}' is another name for '{first}', which is given too. Keep one.")
         try:

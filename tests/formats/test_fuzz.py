@@ -7,7 +7,7 @@ import pytest
 from bench.formats.base import Unusable
 from bench.results.importing.arranging import arrange
 from bench.results.importing.batch import read_batch
-from bench.results.importing.files import File
+from bench.results.importing.files import InputFile
 from tests.support.recorded import RECORDED, results
 
 ODD_VALUES = ["0", "-1", "1e999", "NaN", "null", "[]", "{}", '""', "true", "9" * 400, "0.0", '"x"', "\u0663", ""]
@@ -36,7 +36,7 @@ def test_damaged_output_gives_a_result_or_a_refusal(path, tmp_path):
     chance, text, copy = random.Random(path.name), path.read_text(), tmp_path / path.name
     for _ in range(20):
         copy.write_text(mutated(text, chance))
-        batch = read_batch([File(str(copy), named=True)], None)
+        batch = read_batch([InputFile(str(copy), named=True)], None)
         assert len(batch.sources) + len(batch.refusals) == 1
         for trial in arrange(batch.sources, "fuzzed")[1] if batch.sources else ():
             assert trial.measurement.metrics

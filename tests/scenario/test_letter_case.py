@@ -16,7 +16,10 @@ def arguments(item):
         ("irq_affinity: {Interface: enP1, CPUs: auto}", "irq_affinity: {interface: enP1, cpus: auto}"),
         ("mtu: {Interfaces: enP1, MTU: 9000}", "mtu: {interface: enP1, value: 9000}"),
         ("nic_rings: {Interfaces: enP1, rx: 512}", "nic_rings: {interface: enP1, rx: 512}"),
-        ("command: {Get: a, SET: b, Value: 1, Drops_Link: on}", "command: {get: a, set: b, value: 1, drops_link: on}"),
+        (
+            "command: {Get: a, SET: b $value, Value: 1, Drops_Link: on}",
+            "command: {get: a, set: b $value, value: 1, drops_link: on}",
+        ),
         ("module: {Name: Ab}", "module: {name: Ab}"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 
 from bench.model.errors import BenchError
 from bench.scenario.document import parse_document
-from bench.scenario.tree import MAX_BYTES, parse_tree, plain, read_text
+from bench.scenario.tree import MAX_BYTES, parse_tree, read_text, without_lines
 from tests.scenario.loading import load
 
 GOOD = """\
@@ -31,7 +31,7 @@ steps:
 
 def test_yaml_traps_keep_the_text_that_was_typed():
     traps = ["off", "no", "010", "4:7", "1e3", "0x10", "1_000", "2026-01-01", "1.10"]
-    assert plain(parse_tree(f"[{', '.join(traps)}]", "s.yaml")) == traps
+    assert without_lines(parse_tree(f"[{', '.join(traps)}]", "s.yaml")) == traps
     options = load("name: t\nworkloads: {w: {tool: fio, ioengine: null, filename: null}}").workloads[0].options
     assert options == {"ioengine": "null"}
 

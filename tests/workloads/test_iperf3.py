@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bench.formats.documents import find_documents
-from bench.formats.iperf3.transfer import Figures, Interval, Transfer
+from bench.formats.iperf3.transfer import Traffic, TrafficInterval, Transfer
 from bench.hosts import HostSpec, LocalHost, open_host
 from bench.model.errors import BenchError
 from bench.workloads.iperf3.window import Window
@@ -60,11 +60,11 @@ def test_a_warmup_beyond_iperf3s_limit_is_left_out_by_bench():
     window = Window.fitted(300, 10, 1, own_server=True)
     assert window.arguments() == ["--time", "310", "--interval", "1"]
     rates = [1e6] * 300 + [5e6] * 10
-    received = [Interval("forward", Figures(1, rate), False, True) for rate in rates]
-    sent = [Interval("forward", Figures(1, 9e9, retransmits=2), False, False) for _ in rates]
-    sliver = Interval("forward", Figures(0.001, 9e12), False, True)
-    cut = window.cut(Transfer("tcp", 1, {"forward": Figures(310, 1.1e6, 620)}, [*sent, *received, sliver]))
-    assert cut.totals == {"forward": Figures(10, 5e6, 20)}
+    received = [TrafficInterval("forward", Traffic(1, rate), False, True) for rate in rates]
+    sent = [TrafficInterval("forward", Traffic(1, 9e9, retransmits=2), False, False) for _ in rates]
+    sliver = TrafficInterval("forward", Traffic(0.001, 9e12), False, True)
+    cut = window.cut(Transfer("tcp", 1, {"forward": Traffic(310, 1.1e6, 620)}, [*sent, *received, sliver]))
+    assert cut.totals == {"forward": Traffic(10, 5e6, 20)}
     assert [sample.warmup for sample in cut.samples()] == [True] * 300 + [False] * 10
 
 

@@ -20,7 +20,7 @@ _SIGNAL = re.compile(r"terminating on signal ([0-9]{1,3})")
 
 
 @dataclass(frozen=True)
-class Flow:
+class FioFlow:
     """One direction of one job. Latencies are in µs."""
 
     iops: float
@@ -41,7 +41,7 @@ class FioJob:
 
     name: str
     group: int
-    flows: Mapping[str, Flow]  # by direction; "" for a unified report
+    flows: Mapping[str, FioFlow]  # by direction; "" for a unified report
     error: int = 0
     pattern: str = ""
     block_size: str = ""

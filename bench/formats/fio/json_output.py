@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from bench.formats.base import NUMBER, Result, Unusable, damage_refused, figure, moment
-from bench.formats.documents import Document
-from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
+from bench.formats.documents import JsonDocument
+from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioFlow, FioJob, add_up, percentile_metrics, usual_depth
 from bench.formats.fio.options import PATTERNS, block_size, effective_depth
 
 _ALIASES = {"readwrite": "rw", "blocksize": "bs", "blocksize_range": "bsrange", "timeout": "runtime"}
@@ -19,13 +19,13 @@ _SECONDS_PER = {"": 1, "s": 1, "sec": 1, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "
 _SETTINGS = ("ioengine", "direct", "rwmixread", "rwmixwrite", "rate", "rate_iops", "sync", "fsync", "fdatasync")
 
 
-def is_fio(document: Document) -> bool:
+def is_fio(document: JsonDocument) -> bool:
     entries = document.get("jobs", document.get("client_stats"))
     first = entries[0] if isinstance(entries, list) and entries else None
     return "fio version" in document or (isinstance(first, dict) and "jobname" in first)
 
 
-def read_documents(documents: Sequence[Document], notes: str) -> list[list[Result]]:
+def read_documents(documents: Sequence[JsonDocument], notes: str) -> list[list[Result]]:
     """The results of each execution. Of the cumulative reports of `--status-interval`, the last one counts."""
     with damage_refused("fio JSON"):
         following = [*documents[1:], None]
@@ -33,7 +33,7 @@ def read_documents(documents: Sequence[Document], notes: str) -> list[list[Resul
         return [read_document(document, notes) for document in finals]
 
 
-def read_document(document: Document, notes: str) -> list[Result]:
+def read_document(document: JsonDocument, notes: str) -> list[Result]:
     with damage_refused("fio JSON"):
         jobs = read_jobs(document)
         elapsed = max((figure(entry.get("elapsed", 0)) for entry in _entries(document)), default=0)
@@ -41,7 +41,7 @@ def read_document(document: Document, notes: str) -> list[Result]:
         return add_up(jobs, notes=notes, version=str(document.get("fio version", "")), started_at=started_at)
 
 
-def read_jobs(document: Document) -> list[FioJob]:
+def read_jobs(document: JsonDocument) -> list[FioJob]:
     shared = document.get("global options", {})
     shared = shared[0] if isinstance(shared, list) and shared else shared or {}  # a client lists them by server
     entries = _entries(document)
@@ -57,14 +57,14 @@ def read_jobs(document: Document) -> list[FioJob]:
     return [job if place in alone else replace(job, numjobs=1) for job, place in zip(jobs, places, strict=True)]
 
 
-def _entries(document: Document) -> list[Document]:
+def _entries(document: JsonDocument) -> list[JsonDocument]:
     if entries := list(document["client_stats"] if "client_stats" in document else document["jobs"]):
         return entries
     raise Unusable("fio ran no job")
 
 
-def _goes_on(earlier: Document, later: Document) -> bool:
-    """Whether both are reports of one execution: its clock has gone on by as much as the wall's."""
+def _goes_on(earlier: JsonDocument, later: JsonDocument) -> bool:
+    """Two reports are of one execution if fio's run time grew by as much as the time of day between them."""
     first, second = _entries(earlier)[0], _entries(later)[0]
     if any(first.get(key) != second.get(key) for key in ("jobname", "job options")) or "elapsed" not in first:
         return False
@@ -76,13 +76,13 @@ def _goes_on(earlier: Document, later: Document) -> bool:
     return bool(first["elapsed"] > 2 or passed < ran - 0.02 or earlier == later)
 
 
-def _reported_at(document: Document) -> float:
+def _reported_at(document: JsonDocument) -> float:
     return (
         figure(document["timestamp_ms"]) / 1000 if "timestamp_ms" in document else figure(document.get("timestamp", 0))
     )
 
 
-def _job(entry: Document, options: Mapping[str, str], *, stated: bool) -> FioJob:
+def _job(entry: JsonDocument, options: Mapping[str, str], *, stated: bool) -> FioJob:
     total_percentiles = options.get("lat_percentiles") in ("", "1")
     flows = {name: flow for name in DIRECTIONS if (flow := _flow(entry.get(name), total_percentiles))}
     if not flows and (mixed := _flow(entry.get("mixed"), total_percentiles)):
@@ -111,7 +111,7 @@ def _job(entry: Document, options: Mapping[str, str], *, stated: bool) -> FioJob
     )
 
 
-def _flow(fields: Mapping[str, Any] | None, total_percentiles: bool) -> Flow | None:
+def _flow(fields: Mapping[str, Any] | None, total_percentiles: bool) -> FioFlow | None:
     if not fields or not (figure(fields["io_bytes"]) or figure(fields["iops"])):
         return None
     suffix, per_us = ("_ns", 1000) if "lat_ns" in fields else ("", 1)
@@ -123,7 +123,7 @@ def _flow(fields: Mapping[str, Any] | None, total_percentiles: bool) -> Flow | N
 
     # Before 3.18, `lat_percentiles` put total latency in the place of completion latency.
     found = percentiles("latency", total) or percentiles("latency" if total_percentiles else "clat", completion)
-    return Flow(
+    return FioFlow(
         iops=figure(fields["iops"]),
         bandwidth=figure(fields["bw_bytes"]) if "bw_bytes" in fields else figure(fields["bw"]) * 1024,
         seconds=figure(fields["runtime"]) / 1000,
@@ -142,7 +142,7 @@ def _block_size(options: Mapping[str, str], pattern: str) -> str:
     return ""
 
 
-def _depth(entry: Document, options: Mapping[str, str]) -> int | None:
+def _depth(entry: JsonDocument, options: Mapping[str, str]) -> int | None:
     levels = {int(level.lstrip(">=")): figure(share) for level, share in entry.get("iodepth_level", {}).items()}
     stated = _count(options.get("iodepth", ""))
     if not stated or ("ioengine" not in options and usual_depth(levels) == 1):  # the default engine is synchronous

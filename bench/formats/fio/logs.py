@@ -18,7 +18,7 @@ ROW = re.compile(r" *([0-9]{1,15}), *([0-9]{1,18}), *([012]), *([0-9]{1,12})(?:,
 _LINE = re.compile(r"[^\r\n]+")
 
 
-class Row(NamedTuple):
+class LogRow(NamedTuple):
     milliseconds: int
     value: int
     direction: str
@@ -30,10 +30,10 @@ class Log:
     kind: str
     text: str
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[LogRow]:
         for line in _LINE.finditer(self.text):
             if row := ROW.fullmatch(line[0]):
-                yield Row(int(row[1]), int(row[2]), DIRECTIONS[int(row[3])], int(row[4]))
+                yield LogRow(int(row[1]), int(row[2]), DIRECTIONS[int(row[3])], int(row[4]))
             elif line[0].strip():
                 number = self.text.count("\n", 0, line.start()) + 1
                 raise Unusable(f"the fio log is damaged or truncated at line {number}: {line[0][:60]!r}")

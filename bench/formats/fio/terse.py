@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from bench.formats.base import Result, Unusable, damage_refused, figure
-from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioJob, Flow, add_up, percentile_metrics, usual_depth
+from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioFlow, FioJob, add_up, percentile_metrics, usual_depth
 
 _LINE = re.compile(r"(?:^|(?<=\s))(?:[345];fio-|2;[^;\n]{0,256};[0-9]{1,6};[0-9]{1,6};[0-9])[^\n]*")
-# Two percentiles side by side, also as a spreadsheet saves them: by these a line is known whose start is not.
+# Two percentiles side by side identify a line with an unknown start, even after a spreadsheet has saved it.
 _PERCENTILES = re.compile(r'%=[0-9]{1,20}"?[;,\t] ?"?[0-9.,]{1,12}%=')
 _LAYOUTS = {"2": (41, 3), "3": (41, 2), "4": (41, 3), "5": (47, 3)}  # fields in a direction's block, and blocks
 _CPU_FIELDS = 5
@@ -78,7 +78,7 @@ def _line(fields: list[str]) -> _Line:
         growing += [figure(block[0]), figure(block[3]), figure(block[33])]
         if figure(block[0]):
             flows[direction] = _flow(block)
-            share = figure(block[38].rstrip("%"))  # of the mean bandwidth in the group's, cut off at 100
+            share = figure(block[38].rstrip("%"))  # the job's percentage of the group's bandwidth, at most 100
             group_bandwidth[direction] = (
                 0 if share >= 100 else figure(block[39]) * 102400 / share if share else math.inf
             )
@@ -87,11 +87,11 @@ def _line(fields: list[str]) -> _Line:
     return _Line(job, fields[1], group_bandwidth, growing, fields[last + 1 :] if len(fields) > last + 9 else [])
 
 
-def _flow(block: Sequence[str]) -> Flow:
+def _flow(block: Sequence[str]) -> FioFlow:
     pairs = (text.split("%=") for text in block[12:32])
     percentiles = percentile_metrics("clat", ((float(percent), figure(value)) for percent, value in pairs))
     seconds = figure(block[3]) / 1000
-    return Flow(figure(block[2]), figure(block[1]) * 1024, seconds, figure(block[34]) or None, percentiles)
+    return FioFlow(figure(block[2]), figure(block[1]) * 1024, seconds, figure(block[34]) or None, percentiles)
 
 
 def _totals_of_servers(lines: Sequence[_Line]) -> list[list[_Line]]:
@@ -123,7 +123,7 @@ def _executions(lines: Sequence[_Line]) -> list[list[_Line]]:
 
 
 def _are_status_reports(executions: Sequence[Sequence[_Line]]) -> bool:
-    """Those of `--status-interval` are cumulative: the time grows, and so does all else."""
+    """The reports of `--status-interval` are cumulative, so the time and the other totals only grow."""
     firsts = [lines[0] for lines in executions]
     steady = all(a <= b for one, two in pairwise(firsts) for a, b in zip(one.growing, two.growing, strict=False))
     return (

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from bench.formats.base import NUMBER, Result, Unusable, as_words
-from bench.formats.fio.jobs import ALL_CLIENTS, FioJob, Flow, add_up, complaints, percentile_metrics, usual_depth
+from bench.formats.fio.jobs import ALL_CLIENTS, FioFlow, FioJob, add_up, complaints, percentile_metrics, usual_depth
 from bench.formats.fio.options import PATTERNS, block_size, effective_depth
 
 _HEADER = re.compile(
@@ -119,7 +119,7 @@ def _block_size(text: str, pattern: str) -> str:
     return ""
 
 
-def _flow(text: str) -> Flow:
+def _flow(text: str) -> FioFlow:
     iops = re.search(rf"(?i:iops)= ?{_AMOUNT}", text[:120])
     # fio 2 writes KB for 1024 bytes.
     bandwidth = re.search(rf"(?i:bw)= ?{_AMOUNT}(i?)(B|bit)?", text[:120])
@@ -133,7 +133,7 @@ def _flow(text: str) -> Flow:
         pairs = re.findall(rf"({NUMBER})th=\[ ?([0-9]+)", table)
         scaled = ((float(percent), int(value) * _MICROSECONDS[unit]) for percent, value in pairs)
         percentiles |= percentile_metrics("clat" if kind == "clat" else "latency", scaled)
-    return Flow(
+    return FioFlow(
         iops=_scaled(iops, 1000),
         bandwidth=_scaled(bandwidth, base) / (8 if bandwidth[4] == "bit" else 1),
         seconds=int(runtime[1]) / 1000,

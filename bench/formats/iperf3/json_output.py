@@ -6,25 +6,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bench.formats.base import Unusable, damage_refused, figure, moment
-from bench.formats.documents import Document
-from bench.formats.iperf3.transfer import SENDER_ONLY, Figures, Interval, Transfer, delivered
+from bench.formats.documents import JsonDocument
+from bench.formats.iperf3.transfer import SENDER_ONLY, Traffic, TrafficInterval, Transfer, delivered
 
 _SECOND_DIRECTION = "_bidir_reverse"
 
 
-def is_iperf3(document: Document) -> bool:
+def is_iperf3(document: JsonDocument) -> bool:
     return {"event", "data"} <= document.keys() or (
         isinstance(document.get("start"), dict) and bool({"intervals", "end", "error"} & document.keys())
     )
 
 
-def read_documents(documents: Sequence[Document]) -> list[Transfer]:
+def read_documents(documents: Sequence[JsonDocument]) -> list[Transfer]:
     with damage_refused("iperf3 JSON"):
         tests = list(_whole_documents(documents))
         return [read_document(test) for test in [test for test in tests if not _is_idle_server(test)] or tests]
 
 
-def read_document(document: Document) -> Transfer:
+def read_document(document: JsonDocument) -> Transfer:
     with damage_refused("iperf3 JSON"):
         if "error" in document:
             raise Unusable(f"iperf3 failed: {str(document['error']).removeprefix('error - ')[:300]}")
@@ -57,9 +57,9 @@ def read_document(document: Document) -> Transfer:
         )
 
 
-def _whole_documents(documents: Sequence[Document]) -> Iterator[Document]:
+def _whole_documents(documents: Sequence[JsonDocument]) -> Iterator[JsonDocument]:
     """Gathers the events of a JSON stream into the document that `--json` would have printed."""
-    test: Document | None = None
+    test: JsonDocument | None = None
     for document in documents:
         event = document.get("event")
         if test is not None and (event in (None, "start") or (event == "error" and test.get("end"))):
@@ -77,18 +77,18 @@ def _whole_documents(documents: Sequence[Document]) -> Iterator[Document]:
         yield test
 
 
-def _is_idle_server(test: Document) -> bool:
+def _is_idle_server(test: JsonDocument) -> bool:
     """A server that is stopped between two tests reports that as the failure of one that never began."""
     return not test["start"].get("connected") and "the server has terminated" in str(test.get("error"))
 
 
-def _receives(document: Document, direction: str, *, server: bool = False) -> bool:
+def _receives(document: JsonDocument, direction: str, *, server: bool = False) -> bool:
     return (server or "accepted_connection" in document["start"]) == (direction == "forward")
 
 
-def _intervals(document: Document, suffixes: dict[str, str], *, server: bool = False) -> list[Interval]:
+def _intervals(document: JsonDocument, suffixes: dict[str, str], *, server: bool = False) -> list[TrafficInterval]:
     return [
-        Interval(
+        TrafficInterval(
             direction, _figures(fields), bool(fields.get("omitted")), _receives(document, direction, server=server)
         )
         for interval in document.get("intervals", ())
@@ -97,13 +97,13 @@ def _intervals(document: Document, suffixes: dict[str, str], *, server: bool = F
     ]
 
 
-def _figures(fields: Document) -> Figures:
+def _figures(fields: JsonDocument) -> Traffic:
     def optional(key: str, scale: float = 1) -> float | None:
         # Reordered datagrams can make a loss negative; -1 retransmits means unknown.
         value = fields.get(key)
         return None if value is None or (value < 0 and key == "retransmits") else figure(max(value, 0)) * scale
 
-    return Figures(
+    return Traffic(
         figure(fields["seconds"]),
         figure(fields["bits_per_second"]),
         optional("retransmits"),
@@ -113,8 +113,8 @@ def _figures(fields: Document) -> Figures:
 
 
 def _total(
-    end: Document, suffix: str, intervals: Sequence[Interval], *, udp: bool, blind: bool
-) -> tuple[Figures, list[str]]:
+    end: JsonDocument, suffix: str, intervals: Sequence[TrafficInterval], *, udp: bool, blind: bool
+) -> tuple[Traffic, list[str]]:
     """A server that sends is `blind`: it prints its totals without having heard the receiver's."""
     received, sent = end.get(f"sum_received{suffix}"), end.get(f"sum_sent{suffix}")
     if received and received["bytes"]:

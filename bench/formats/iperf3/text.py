@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from bench.formats.base import NUMBER, Unusable, as_words
-from bench.formats.iperf3.transfer import SENDER_ONLY, Figures, Interval, Transfer, delivered
+from bench.formats.iperf3.transfer import SENDER_ONLY, Traffic, TrafficInterval, Transfer, delivered
 
 _OPENING = re.compile(r"(?:Connecting to host|Accepted connection from) \S{1,255}, port")
 # iperf 2 prints the same rows, under another opening and without sides.
@@ -38,7 +38,7 @@ class _Row:
     role: str
     start: float
     end: float
-    figures: Figures
+    figures: Traffic
     omitted: bool
     side: str  # of a total: sender or receiver
     summary: bool
@@ -58,7 +58,7 @@ def read_text(text: str) -> list[Transfer]:
     return transfers
 
 
-def read_intervals(text: str, transfer: Transfer) -> list[Interval]:
+def read_intervals(text: str, transfer: Transfer) -> list[TrafficInterval]:
     """The intervals in the text that a server sent for `--get-server-output`."""
     rows = _rows(as_words(text))
     return _intervals(rows, server=True, only=next(iter(transfer.totals)))
@@ -102,7 +102,7 @@ def _rows(test: str) -> list[_Row]:
         rate = float(row["rate"]) * scale ** " KMGT".index(row["prefix"] or " ") * (1 if scale == 1000 else 8)
         start, end = float(row["start"]), float(row["end"])
         counts_retransmits = row["count"] and (row["window"] or row["side"] or "Datagrams" not in test[:2000])
-        figures = Figures(
+        figures = Traffic(
             max(end - start, 0),
             round(rate, 3),
             float(row["count"]) if counts_retransmits else None,
@@ -127,9 +127,9 @@ def _whole(rows: Sequence[_Row]) -> list[_Row]:
     return [row for row in rows if row.stream == "SUM"] or list(rows)
 
 
-def _intervals(rows: Sequence[_Row], *, server: bool, only: str) -> list[Interval]:
+def _intervals(rows: Sequence[_Row], *, server: bool, only: str) -> list[TrafficInterval]:
     return [
-        Interval(_direction(row, only), row.figures, row.omitted, server == (_direction(row, only) == "forward"))
+        TrafficInterval(_direction(row, only), row.figures, row.omitted, server == (_direction(row, only) == "forward"))
         for row in _whole([row for row in rows if not row.summary])
         if row.figures.seconds
     ]
@@ -164,7 +164,7 @@ def _transfer(test: str) -> Transfer:
     return Transfer("udp" if udp else "tcp", max(streams, 1), figures, intervals, warnings=warnings)
 
 
-def _total(rows: Sequence[_Row], intervals: Sequence[Interval], *, blind: bool) -> tuple[Figures, list[str]]:
+def _total(rows: Sequence[_Row], intervals: Sequence[TrafficInterval], *, blind: bool) -> tuple[Traffic, list[str]]:
     by_side = {row.side: row.figures for row in rows}
     received, sent = by_side.get("receiver"), by_side.get("sender")
     if received and received.throughput:

@@ -13,8 +13,8 @@ from bench.model.records import Metric, Sample
 
 
 @dataclass(frozen=True)
-class Figures:
-    """Of all streams in one direction, over an interval or the whole test."""
+class Traffic:
+    """The figures of all streams in one direction, over an interval or the whole test."""
 
     seconds: float
     throughput: float
@@ -28,9 +28,9 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class Interval:
+class TrafficInterval:
     direction: str
-    figures: Figures
+    figures: Traffic
     omitted: bool
     received: bool  # as the receiver saw it, rather than the sender
 
@@ -39,14 +39,14 @@ class Interval:
 class Transfer:
     protocol: str
     streams: int
-    totals: Mapping[str, Figures]  # by direction
-    intervals: Sequence[Interval]
+    totals: Mapping[str, Traffic]  # by direction
+    intervals: Sequence[TrafficInterval]
     version: str = ""
     started_at: datetime | None = None
     bitrate: float | None = None  # asked for; 0 is no limit
     warnings: Sequence[str] = ()
 
-    def series(self, direction: str, *, received: bool) -> list[Interval]:
+    def series(self, direction: str, *, received: bool) -> list[TrafficInterval]:
         """One side's intervals, without the sliver that may end them, whose rate can be wild."""
         found = [each for each in self.intervals if (each.direction, each.received) == (direction, received)]
         if len(found) > 1 and found[-1].figures.seconds < median(each.figures.seconds for each in found[:-1]) / 2:
@@ -79,7 +79,7 @@ class Transfer:
         )
 
 
-def metrics_of(totals: Mapping[str, Figures]) -> list[Metric]:
+def metrics_of(totals: Mapping[str, Traffic]) -> list[Metric]:
     return [
         Metric(name, value, direction)
         for direction, total in totals.items()
@@ -90,11 +90,11 @@ def metrics_of(totals: Mapping[str, Figures]) -> list[Metric]:
 SENDER_ONLY = "the output has only the sender's rate, so that stands in for the receiver's"
 
 
-def mean_throughput(parts: Sequence[Figures]) -> float:
+def mean_throughput(parts: Sequence[Traffic]) -> float:
     return sum(part.throughput * part.seconds for part in parts) / sum(part.seconds for part in parts)
 
 
-def delivered(total: Figures, intervals: Sequence[Interval]) -> tuple[Figures, list[str]]:
+def delivered(total: Traffic, intervals: Sequence[TrafficInterval]) -> tuple[Traffic, list[str]]:
     """An older UDP total pairs the sender's rate, which a server gives as 0, with the receiver's loss."""
     received = [each.figures for each in intervals if each.received and not each.omitted]
     if any(part.throughput for part in received) and (total.loss or not total.throughput):

@@ -11,7 +11,7 @@ from bench.formats.base import Result
 from bench.model.loads import load_options
 from bench.model.records import Measurement, RunRecord, StateRecord, TrialRecord
 from bench.model.version import __version__
-from bench.results.importing.batch import Run, Source
+from bench.results.importing.batch import ImportedRun, Source
 from bench.results.importing.files import printable
 
 _MOST_COPIED = 4 << 20  # characters: beyond this, only a file's first trial holds the original
@@ -27,7 +27,7 @@ class _Entry:
     point: str = ""
 
 
-def arrange(sources: Sequence[Source], label: str) -> Run:
+def arrange(sources: Sequence[Source], label: str) -> ImportedRun:
     entries = [entry for source in sources for entry in _entries(source)]
     if all(entry.result.started_at for entry in entries):
         entries.sort(key=lambda entry: entry.result.started_at or datetime.now(UTC))
@@ -45,7 +45,7 @@ def arrange(sources: Sequence[Source], label: str) -> Run:
     run = RunRecord(
         name="import",
         status="imported",
-        # As a step, any import would answer to `tuned`, which also means a run's last step.
+        # `tuned` also names the last step of any run. So the state is a step only if that is its label.
         states=[StateRecord(label, "step" if label == "tuned" else "baseline")],
         label=label,
         description=f"From {sources[0].name}" + (f" and {len(sources) - 1} more" if len(sources) > 1 else ""),
@@ -84,7 +84,7 @@ def _workload(result: Result, source: Source) -> str:
 
 
 def _name_points(entries: Sequence[_Entry]) -> None:
-    """By the options that vary, as a sweep's points are."""
+    """Points are named by the options that vary, as in a sweep."""
     by_load = defaultdict(list)
     for entry in entries:
         by_load[entry.result.load].append(entry)

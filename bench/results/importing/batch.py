@@ -11,16 +11,16 @@ from dataclasses import dataclass, field, replace
 from bench.formats.base import Unrecognised, Unusable, damage_refused
 from bench.formats.fio.log_sets import LogName, is_log, log_name, read_logs
 from bench.formats.pack import is_pack, read_pack
-from bench.formats.recognition import TrialLoop, plain, read_output
+from bench.formats.recognition import Execution, read_output, without_debris
 from bench.formats.text import decode
 from bench.formats.tidy import is_tidy, read_tidy
 from bench.model.errors import BenchError
 from bench.model.records import RunRecord, TrialRecord
-from bench.results.importing.files import File, printable
+from bench.results.importing.files import InputFile, printable
 
 MAX_BATCH_BYTES = 1 << 30
 
-Run = tuple[RunRecord, Sequence[TrialRecord]]
+ImportedRun = tuple[RunRecord, Sequence[TrialRecord]]
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Source:
     name: str
     digest: str
     original: str = ""
-    executions: Sequence[TrialLoop] = ()
-    runs: Sequence[Run] = ()
+    executions: Sequence[Execution] = ()
+    runs: Sequence[ImportedRun] = ()
     of_logs: bool = False
 
 
@@ -42,7 +42,7 @@ class Batch:
     notes: list[str] = field(default_factory=list)
 
 
-def read_batch(files: Iterable[File], label: str | None) -> Batch:
+def read_batch(files: Iterable[InputFile], label: str | None) -> Batch:
     reader = _Reader(label)
     for file in files:
         reader.read(file)
@@ -54,11 +54,11 @@ class _Reader:
         self._label = label
         self._batch = Batch()
         self._first_with: dict[str, str] = {}  # a file's name by its digest
-        self._logs: dict[tuple[str, str], dict[LogName, tuple[File, str]]] = defaultdict(dict)
+        self._logs: dict[tuple[str, str], dict[LogName, tuple[InputFile, str]]] = defaultdict(dict)
         self._strangers: list[str] = []
         self._bytes = 0
 
-    def read(self, file: File) -> None:
+    def read(self, file: InputFile) -> None:
         try:
             data = file.content()
             self._bytes += len(data)
@@ -84,7 +84,7 @@ class _Reader:
             original = "\n".join(parts) if len(logs) > 1 else next(iter(logs.values()))[1]
             try:
                 with damage_refused("fio log"):
-                    result = read_logs({key: plain(text) for key, (_, text) in logs.items()})
+                    result = read_logs({key: without_debris(text) for key, (_, text) in logs.items()})
             except Unusable as error:
                 self._refuse(name, error)
             else:
@@ -94,14 +94,14 @@ class _Reader:
             self._batch.notes.append(f"{len(self._strangers)} file(s) hold no results and are passed over: {some}")
         return self._batch
 
-    def _take(self, file: File, data: bytes) -> None:
+    def _take(self, file: InputFile, data: bytes) -> None:
         source = Source(file.shown, _digest(data))
         if is_pack(data):
             self._add(replace(source, runs=[read_pack(data, file.shown, self._label)]))
             return
         text = decode(data)
         name = log_name(os.path.basename(file.path))
-        if is_log(plain(text[:300])) or (name and name.kind == "slat" and not text.strip()):
+        if is_log(without_debris(text[:300])) or (name and name.kind == "slat" and not text.strip()):
             if not name:
                 raise Unusable(
                     "it is a fio log, whose kind only its name tells. Name it like job_lat.1.log, job_iops.1.log or "

@@ -23,7 +23,7 @@ _GZIP = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
-class File:
+class InputFile:
     path: str
     named: bool  # by the user, rather than found in a folder
 
@@ -50,19 +50,19 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)
 
 
-def find_files(paths: Sequence[str]) -> Iterator[File]:
+def find_files(paths: Sequence[str]) -> Iterator[InputFile]:
     """In the order given. A folder gives all its files but hidden ones, with run2 before run10."""
     for path in paths:
         if path == STDIN or not os.path.isdir(path):
-            yield File(path, named=True)
+            yield InputFile(path, named=True)
             continue
         # A folder that cannot be listed comes out as a file that cannot be read.
         unlisted: list[OSError] = []
         for folder, folders, names in os.walk(path, onerror=unlisted.append):
             folders[:] = sorted((name for name in folders if not name.startswith(".")), key=_natural)
             inside = (Path(folder, name) for name in sorted(names, key=_natural) if not name.startswith("."))
-            yield from (File(str(file), named=False) for file in inside if file.is_file())
-        yield from (File(error.filename, named=True) for error in unlisted)
+            yield from (InputFile(str(file), named=False) for file in inside if file.is_file())
+        yield from (InputFile(error.filename, named=True) for error in unlisted)
 
 
 def _is_binary(head: bytes) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from bench.model.errors import BenchError
 from bench.model.labels import as_label, check_label
 from bench.results.importing.arranging import arrange
-from bench.results.importing.batch import Batch, Run, read_batch
+from bench.results.importing.batch import Batch, ImportedRun, read_batch
 from bench.results.importing.files import STDIN, find_files
 from bench.store import open_store
 
@@ -54,7 +54,7 @@ def _require_usable(batch: Batch, skip_bad: bool) -> None:
     raise BenchError("\n".join(lines))
 
 
-def _runs(batch: Batch, label: str | None, default_label: str) -> list[Run]:
+def _runs(batch: Batch, label: str | None, default_label: str) -> list[ImportedRun]:
     runs = [
         (replace(run, sources={source.digest: source.name}), trials)
         for source in batch.sources
@@ -76,7 +76,7 @@ def _default_label(paths: Sequence[str]) -> str:
     return as_label(name if os.path.isdir(shared) else os.path.splitext(name.removesuffix(".gz"))[0]) or "imported"
 
 
-def _summary(number: int, run: Run) -> str:
+def _summary(number: int, run: ImportedRun) -> str:
     record, trials = run
     counts = {
         "state": len(record.states),

@@ -45,7 +45,7 @@ def scratch_path(session: Session, folder: Folder, size: int) -> str:
 
 
 def make_scratch(session: Session, host: Host, path: str, size: int) -> None:
-    """It gets its name only when it is whole, so that a resumed run can trust the one that it finds."""
+    """The file gets its name only when it is whole, so that a resumed run can trust the one that it finds."""
     folder, whole, part = (shlex.quote(name) for name in (path.rpartition("/")[0], path, f"{path}.part"))
     session.clean_up(host.name, f"rm -f {whole} {part}; rmdir {folder} 2>/dev/null; [ ! -e {whole} ]")
     host.run(f"mkdir -m 700 {folder} || {{ [ -d {folder} ] && [ ! -L {folder} ] && [ -O {folder} ]; }}")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bench.formats.base import Unusable
-from bench.formats.documents import Document, find_documents
+from bench.formats.documents import JsonDocument, find_documents
 from bench.formats.iperf3.json_output import read_document
 from bench.formats.iperf3.text import read_intervals
 from bench.formats.iperf3.transfer import Transfer, metrics_of
@@ -73,7 +73,7 @@ def read_trial(window: Window, commands: Sequence[str], processes: int, done: Co
     return Measurement(metrics_of(totals), summed_samples(transfers), command, raw, transfers[0].version, "", warnings)
 
 
-def _transfer(document: Document) -> Transfer:
+def _transfer(document: JsonDocument) -> Transfer:
     transfer = read_document(document)
     theirs = read_intervals(str(document.get("server_output_text", "")), transfer)  # a server without --json
     return replace(transfer, intervals=[*transfer.intervals, *theirs])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from bench.formats.base import Unusable
-from bench.formats.iperf3.transfer import Figures, Interval, Transfer, mean_throughput
+from bench.formats.iperf3.transfer import Traffic, TrafficInterval, Transfer, mean_throughput
 from bench.model.records import Sample
 
 MAX_SECONDS = 86400
@@ -61,8 +61,8 @@ class Window:
             totals[direction] = replace(_one_after_another(inside), retransmits=retransmits)
         return replace(transfer, totals=totals, intervals=intervals)
 
-    def _marked(self, series: Sequence[Interval]) -> list[Interval]:
-        marked: list[Interval] = []
+    def _marked(self, series: Sequence[TrafficInterval]) -> list[TrafficInterval]:
+        marked: list[TrafficInterval] = []
         start = 0.0
         for interval in series:
             middle = start + interval.figures.seconds / 2
@@ -72,20 +72,20 @@ class Window:
         return marked
 
 
-def _one_after_another(parts: Sequence[Figures]) -> Figures:
-    return Figures(sum(part.seconds for part in parts), mean_throughput(parts), None, *_jitter_and_loss(parts))
+def _one_after_another(parts: Sequence[Traffic]) -> Traffic:
+    return Traffic(sum(part.seconds for part in parts), mean_throughput(parts), None, *_jitter_and_loss(parts))
 
 
-def side_by_side(parts: Sequence[Figures]) -> Figures:
+def side_by_side(parts: Sequence[Traffic]) -> Traffic:
     """The sum of several processes."""
     if len(parts) == 1:
         return parts[0]
     counts = [part.retransmits for part in parts if part.retransmits is not None]
     throughput = sum(part.throughput for part in parts)
-    return Figures(parts[0].seconds, throughput, sum(counts) if counts else None, *_jitter_and_loss(parts))
+    return Traffic(parts[0].seconds, throughput, sum(counts) if counts else None, *_jitter_and_loss(parts))
 
 
-def _jitter_and_loss(parts: Sequence[Figures]) -> tuple[float | None, float | None]:
+def _jitter_and_loss(parts: Sequence[Traffic]) -> tuple[float | None, float | None]:
     jitters = [part.jitter for part in parts if part.jitter is not None]
     losses = [(part.throughput * part.seconds, part.loss) for part in parts if part.loss is not None]
     sent = sum(arrived / (1 - loss / 100) for arrived, loss in losses if loss < 100)
