@@ -12,7 +12,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC
 from functools import cache
 from typing import Any, BinaryIO, TypeVar
@@ -39,10 +39,17 @@ class _Version:
 
 
 @dataclass(frozen=True)
+class _PackedRun(RunRecord):
+    environment: dict[str, Any] = field(default_factory=dict)  # checked as `_Environment`, and kept whole
+    owner: Any = None  # this and the checkpoint are never used
+    checkpoint: Any = None
+
+
+@dataclass(frozen=True)
 class _Index:
     format: int
     trials: int
-    run: RunRecord
+    run: _PackedRun
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,8 @@ class _Environment:
 def dump_pack(file: BinaryIO, run: RunRecord, count: int, trials: Iterable[TrialRecord]) -> None:
     """The same run gives the same bytes, so a second import is noticed. Raises ValueError if the run is too large."""
     with zipfile.ZipFile(file, "w") as pack:
-        _add(pack, _INDEX, _Index(FORMAT, count, replace(run, owner=None, checkpoint=None)))
+        public = {name: value for name, value in vars(run).items() if name not in ("owner", "checkpoint")}
+        _add(pack, _INDEX, {"format": FORMAT, "trials": count, "run": public})
         for place, trial in enumerate(trials, 1):
             _add(pack, f"trials/{place}.json", trial)
         _check_sizes(pack.infolist())
@@ -175,7 +183,7 @@ def _as_imported(run: RunRecord, label: str | None) -> RunRecord:
         warnings.append(f"When this run was packed, its status was '{run.status}': it may lack trials.")
     label = run.label if label is None else label
     return replace(
-        run,
+        RunRecord(**vars(run)),
         number=0,
         status="imported",
         label=None if label is None else check_label(label),

@@ -66,8 +66,13 @@ def test_compare_does_not_import_what_would_slow_it(results, bench):
     assert not [name for name in ("pandas", "scipy", "matplotlib", "pydantic", "alembic") if f" {name}\n" in imported]
 
 
-def test_the_examples_in_the_docs_run(store, capsys):
+def test_the_examples_in_the_docs_run(store, capsys, bench_here):
     add_run(store, points=("4k", "8k"), samples=3, cpus=1)
     page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    names = {}
+    exec("\n".join(block for block in blocks if "bench.run(" not in block), names)
     assert "tuned cuts mean latency by" in capsys.readouterr().out
+    bench_here("init")
+    exec(next(block for block in blocks if "bench.run(" in block), names)
+    assert (names["number"], store.run("first").status) == (2, "done")

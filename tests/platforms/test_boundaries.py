@@ -9,7 +9,8 @@ from bench.knobs import all_knobs
 
 ROOT = Path(bench.__file__).parent
 PLATFORM = re.compile(r"proxmox|\bpve|\bqm\b|(?<![a-z])aix|(?<!/sys/class/)nvme", re.IGNORECASE)
-EXCEPTIONS = ("NVMe/TCP queues.",)  # the help of `bench inspect` says what it shows
+# The help of `bench inspect`, and that of fio's `filename`, tell the user what a platform adds.
+EXCEPTIONS = ("NVMe/TCP queues.", "Default: a scratch file.")
 KNOB_CONTRACT = {"bench.knobs", "bench.knobs.base", "bench.knobs.reference"}
 
 
