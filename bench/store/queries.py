@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, func, select, true
+from sqlalchemy import Connection, Table, func, select
 
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.records import Attempt, RunRecord, RunStatus, StateKind, TrialRecord
@@ -114,18 +114,15 @@ def run_records(connection: Connection, run: int | None = None) -> list[RunRecor
     ]
 
 
-def summaries(connection: Connection, named: Collection[str] | None) -> list[RunSummary]:
-    wanted: Any = true()
-    if named is not None:
-        wanted = runs.c.label.in_(named) | runs.c.number.in_([_number(name) or 0 for name in named])
+def summaries(connection: Connection) -> list[RunSummary]:
     states_of = defaultdict(list)
     in_order = select(*states.c["run", "name", "kind", "skipped"]).order_by(states.c.run, states.c.position)
-    for run, *state in connection.execute(in_order.join(runs).where(wanted)):
+    for run, *state in connection.execute(in_order):
         states_of[run].append(StateSummary(*state))
     counted = select(func.count()).where(trials.c.run == runs.c.number, trials.c.status == "ok").scalar_subquery()
     own = [runs.c[name] for name in RunSummary.__annotations__ if name in runs.c]
     found = []
-    query = select(*own, runs.c.owner, counted.label("trials")).where(wanted)
+    query = select(*own, runs.c.owner, counted.label("trials"))
     for row in connection.execute(query.order_by(runs.c.number)):
         values = {**row._asdict(), "status": rows.present_status(row._mapping), "tags": tuple(row.tags)}
         del values["owner"]

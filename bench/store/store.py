@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from sqlalchemy import Connection
 
 from bench.model.errors import BenchError
-from bench.model.records import Attempt, RunRecord, StateRecord, TrialRecord
+from bench.model.records import Attempt, RunRecord, TrialRecord
 from bench.store import leftovers, queries, rows, upgrade, whole_run, writes
 from bench.store.database import Database
 from bench.store.location import parse_location
@@ -101,15 +101,6 @@ class Store:
         with self.writing(number) as found:
             writes.update_run(*found, row)
 
-    def update_state(self, number: int, state: StateRecord) -> None:
-        with self.writing(number) as found:
-            writes.update_state(*found, rows.state_row(state))
-
-    def add_trial(self, number: int, trial: TrialRecord) -> int:
-        row = rows.trial_row(trial)
-        with self.writing(number) as found:
-            return writes.add_trial(*found, row)
-
     def whole_run(self, number: int) -> rows.Row:
         """Needs no database for a run that was just created here."""
         if number in self._new:
@@ -126,10 +117,10 @@ class Store:
         with self.database.reading() as connection:
             return queries.run_records(connection)
 
-    def summaries(self, named: Collection[str] | None = None) -> list[queries.RunSummary]:
-        """Oldest first: all, or those whose number or label is among `named`."""
+    def summaries(self) -> list[queries.RunSummary]:
+        """Oldest first."""
         with self.database.reading() as connection:
-            return queries.summaries(connection, named)
+            return queries.summaries(connection)
 
     def attempts(self, number: RunName) -> list[Attempt]:
         """In the order measured."""

@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
@@ -14,10 +15,16 @@ from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError
 from bench.model.owner import this_process
 from bench.model.records import Counter, Measurement, Metric, Sample, StateRecord, TrialRecord
-from bench.store import housekeeping, open_store, series
+from bench.store import RunWriter, housekeeping, open_store, series
 from tests.support.runs import START, add_run, make_run
 
 NASTY = "'); DROP TABLE runs; -- %s :x µ 日本"
+
+
+def add_trial(store, number, trial):
+    with closing(RunWriter(store, number)) as writer:
+        writer.add_trial(trial)
+    return store.trial_ids(number)[-1]
 
 
 def test_records_come_back_as_they_went_in(store):
@@ -43,8 +50,9 @@ def test_updates(store):
     number = store.create_run(make_run()[0])
     store.update_run(number, finished_at=datetime(2025, 1, 6, 14, 30, tzinfo=timezone(timedelta(hours=5.5))))
     store.update_run(number, description="a\0b\udcff")
-    store.update_state(number, StateRecord("baseline", "baseline", skipped="why"))
-    store.update_state(number, StateRecord("extra"))
+    with closing(RunWriter(store, number)) as writer:
+        writer.update_state(StateRecord("baseline", "baseline", skipped="why"))
+        writer.update_state(StateRecord("extra"))
     run = store.run(number)
     assert (run.finished_at, run.description) == (START, "a?b?")
     assert [(state.name, state.skipped) for state in run.states] == [("baseline", "why"), ("tuned", ""), ("extra", "")]
@@ -55,9 +63,11 @@ def test_updates(store):
 def test_frames(store):
     add_run(store, rounds=1)
     number = add_run(store, points=["4k", "8k"], rounds=1, samples=3, warmup_samples=1, cpus=2, quick=True)
-    failed = store.add_trial(number, TrialRecord("tuned", 2, "qd1", "", "failed", Measurement(error="no"), reason="no"))
+    failed = add_trial(
+        store, number, TrialRecord("tuned", 2, "qd1", "", "failed", Measurement(error="no"), reason="no")
+    )
     odd = Measurement(samples=[Sample(1, False, {"round": 7.0})])
-    other = store.add_trial(number, TrialRecord("tuned", 2, "own", "", "ok", odd))
+    other = add_trial(store, number, TrialRecord("tuned", 2, "own", "", "ok", odd))
     trials = store.trials(number)
     assert " ".join(trials) == (
         "run trial state kind round workload tool point load direction host metric value unit status reason quick "
@@ -137,11 +147,6 @@ def test_naming_a_run(store):
     for label in ("night", "night", None):
         add_run(store, rounds=1, label=label)
     assert (store.run("night").number, store.run().number) == (2, 3)
-    assert [[run.number for run in store.summaries(named)] for named in (["night"], ["3", "x"], [])] == [
-        [1, 2],
-        [3],
-        [],
-    ]
     for word, cause in [("nigth", "Did you mean 'night'"), (9, "newest is 3"), ("9" * 5000, "no run"), ("²", "label")]:
         with pytest.raises(BenchError, match=cause):
             store.run(word)
@@ -159,10 +164,10 @@ def test_records_need_neither_pandas_nor_alembic(local):
     script = """
 import sys
 from bench.cli import cli
-from bench.store import open_store
+from bench.store import RunWriter, open_store
 cli(["list"], standalone_mode=False)
 store = open_store()
-store.add_trial(1, store.trial(1)), store.run(), store.attempts(1)
+RunWriter(store, 1).add_trial(store.trial(1)), store.run(), store.attempts(1)
 assert not {"pandas", "numpy", "alembic", "pydantic"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -170,7 +175,7 @@ assert not {"pandas", "numpy", "alembic", "pydantic"} & set(sys.modules)
 
 def test_views(store, sql):
     number = add_run(store, noise=0, label="night")
-    store.add_trial(number, TrialRecord("tuned", 1, "qd1", "", "invalid", Measurement([Metric("latency_mean", 9e9)])))
+    add_trial(store, number, TrialRecord("tuned", 1, "qd1", "", "invalid", Measurement([Metric("latency_mean", 9e9)])))
     assert sql("SELECT run, label, trials FROM run_list") == [(1, "night", 8)]
     assert sql("SELECT count(*) FROM results WHERE metric = 'latency_mean' AND NOT quick") == [(8,)]
     means = sql("SELECT state, trials, mean FROM state_means WHERE metric = 'latency_mean' ORDER BY position")
