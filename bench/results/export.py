@@ -11,15 +11,14 @@ from bench.formats.sheets import write_csv
 from bench.formats.tidy_writing import dump_tidy
 from bench.model.errors import BenchError
 from bench.model.records import RunRecord
-from bench.store import queries, schema
+from bench.store import queries
 from bench.store.store import Store
 
 
 def write_tidy(store: Store, runs: Sequence[RunRecord], out: TextIO) -> None:
     def results_of(run: RunRecord) -> list[dict[str, Any]]:
         with store.database.reading() as connection:
-            _, found = queries.results(connection, schema.trials.c.run == run.number)
-        return [row._asdict() for row in found]
+            return [row._asdict() for row in queries.results(connection, run.number)]
 
     dump_tidy(out, runs, results_of)
 

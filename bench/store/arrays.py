@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, select
 
-from bench.store import queries, schema, series
+from bench.store import schema, series
 
 _OF_TRIAL: dict[str, type] = {
     "run": np.int64,
@@ -21,11 +21,6 @@ _ALWAYS_PACKED: dict[str, dict[str, type]] = {
     "samples": {"direction": object, "at": float, "warmup": bool},
     "telemetry": {"host": object, "name": object, "cpu": float, "device": object, "at": float, "value": float},
 }
-
-
-def trials(connection: Connection, run: int) -> dict[str, Any]:
-    names, rows = queries.results(connection, schema.trials.c.run == run)
-    return {name: [row[at] for row in rows] for at, name in enumerate(names)}
 
 
 def unpacked(connection: Connection, run: int, kind: str, trial: int | None = None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reads that give DataFrames."""
+"""The DataFrames of runs and of trials, whose columns keep their types even when they are empty."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
-from sqlalchemy import Connection
 
-from bench.store import arrays, queries
+from bench.store import queries
 
 _TIME = "datetime64[us, UTC]"
 _TYPES: dict[str, Any] = {
@@ -19,20 +18,11 @@ _TYPES: dict[str, Any] = {
 }
 
 
-def _frame(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
+def typed(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(values, dtype=_TYPES.get(name)) for name, values in columns.items()})
 
 
 def runs(summaries: Sequence[queries.RunSummary]) -> pd.DataFrame:
     names = queries.RunSummary.__annotations__
     plain = [{**vars(run), "states": tuple(state.name for state in run.states)} for run in summaries]
-    return _frame({"run" if name == "number" else name: [run[name] for run in plain] for name in names})
-
-
-def trials(connection: Connection, run: int) -> pd.DataFrame:
-    return _frame(arrays.trials(connection, run))
-
-
-def unpacked(connection: Connection, run: int, kind: str, trial: int | None) -> pd.DataFrame:
-    frame = pd.DataFrame(arrays.unpacked(connection, run, kind, trial))
-    return frame.astype({"cpu": "Int64"}) if kind == "telemetry" else frame
+    return typed({"run" if name == "number" else name: [run[name] for run in plain] for name in names})

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from bench.model.errors import BenchError
-from bench.store import queries, spool, whole_run
+from bench.store import queries, spool
 from bench.store.database import Database
 from bench.store.location import Location
 
@@ -37,7 +37,7 @@ def _take_in(database: Database, path: Path) -> None:
     location, first = database.location, _first_write(path)
     uid, writer = path.name.split(".")[:2]
     with database.reading() as connection:
-        known = queries.number_of(connection, uid) is not None or whole_run.is_deleted(connection, uid)
+        known = queries.number_of(connection, uid) is not None or uid in queries.deleted(connection)
     if not known and not _is_for(location, first):
         return
     with path.open("rb") as file:

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Result, Table, func, inspect, select
 
 from bench.model.errors import BenchError, did_you_mean
-from bench.model.records import Attempt, RunRecord, RunStatus, StateKind, TrialRecord
+from bench.model.records import RunRecord, RunStatus, StateKind
 from bench.store import failures, rows
 from bench.store.location import Location
-from bench.store.schema import attachments, metrics, runs, sources, states, trials, writers
-
-_LARGEST_KEY = 2**31 - 1
+from bench.store.schema import LARGEST_KEY, deleted_runs, metrics, runs, sources, states, trials, writers
 
 
 class StateSummary(NamedTuple):
@@ -46,11 +44,24 @@ class RunSummary:
     states: Sequence[StateSummary]
 
 
+class CountedValue(NamedTuple):
+    run: int
+    state: str
+    workload: str
+    point: str
+    load: str
+    direction: str
+    host: str
+    metric: str
+    unit: str
+    value: float
+
+
 def _number(text: str) -> int | None:
     """0, which no run has, for a number beyond the column's range."""
     if not (text.isascii() and text.isdigit()):
         return None
-    return int(text) if len(text) < 11 and int(text) <= _LARGEST_KEY else 0
+    return int(text) if len(text) < 11 and int(text) <= LARGEST_KEY else 0
 
 
 def find_run(connection: Connection, location: Location, run: int | str | None, *, lock: bool = False) -> int:
@@ -76,8 +87,11 @@ def find_run(connection: Connection, location: Location, run: int | str | None, 
     )
 
 
-def uid_of(connection: Connection, run: int) -> str:
-    return str(connection.scalar(select(runs.c.uid).where(runs.c.number == run)))
+def deleted(connection: Connection) -> dict[str, int]:
+    """Gives the numbers that the deleted runs had, by uid."""
+    if not inspect(connection).has_table(deleted_runs.name):
+        return {}
+    return {row.uid: row.number for row in connection.execute(select(deleted_runs))}
 
 
 def number_of(connection: Connection, uid: str, *, lock: bool = False) -> int | None:
@@ -130,64 +144,13 @@ def summaries(connection: Connection) -> list[RunSummary]:
     return found
 
 
-def attempts(connection: Connection, run: int) -> list[Attempt]:
-    query = select(*trials.c["state", "round", "workload", "point", "status"]).where(trials.c.run == run)
-    return [Attempt(*row) for row in connection.execute(query.order_by(trials.c.id))]
-
-
 def trial_count(connection: Connection, run: int) -> int:
     return connection.scalar(select(func.count()).where(trials.c.run == run)) or 0
 
 
-def trial_ids(connection: Connection, run: int) -> list[int]:
-    return list(connection.scalars(select(trials.c.id).where(trials.c.run == run).order_by(trials.c.id)))
-
-
-def trial(connection: Connection, trial_id: int) -> TrialRecord:
-    query = select(trials).where(trials.c.id == (trial_id if 0 < trial_id <= _LARGEST_KEY else 0))
-    row = connection.execute(query).mappings().first()
-    if row is None:
-        raise BenchError(f"There is no trial {trial_id}. The `trial` column of a run's trials has their ids.")
-    figures = connection.execute(select(metrics).where(metrics.c.trial == trial_id).order_by(metrics.c.position))
-    packed = connection.execute(select(*attachments.c["kind", "data"]).where(attachments.c.trial == trial_id))
-    return rows.trial_record(row, figures.mappings(), {each.kind: each.data for each in packed})
-
-
-def imported(connection: Connection, digests: Sequence[str]) -> dict[str, int]:
-    found = {}
-    for start in range(0, len(digests), 500):  # SQLite limits a statement's parameters
-        query = select(*sources.c["digest", "run"]).where(sources.c.digest.in_(digests[start : start + 500]))
-        found.update({row.digest: row.run for row in connection.execute(query.order_by(sources.c.run))})
-    return found
-
-
-class CountedValue(NamedTuple):
-    run: int
-    state: str
-    workload: str
-    point: str
-    load: str
-    direction: str
-    host: str
-    metric: str
-    unit: str
-    value: float
-
-
-def counted(connection: Connection, metric: str) -> list[CountedValue]:
-    query = select(*trials.c["run", "state", "workload", "point", "load"])
-    query = query.add_columns(*metrics.c["direction", "host", "name", "unit", "value"]).join_from(trials, metrics)
-    query = query.where(trials.c.status == "ok", metrics.c.name == metric, metrics.c.value.is_not(None))
-    return list(map(CountedValue._make, connection.execute(query.order_by(trials.c.id, metrics.c.position))))
-
-
-def metric_names(connection: Connection) -> list[str]:
-    return sorted(connection.scalars(select(metrics.c.name).distinct()))
-
-
-def results(connection: Connection, *conditions: Any) -> tuple[list[str], Sequence[Any]]:
-    """Column names, and a row for each trial and metric in the order measured."""
-    query = (
+def results(connection: Connection, run: int) -> Result[Any]:
+    """Gives a row for each trial and metric, in the order measured."""
+    return connection.execute(
         select(
             trials.c.run,
             trials.c.id.label("trial"),
@@ -206,8 +169,6 @@ def results(connection: Connection, *conditions: Any) -> tuple[list[str], Sequen
         .join(runs)
         .outerjoin(metrics)
         .outerjoin(states, (states.c.run == trials.c.run) & (states.c.name == trials.c.state))
-        .where(*conditions)
+        .where(trials.c.run == run)
         .order_by(trials.c.id, metrics.c.position)
     )
-    found = connection.execute(query)
-    return list(found.keys()), found.all()

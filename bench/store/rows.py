@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields
-from functools import cache
+from dataclasses import asdict
 from typing import Any
 
 from bench.model.checkpoint import Checkpoint
@@ -19,20 +18,15 @@ from bench.store import series
 Row = dict[str, Any]
 
 
-@cache
-def _field_names(record_type: type) -> frozenset[str]:
-    return frozenset(field.name for field in fields(record_type))
-
-
-def _own(record_type: type, row: Mapping[Any, Any], *tuples: str) -> Row:
-    """The part of a row that a record has fields for. JSON gave lists for those named in `tuples`."""
-    names = _field_names(record_type)
+def _fields_for(record_type: Any, row: Mapping[Any, Any], *tuples: str) -> Row:
+    """Gives the part of a row that the record has fields for. The JSON lists named in `tuples` become tuples."""
+    names = record_type.__dataclass_fields__
     return {name: tuple(value) if name in tuples else value for name, value in row.items() if name in names}
 
 
 def run_changes(changes: Mapping[str, Any]) -> Row:
     """Fields of a RunRecord, as `writes.update_run` takes them."""
-    if unknown := changes.keys() - (_field_names(RunRecord) - {"number"}):
+    if unknown := changes.keys() - (RunRecord.__dataclass_fields__.keys() - {"number"}):
         raise TypeError(f"A run has no field {', '.join(sorted(unknown))} to set.")
     row = dict(changes)
     if row.get("label") is not None:
@@ -51,7 +45,7 @@ def run_row(run: RunRecord) -> Row:
 
 
 def run_record(row: Mapping[Any, Any], states: Iterable[StateRecord], sources: Mapping[str, str]) -> RunRecord:
-    values = {**_own(RunRecord, row, "warnings", "tags"), "status": present_status(row)}
+    values = {**_fields_for(RunRecord, row, "warnings", "tags"), "status": present_status(row)}
     values["owner"] = Owner.from_json(row["owner"])
     values["checkpoint"] = Checkpoint.from_json(row["control"]) if row["control"] else None
     return RunRecord(**values, states=tuple(states), sources=sources)
@@ -67,8 +61,8 @@ def state_row(state: StateRecord) -> Row:
 
 
 def state_record(row: Mapping[Any, Any]) -> StateRecord:
-    settings = tuple(SettingRecord(**_own(SettingRecord, setting, "consents")) for setting in row["settings"])
-    return StateRecord(**{**_own(StateRecord, row, "steps"), "settings": settings})
+    settings = tuple(SettingRecord(**_fields_for(SettingRecord, setting, "consents")) for setting in row["settings"])
+    return StateRecord(**{**_fields_for(StateRecord, row, "steps"), "settings": settings})
 
 
 def _known_unit(metric: str) -> str:
@@ -83,16 +77,19 @@ def trial_row(trial: TrialRecord) -> Row:
         {**vars(metric), "value": float(metric.value), "unit": metric.unit or _known_unit(metric.name)}
         for metric in row["metrics"]
     ]
-    row["attachments"] = {kind: pack(value) for kind, pack in _PACKERS.items() if (value := row.pop(kind))}
+    row["attachments"] = {kind: pack(value) for kind, (pack, _) in _ATTACHMENTS.items() if (value := row.pop(kind))}
     return row
 
 
 def trial_record(
-    row: Mapping[Any, Any], metrics: Iterable[Mapping[Any, Any]], attachments: Mapping[str, bytes]
+    row: Mapping[Any, Any], metrics: Iterable[Mapping[Any, Any]], attachments: Iterable[Any]
 ) -> TrialRecord:
-    values = {**row, **{kind: _UNPACKERS[kind](data) for kind, data in attachments.items()}}
-    measurement = Measurement(**_own(Measurement, values, "warnings"), metrics=tuple(map(_metric, metrics)))
-    return TrialRecord(**_own(TrialRecord, values), measurement=measurement)
+    values = dict(row)
+    for attachment in attachments:
+        _, unpack = _ATTACHMENTS[attachment.kind]
+        values[attachment.kind] = unpack(attachment.data)
+    measurement = Measurement(**_fields_for(Measurement, values, "warnings"), metrics=tuple(map(_metric, metrics)))
+    return TrialRecord(**_fields_for(TrialRecord, values), measurement=measurement)
 
 
 def _metric(row: Mapping[Any, Any]) -> Metric:
@@ -109,13 +106,8 @@ def _unpack_text(data: bytes) -> str:
     return zlib.decompress(data).decode(errors="surrogatepass")
 
 
-_PACKERS: dict[str, Any] = {
-    "samples": series.pack_samples,
-    "telemetry": series.pack_telemetry,
-    "raw_output": _pack_text,
-}
-_UNPACKERS: dict[str, Any] = {
-    "samples": series.unpack_samples,
-    "telemetry": series.unpack_telemetry,
-    "raw_output": _unpack_text,
+_ATTACHMENTS: dict[str, Any] = {  # how each kind is packed and unpacked
+    "samples": (series.pack_samples, series.unpack_samples),
+    "telemetry": (series.pack_telemetry, series.unpack_telemetry),
+    "raw_output": (_pack_text, _unpack_text),
 }

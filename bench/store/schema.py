@@ -10,6 +10,7 @@ from bench.store.columns import AnyText, Json, UtcTime
 
 REVISION = "0001"
 VERSION_TABLE = "bench_version"  # not Alembic's default, which any other program's database may have
+LARGEST_KEY = 2**31 - 1  # the most that an Integer column holds in PostgreSQL
 
 metadata = MetaData()
 

@@ -29,7 +29,7 @@ from bench.store.rows import Row
 KEPT_DAYS = 7  # for which a spool waits for a database that another has stood in for
 _WRITES: dict[str, Callable[[Connection, int, Row], object]] = {
     "whole": whole_run.catch_up,
-    "trial": writes.add_trial,
+    "trial": lambda connection, run, row: writes.add_trials(connection, {run: [row]}),
     "run": writes.update_run,
     "state": writes.update_state,
 }
@@ -80,7 +80,7 @@ def deliver(database: Database, uid: str, writer: str, lines: Sequence[bytes]) -
     with database.writing() as connection:
         run = queries.number_of(connection, uid, lock=True)
         if lost := run is None:
-            if whole_run.is_deleted(connection, uid):
+            if uid in queries.deleted(connection):
                 return Delivery(None)
             whole = _decode(lines[0])["row"]
             run = whole_run.rebuild(connection, whole)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any, Literal, Self
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import TYPE_CHECKING, Any, Literal
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from bench.model.errors import BenchError
 from bench.model.records import Attempt, RunRecord, TrialRecord
 from bench.store import leftovers, queries, rows, upgrade, whole_run, writes
 from bench.store.database import Database
 from bench.store.location import parse_location
+from bench.store.queries import CountedValue
+from bench.store.schema import LARGEST_KEY, attachments, metrics, sources, trials
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,20 +46,17 @@ def why_unwritable(location: str | os.PathLike[str] | None = None) -> str | None
     return None
 
 
-def _checked_row(run: RunRecord) -> rows.Row:
+def _new_run_row(run: RunRecord) -> rows.Row:
     if len({state.name for state in run.states}) < len(run.states):
         raise BenchError(f"Two states of the run {run.name!r} have the same name. Rename one.")
-    return rows.run_row(run)
+    return {**rows.run_row(run), "uid": uuid.uuid4().hex}
 
 
-class Store:
+class Store(AbstractContextManager["Store"]):
     def __init__(self, database: Database) -> None:
         self.database = database
         self.location = database.location.shown
         self._new: dict[int, rows.Row] = {}  # runs that are still as they were created here
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -76,29 +76,26 @@ class Store:
             yield connection, queries.find_run(connection, self.database.location, run, lock=True)
 
     def create_run(self, run: RunRecord) -> int:
-        row = _checked_row(run)
+        row = _new_run_row(run)
         with self.database.writing() as connection:
-            ((number, uid),) = writes.add_runs(connection, [row])
-        self._new[number] = whole_run.of_new(number, uid, row)
+            (number,) = writes.add_runs(connection, [row])
+        self._new[number] = {**row, "number": number, "trials": [], "writers": {}}
         return number
 
     def add_runs(self, runs: Iterable[tuple[RunRecord, Iterable[TrialRecord]]]) -> list[int]:
         """All of them or none."""
         run_rows, trial_rows = [], []
-        for run, trials in runs:
-            run_rows.append(_checked_row(run))
-            trial_rows.append([rows.trial_row(trial) for trial in trials])
+        for run, its_trials in runs:
+            run_rows.append(_new_run_row(run))
+            trial_rows.append([rows.trial_row(trial) for trial in its_trials])
         with self.database.writing() as connection:
-            added = dict(writes.add_runs(connection, run_rows))
-            for number, own in zip(added, trial_rows, strict=True):
-                for row in own:
-                    row["run"] = number
-            writes.add_trials(connection, [row for own in trial_rows for row in own])
-        return list(added)
+            numbers = writes.add_runs(connection, run_rows)
+            writes.add_trials(connection, dict(zip(numbers, trial_rows, strict=True)))
+        return numbers
 
-    def update_run(self, number: RunName, **changes: Any) -> None:
+    def update_run(self, run: RunName, **changes: Any) -> None:
         row = rows.run_changes(changes)
-        with self.writing(number) as found:
+        with self.writing(run) as found:
             writes.update_run(*found, row)
 
     def whole_run(self, number: int) -> rows.Row:
@@ -122,59 +119,78 @@ class Store:
         with self.database.reading() as connection:
             return queries.summaries(connection)
 
-    def attempts(self, number: RunName) -> list[Attempt]:
-        """In the order measured."""
-        with self.reading(number) as found:
-            return queries.attempts(*found)
+    def attempts(self, run: RunName) -> list[Attempt]:
+        """Gives every trial's place and status, in the order measured."""
+        query = select(*trials.c["state", "round", "workload", "point", "status"]).order_by(trials.c.id)
+        with self.reading(run) as (connection, number):
+            return [Attempt(*row) for row in connection.execute(query.where(trials.c.run == number))]
 
-    def trial_ids(self, number: RunName) -> list[int]:
-        with self.reading(number) as found:
-            return queries.trial_ids(*found)
+    def trial_ids(self, run: RunName) -> list[int]:
+        with self.reading(run) as (connection, number):
+            return list(connection.scalars(select(trials.c.id).where(trials.c.run == number).order_by(trials.c.id)))
 
     def trial(self, trial_id: int) -> TrialRecord:
+        trial_id = int(trial_id)  # a DataFrame gives numpy's integers, which the drivers do not take
+        query = select(trials).where(trials.c.id == (trial_id if 0 < trial_id <= LARGEST_KEY else 0))
+        figures = select(metrics).where(metrics.c.trial == trial_id).order_by(metrics.c.position)
         with self.database.reading() as connection:
-            return queries.trial(connection, int(trial_id))
+            row = connection.execute(query).mappings().first()
+            if row is None:
+                raise BenchError(f"There is no trial {trial_id}. The `trial` column of a run's trials has their ids.")
+            packed = connection.execute(select(attachments).where(attachments.c.trial == trial_id)).all()
+            return rows.trial_record(row, connection.execute(figures).mappings(), packed)
 
     def imported(self, digests: Iterable[str]) -> dict[str, int]:
-        """For each digest that some run has among its `sources`, the newest such run."""
+        """For each digest that some run has among its `sources`, gives the newest such run."""
+        wanted = set(digests)
         with self.database.reading() as connection:
-            return queries.imported(connection, list(digests))
+            found = connection.execute(select(*sources.c["digest", "run"]).order_by(sources.c.run))
+            return {digest: run for digest, run in found if digest in wanted}
 
-    def counted(self, metric: str) -> list[queries.CountedValue]:
-        """One metric's values in the counted trials of all runs."""
+    def counted(self, metric: str) -> list[CountedValue]:
+        """Gives one metric's values in the counted trials of all runs."""
+        query = select(*trials.c["run", "state", "workload", "point", "load"])
+        query = query.add_columns(*metrics.c["direction", "host", "name", "unit", "value"]).join_from(trials, metrics)
+        query = query.where(trials.c.status == "ok", metrics.c.name == metric, metrics.c.value.is_not(None))
         with self.database.reading() as connection:
-            return queries.counted(connection, metric)
+            return list(map(CountedValue._make, connection.execute(query.order_by(trials.c.id, metrics.c.position))))
 
     def metric_names(self) -> list[str]:
         with self.database.reading() as connection:
-            return queries.metric_names(connection)
+            return sorted(connection.scalars(select(metrics.c.name).distinct()))
 
-    def columns(self, number: RunName, kind: Literal["trials", "samples", "telemetry"]) -> Mapping[str, Any]:
-        """The columns of the DataFrame of that name, for a reader that has no time to import pandas."""
+    def columns(
+        self, run: RunName, kind: Literal["trials", "samples", "telemetry"], trial: int | None = None
+    ) -> Mapping[str, Any]:
+        """Gives the columns of the DataFrame of that name without importing pandas, which is slow to load.
+
+        `trial` narrows the samples or the telemetry to one trial.
+        """
         from bench.store import arrays
 
-        with self.reading(number) as found:
-            return arrays.trials(*found) if kind == "trials" else arrays.unpacked(*found, kind)
+        with self.reading(run) as (connection, number):
+            if kind != "trials":
+                return arrays.unpacked(connection, number, kind, trial)
+            result = queries.results(connection, number)
+            found = result.all()
+        return {name: [row[at] for row in found] for at, name in enumerate(result.keys())}
 
     def runs(self) -> pd.DataFrame:
         from bench.store import frames
 
         return frames.runs(self.summaries())
 
-    def trials(self, number: RunName) -> pd.DataFrame:
+    def trials(self, run: RunName) -> pd.DataFrame:
         from bench.store import frames
 
-        with self.reading(number) as found:
-            return frames.trials(*found)
+        return frames.typed(self.columns(run, "trials"))
 
-    def samples(self, number: RunName, trial: int | None = None) -> pd.DataFrame:
-        from bench.store import frames
+    def samples(self, run: RunName, trial: int | None = None) -> pd.DataFrame:
+        import pandas as pd
 
-        with self.reading(number) as found:
-            return frames.unpacked(*found, "samples", trial)
+        return pd.DataFrame(self.columns(run, "samples", trial))
 
-    def telemetry(self, number: RunName, trial: int | None = None) -> pd.DataFrame:
-        from bench.store import frames
+    def telemetry(self, run: RunName, trial: int | None = None) -> pd.DataFrame:
+        import pandas as pd
 
-        with self.reading(number) as found:
-            return frames.unpacked(*found, "telemetry", trial)
+        return pd.DataFrame(self.columns(run, "telemetry", trial)).astype({"cpu": "Int64"})

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from sqlalchemy import Connection, inspect, select, text
+from sqlalchemy import Connection, select, text
 
 from bench.store import queries, rows, writes
 from bench.store.rows import Row
-from bench.store.schema import attachments, deleted_runs, metrics, runs, trials
+from bench.store.schema import attachments, metrics, runs, trials
 
 REBUILT = "rebuilt"  # among a run's writers, in a database that got the run from a spool
 _TRIAL_KEY = ("state", "round", "workload", "point", "started_at")
 _ANNOTATIONS = ("label", "notes", "tags")
 
 
-def of_new(number: int, uid: str, run: Row) -> Row:
-    return {**run, "number": number, "uid": uid, "trials": [], "writers": {}}
-
-
 def read(connection: Connection, run: int) -> Row:
-    whole = of_new(run, queries.uid_of(connection, run), rows.run_row(queries.run_record(connection, run)))
+    whole = rows.run_row(queries.run_record(connection, run))
+    uid = connection.scalar(select(runs.c.uid).where(runs.c.number == run))
     own, by_id = trials.c.run == run, {}
     for row in map(dict, connection.execute(select(trials).where(own).order_by(trials.c.id)).mappings()):
         trial = row.pop("id")
@@ -28,17 +25,7 @@ def read(connection: Connection, run: int) -> Row:
     for part in connection.execute(select(attachments).join(trials).where(own)):
         by_id[part.trial]["attachments"][part.kind] = part.data
     made = {writer: count for writer, count in queries.writes_made(connection, run).items() if writer != REBUILT}
-    return {**whole, "trials": list(by_id.values()), "writers": made}
-
-
-def is_deleted(connection: Connection, uid: str) -> bool:
-    return uid in _deleted(connection)
-
-
-def _deleted(connection: Connection) -> dict[str, int]:
-    if not inspect(connection).has_table(deleted_runs.name):
-        return {}
-    return {row.uid: row.number for row in connection.execute(select(deleted_runs))}
+    return {**whole, "number": run, "uid": uid, "trials": list(by_id.values()), "writers": made}
 
 
 def rebuild(connection: Connection, whole: Row) -> int:
@@ -47,7 +34,7 @@ def rebuild(connection: Connection, whole: Row) -> int:
         connection.exec_driver_sql("LOCK TABLE runs IN SHARE ROW EXCLUSIVE MODE")
     if run := queries.number_of(connection, whole["uid"], lock=True):  # another process was quicker
         return run
-    used = {*connection.scalars(select(runs.c.number)), *_deleted(connection).values()}
+    used = {*connection.scalars(select(runs.c.number)), *queries.deleted(connection).values()}
     run = max(used) + 1 if whole["number"] in used else int(whole["number"])
     writes.add_numbered_run(connection, {**whole, "number": run})
     if postgresql:  # whose counter does not follow a number that is given
@@ -65,4 +52,4 @@ def catch_up(connection: Connection, run: int, whole: Row) -> None:
         writes.update_run(connection, run, {key: whole[key] for key in whole.keys() - {"number", *_ANNOTATIONS}})
     had = set(map(tuple, connection.execute(select(*trials.c[_TRIAL_KEY]).where(trials.c.run == run))))
     lacking = [row for row in whole["trials"] if tuple(row[name] for name in _TRIAL_KEY) not in had]
-    writes.add_trials(connection, [{**row, "run": run} for row in lacking])
+    writes.add_trials(connection, {run: lacking})

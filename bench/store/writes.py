@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import uuid
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection, Table, func, select
 
@@ -12,22 +10,20 @@ from bench.store.rows import Row
 from bench.store.schema import attachments, deleted_runs, metrics, runs, sources, states, trials, writers
 
 
-def add_runs(connection: Connection, rows: Sequence[Row]) -> list[tuple[int, str]]:
-    """The number and uid of each."""
-    uids = [uuid.uuid4().hex for _ in rows]
-    numbers = _insert_numbered(connection, runs, [{**row, "uid": uid} for row, uid in zip(rows, uids, strict=True)])
-    _add_parts(connection, list(zip(numbers, rows, strict=True)))
-    return list(zip(numbers, uids, strict=True))
+def add_runs(connection: Connection, rows: Sequence[Row]) -> list[int]:
+    numbers = _insert_numbered(connection, runs, rows)
+    _add_states_and_sources(connection, dict(zip(numbers, rows, strict=True)))
+    return numbers
 
 
 def add_numbered_run(connection: Connection, row: Row) -> None:
     _insert(connection, runs, [row])
-    _add_parts(connection, [(row["number"], row)])
+    _add_states_and_sources(connection, {row["number"]: row})
 
 
-def _add_parts(connection: Connection, numbered: Sequence[tuple[int, Row]]) -> None:
+def _add_states_and_sources(connection: Connection, by_run: Mapping[int, Row]) -> None:
     state_rows, source_rows = [], []
-    for run, row in numbered:
+    for run, row in by_run.items():
         state_rows += [{**state, "run": run, "position": i} for i, state in enumerate(row.get("states", ()))]
         source_rows += [{"run": run, "digest": digest, "name": name} for digest, name in row.get("sources", {}).items()]
     _insert(connection, states, state_rows)
@@ -35,12 +31,12 @@ def _add_parts(connection: Connection, numbered: Sequence[tuple[int, Row]]) -> N
 
 
 def update_run(connection: Connection, run: int, row: Row) -> None:
-    if values := _columns_of(runs, row):
+    if values := {name: value for name, value in row.items() if name in runs.c}:
         connection.execute(runs.update().where(runs.c.number == run), values)
     for table in (states, sources):
         if table.name in row:
             connection.execute(table.delete().where(table.c.run == run))
-    _add_parts(connection, [(run, row)])
+    _add_states_and_sources(connection, {run: row})
 
 
 def update_state(connection: Connection, run: int, row: Row) -> None:
@@ -50,11 +46,8 @@ def update_state(connection: Connection, run: int, row: Row) -> None:
         _insert(connection, states, [{**row, "run": run, "position": position}])
 
 
-def add_trial(connection: Connection, run: int, row: Row) -> int:
-    return add_trials(connection, [{**row, "run": run}])[0]
-
-
-def add_trials(connection: Connection, rows: Sequence[Row]) -> list[int]:
+def add_trials(connection: Connection, by_run: Mapping[int, Sequence[Row]]) -> None:
+    rows = [{**row, "run": run} for run, own in by_run.items() for row in own]
     ids = _insert_numbered(connection, trials, rows)
     metric_rows, attachment_rows = [], []
     for trial, row in zip(ids, rows, strict=True):
@@ -62,7 +55,6 @@ def add_trials(connection: Connection, rows: Sequence[Row]) -> list[int]:
         attachment_rows += [{"trial": trial, "kind": kind, "data": data} for kind, data in row["attachments"].items()]
     _insert(connection, metrics, metric_rows)
     _insert(connection, attachments, attachment_rows)
-    return ids
 
 
 def delete_run(connection: Connection, run: int) -> None:
@@ -83,10 +75,6 @@ def claim_write(connection: Connection, run: int, writer: str, sequence: int) ->
     else:
         return False
     return True
-
-
-def _columns_of(table: Table, row: Row) -> dict[str, Any]:
-    return {name: value for name, value in row.items() if name in table.c}
 
 
 def _insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
