@@ -10,7 +10,7 @@ MAX_CPUS = 8192  # the kernel's own largest NR_CPUS
 
 
 def parse_cpu_list(text: str) -> list[int]:
-    """The CPUs in the order written, each once. Empty text is no CPU."""
+    """Gives the CPUs in the order written, each once. Empty text gives none."""
     cpus: dict[int, None] = {}
     for part in filter(None, (part.strip() for part in text.split(","))):
         match = re.fullmatch(r"([0-9]{1,5})(?:\s*-\s*([0-9]{1,5}))?", part)
@@ -34,12 +34,12 @@ def parse_cpu_mask(text: str) -> list[int]:
 
 
 def format_cpu_mask(cpus: Iterable[int]) -> str:
-    """Groups of 32 bits, highest first: the kernel refuses a longer group."""
+    """The mask has groups of 32 bits, highest first, because the kernel refuses a longer group."""
     digits = f"{sum(1 << cpu for cpu in set(cpus)):x}"
     return ",".join(reversed([digits[max(end - 8, 0) : end] for end in range(len(digits), 0, -8)]))
 
 
 def name_cpus(cpus: Iterable[int]) -> str:
-    """For a sentence: `CPU 3`, `CPUs 4-7`."""
+    """Names the CPUs for a sentence: `CPU 3`, `CPUs 4-7`."""
     distinct = set(cpus)
     return f"CPU{'s' * (len(distinct) != 1)} {format_cpu_list(distinct)}"

@@ -20,7 +20,7 @@ class BenchError(Exception):
     """Bad input or a refusal. The message names the cause and the remedy."""
 
     exit_code = ExitCode.REFUSED
-    run: int | None = None  # from `bench.run`: the run's number, once it has one
+    run: int | None = None  # `bench.run` sets this to the run's number, once the run has one
 
 
 class NotRestored(BenchError):

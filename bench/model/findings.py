@@ -28,7 +28,7 @@ def parse_consents(texts: Iterable[str]) -> frozenset[Consent]:
 
 @dataclass(frozen=True)
 class Finding:
-    """A warning, unless it `blocks` the run or `needs` a consent. The text names cause and remedy."""
+    """A finding is a warning, unless it `blocks` the run or `needs` a consent. The text names cause and remedy."""
 
     text: str
     blocks: bool = False

@@ -11,8 +11,8 @@ class Matrix:
     rows: Sequence[Sequence[float]]  # ns; row i has the latencies to the i CPUs before it
     cpus: Sequence[int] = ()  # the CSV does not name them
     model: str = ""
-    spare_column: bool = False  # an empty one, which is also what a CSV without its last row looks like
+    spare_column: bool = False  # the CSV has an empty column, as it would if its last row were missing
 
     def between(self, one: int, other: int) -> float:
-        """By position, not by CPU number."""
+        """The arguments are positions in the matrix, not CPU numbers."""
         return self.rows[max(one, other)][min(one, other)]

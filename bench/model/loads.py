@@ -10,7 +10,7 @@ def format_block_size(size: int) -> str:
 
 
 def storage_load(rw: str, block_size: int | str | None, iodepth: int | None = 1, numjobs: int = 1) -> str:
-    """`rw=randread bs=4k iodepth=1 numjobs=1`. What the source does not give is `?`."""
+    """Gives a load like `rw=randread bs=4k iodepth=1 numjobs=1`, with `?` for what is unknown."""
     pattern = {"readwrite": "rw", "": "?"}.get(rw.lower(), rw.lower())
     size = format_block_size(block_size) if isinstance(block_size, int) else block_size or "?"
     return f"rw={pattern} bs={size} iodepth={iodepth or '?'} numjobs={numjobs}"

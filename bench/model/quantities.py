@@ -14,7 +14,7 @@ _SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "fals
 
 
 def parse_duration(text: str) -> float:
-    """Seconds in `90`, `500ms`, `5m` or `1h30m`."""
+    """Gives the seconds in `90`, `500ms`, `5m` or `1h30m`."""
     typed = text.strip().lower()
     if re.fullmatch(_NUMBER, typed):
         return float(typed)
@@ -31,7 +31,7 @@ def duration_setting(variable: str, default: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """The two largest units: `2 d 22 h`, `5 min`, `1.5 s`."""
+    """Writes the two largest units: `2 d 22 h`, `5 min`, `1.5 s`."""
     if seconds < 59.5:
         return f"{seconds:.2g} s"
     units = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -49,7 +49,7 @@ def parse_switch(text: str) -> bool:
 
 
 def parse_percent(text: str) -> float:
-    """The fraction in `2%`. A bare number is a percentage too."""
+    """Gives 0.02 for `2%`. A bare number is a percentage too."""
     match = re.fullmatch(rf"({_NUMBER})\s*%?", text.strip())
     if not match or float(match[1]) >= 100:
         raise ValueError(f"'{text}' is not a percentage below 100. Write it like 2%.")

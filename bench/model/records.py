@@ -22,7 +22,7 @@ class Metric:
     name: str
     value: float
     direction: str = ""
-    host: str = ""  # of `cpu` only
+    host: str = ""  # only the metric `cpu` has a host
     unit: str = ""  # only for a name that `bench.model.metrics` does not know
 
 
@@ -115,7 +115,7 @@ class SettingRecord:
     host: str
     knob: str
     key: str
-    old: str | None  # before that step; None where it did not exist yet
+    old: str | None  # the value before that step; None if the setting did not exist yet
     new: str
     status: Literal["changed", "unchanged", "refused"] = "changed"
     note: str = ""
@@ -123,8 +123,8 @@ class SettingRecord:
     restart: str = ""
     reboot: bool = False
     consents: Sequence[str] = ()
-    # Before the run. It differs from `old` where an earlier step set or moved it. None where it did not exist then,
-    # and in runs of releases that did not store it.
+    # This is the value before the run, which differs from `old` if an earlier step changed it. It is None if the
+    # setting did not exist then, and in runs of releases that did not store it.
     found: str | None = None
     transient: bool = False
 
@@ -133,7 +133,7 @@ class SettingRecord:
 class StateRecord:
     name: str
     kind: StateKind = "step"
-    parent: str | None = None  # what it is compared with: the rung below, or the one it stands on
+    parent: str | None = None  # it is compared with this state: the rung below, or the rung that it varies
     description: str = ""
     steps: Sequence[str] = ()  # the steps in force, lowest first
     leaves_out: str | None = None  # of a `--leave-one-out` variant: the step that it lacks
@@ -141,7 +141,7 @@ class StateRecord:
     boot_side: int = 0  # states that differ in this are parted by a reboot
     skipped: str = ""  # why it was not measured
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by workload; a list is a sweep
-    settings: Sequence[SettingRecord] = ()  # of all its steps, in the order applied
+    settings: Sequence[SettingRecord] = ()  # the settings of all its steps, in the order applied
 
 
 class HostEnvironment(TypedDict, total=False):
@@ -184,7 +184,7 @@ class RunRecord:
 
 
 def plain(value: Any) -> Any:
-    """What JSON should hold for a value that it has no form for."""
+    """Converts a value that `json.dumps` cannot write by itself."""
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, Set):

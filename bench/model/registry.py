@@ -16,7 +16,7 @@ _PLATFORMS = "bench.platforms"
 
 
 def platform_parts(contract: Callable[..., T], module: str) -> list[T]:
-    """One instance for each platform that fills a contract, which it does in its module of this name.
+    """Gives an instance of `contract` from each platform that implements it in a module named `module`.
 
     No other module is imported, so a command that needs one part does not wait for every knob to load.
     """
@@ -25,7 +25,7 @@ def platform_parts(contract: Callable[..., T], module: str) -> list[T]:
 
 
 def find_classes(base: type, package: str, group: str) -> dict[str, Any]:
-    """By `name`: every concrete subclass of `base` in the package, the platforms and the entry-point group."""
+    """Gives, by `name`, every concrete subclass of `base` in the package, the platforms and the entry-point group."""
     found = _classes_in((each.name for root in (package, _PLATFORMS) for each in _modules_in(root)), base)
     for entry in entry_points(group=group):
         try:

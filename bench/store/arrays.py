@@ -1,4 +1,4 @@
-"""Reads that give columns by name. They need numpy, but not pandas."""
+"""Reads samples and telemetry as numpy arrays, by column name. It does not need pandas."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _ALWAYS_PACKED: dict[str, dict[str, type]] = {
 
 
 def unpacked(connection: Connection, run: int, kind: str, trial: int | None = None) -> dict[str, Any]:
-    """The run's samples or telemetry, in the order of its trials."""
+    """Gives the run's samples or telemetry, in the order of its trials."""
     table, packed = schema.trials, schema.attachments
     query = (
         select(*table.c["run", "id", "state", "round", "workload", "point"], packed.c.data)

@@ -1,4 +1,4 @@
-"""Connections and transactions. Whatever goes wrong in one leaves it as a BenchError."""
+"""Connections and transactions. A transaction raises any failure of the database as a BenchError."""
 
 from __future__ import annotations
 
@@ -31,17 +31,17 @@ class Database:
             self._engine = _sqlite(location.path)
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """Sees the database as it was at one moment."""
+        """The transaction sees the database as it was at one moment."""
         snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
         return self._transaction(READ_PATIENCE, sqlite=["BEGIN"], postgresql=[snapshot])
 
     def writing(self) -> AbstractContextManager[Connection]:
-        """All or nothing, and on the disk when it ends."""
+        """The transaction makes all of its changes or none, and they are on the disk when it ends."""
         sqlite = ["PRAGMA foreign_keys = ON", "PRAGMA synchronous = EXTRA", "BEGIN IMMEDIATE"]
         return self._transaction(WRITE_PATIENCE, sqlite=sqlite, postgresql=[])
 
     def upgrading(self) -> AbstractContextManager[Connection]:
-        """One process at a time. SQLite's foreign keys stay off: rebuilding a table would delete its children."""
+        """One process upgrades at a time. Foreign keys stay off, or a table that SQLite rebuilds loses its children."""
         lock = f"SELECT pg_advisory_xact_lock({_UPGRADE_LOCK})"
         return self._transaction(WRITE_PATIENCE, sqlite=["BEGIN IMMEDIATE"], postgresql=[lock])
 

@@ -52,7 +52,7 @@ def explain(error: BaseException, location: Location) -> BenchError:
 
 
 def _has_no_inodes(location: Location) -> bool:
-    """Then SQLite cannot make its journal."""
+    """SQLite cannot make its journal on a disk that has no free inode."""
     if not (location.path and os.access(location.path, os.W_OK)):
         return False
     disk = os.statvfs(location.path)

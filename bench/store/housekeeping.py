@@ -33,7 +33,7 @@ class RunFilter:
         return passed[-self.last :] if self.last else passed
 
     def apply_preferring_full(self, runs: Sequence[RunSummary]) -> list[RunSummary]:
-        """Without rehearsals, unless they are asked for or there is nothing else."""
+        """Leaves out the quick runs, unless they are asked for or there is no other."""
         return replace(self, quick=bool(self.quick)).apply(runs) or self.apply(runs)
 
     def _passes(self, run: RunSummary) -> bool:
@@ -74,7 +74,7 @@ def change_tags(store: Store, run: RunName, tags: Sequence[str], *, remove: bool
 
 
 def deletable(store: Store, names: Sequence[str]) -> list[RunSummary]:
-    """The runs of those names. A label that several share is refused: a guess could not be undone."""
+    """Finds the runs of those names. It refuses a label that several share, as a wrong guess could not be undone."""
     every = store.summaries()
     numbers = set()
     for name in names:
@@ -95,10 +95,10 @@ def _check_deletable(run: RunRecord) -> None:
 
 
 def delete(store: Store, numbers: Sequence[int]) -> None:
-    """All of them or none."""
+    """Deletes all of the runs or none."""
     with store.database.writing() as connection:
         for number in sorted(set(numbers)):
             queries.find_run(connection, store.database.location, number, lock=True)
             _check_deletable(queries.run_record(connection, number))
             writes.delete_run(connection, number)
-    leftovers.take_in(store.database)  # which removes their spools
+    leftovers.take_in(store.database)  # this removes their spools

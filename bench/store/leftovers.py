@@ -1,4 +1,4 @@
-"""Spools that lie on this machine: which database takes one in, and when it has served."""
+"""Takes the spools that were left on this machine into their database, and removes those no longer needed."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from bench.store.database import Database
 from bench.store.location import Location
 
 
-def wait_for(location: Location) -> bool:
-    """Whether a whole run waits for that place, so that a database is worth making there."""
+def have_run_for(location: Location) -> bool:
+    """Says whether a spool holds a whole run for that location, so that a database is worth making there."""
     return any(_is_for(location, _first_write(path)) for path in _paths())
 
 
@@ -41,15 +41,15 @@ def _take_in(database: Database, path: Path) -> None:
     if not known and not _is_for(location, first):
         return
     with path.open("rb") as file:
-        if (living := _is_locked(file)) and known:
+        if (writer_lives := _is_locked(file)) and known:
             return
         lines = [line for line in file if line.endswith(b"\n")]  # a power cut may have torn the last
         done = spool.deliver(database, uid, writer, lines) if lines else spool.Delivery(None)
         if done.trials:
             print(f"Run {done.run}: took in {done.trials} trial(s) that had waited in {path}.", file=sys.stderr)
-        if living or _is_copy(location, first):
+        if writer_lives or _is_copy(location, first):
             return
-        # The database that the run began in may only have been moved away, and must not come back to nothing.
+        # The run's original database may only have been moved away. If it comes back, it needs this spool.
         elsewhere = "inode" in first and not _is_for(location, first) and first["inode"] != location.inode()
         if done.run and (done.stand_in or elsewhere):
             if done.trials:
@@ -81,7 +81,7 @@ def _is_locked(file: BinaryIO) -> bool:
 
 
 def _is_for(location: Location, first: dict[str, Any]) -> bool:
-    """Whether the spool has the whole run, and was written for that place. An older bench's has only a part."""
+    """Says whether the spool has a whole run for that location. An older bench spooled only part of a run."""
     if first.get("kind") != "whole":
         return False
     if location.path and first["file"]:
@@ -90,7 +90,7 @@ def _is_for(location: Location, first: dict[str, Any]) -> bool:
 
 
 def _is_copy(location: Location, first: dict[str, Any]) -> bool:
-    """Whether the database that the writes were meant for is another one, which still needs them."""
+    """Says whether the writes were meant for another database, which still needs them."""
     if first.get("server"):
         return not _is_for(location, first)
     meant = first.get("file")

@@ -25,7 +25,7 @@ class Location:
     url: URL | None = field(default=None, repr=False)  # of PostgreSQL
 
     def inode(self) -> int | None:
-        """Tells a file that was moved from a copy of it."""
+        """The inode tells a file that was moved from a copy of it."""
         try:
             return self.path.stat().st_ino if self.path else None
         except OSError:

@@ -1,4 +1,4 @@
-"""Reads that give records. None needs pandas."""
+"""Reads that work inside their caller's transaction. None needs pandas."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class RunSummary:
     finished_at: datetime | None
     notes: str
     tags: Sequence[str]
-    trials: int  # those that count
+    trials: int  # how many have the status `ok`
     states: Sequence[StateSummary]
 
 
@@ -57,20 +57,20 @@ class CountedValue(NamedTuple):
     value: float
 
 
-def _number(text: str) -> int | None:
-    """0, which no run has, for a number beyond the column's range."""
+def _as_run_number(text: str) -> int | None:
+    """Gives None for a label. A number beyond the column's range becomes 0, which no run has."""
     if not (text.isascii() and text.isdigit()):
         return None
     return int(text) if len(text) < 11 and int(text) <= LARGEST_KEY else 0
 
 
 def find_run(connection: Connection, location: Location, run: int | str | None, *, lock: bool = False) -> int:
-    """The number of the newest run that a number, a label or None stands for. `lock` keeps other writers off it."""
+    """Gives the number of the newest run that `run` names; None names any. `lock` keeps other writers off the run."""
     query = select(runs.c.number).order_by(runs.c.number.desc()).limit(1)
     text = str(run).strip()
-    numbered = _number(text) is not None
+    numbered = _as_run_number(text) is not None
     if numbered:
-        query = query.where(runs.c.number == _number(text))
+        query = query.where(runs.c.number == _as_run_number(text))
     elif run is not None:
         query = query.where(runs.c.label == text)
     number: int | None = connection.scalar(query.with_for_update() if lock else query)
@@ -101,7 +101,7 @@ def number_of(connection: Connection, uid: str, *, lock: bool = False) -> int | 
 
 
 def writes_made(connection: Connection, run: int | None) -> dict[str, int]:
-    """How many writes of each of the run's writers have arrived."""
+    """Counts the writes that have arrived from each of the run's writers."""
     return {row.id: row.written for row in connection.execute(select(writers).where(writers.c.run == run))}
 
 
@@ -110,7 +110,7 @@ def run_record(connection: Connection, run: int) -> RunRecord:
 
 
 def run_records(connection: Connection, run: int | None = None) -> list[RunRecord]:
-    """One run or all, oldest first."""
+    """Reads one run, or else all of them, oldest first."""
 
     def read(table: Table, key: str, order: str) -> Iterable[Any]:
         query = select(table).order_by(table.c[key], table.c[order])

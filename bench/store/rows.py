@@ -25,7 +25,7 @@ def _fields_for(record_type: Any, row: Mapping[Any, Any], *tuples: str) -> Row:
 
 
 def run_changes(changes: Mapping[str, Any]) -> Row:
-    """Fields of a RunRecord, as `writes.update_run` takes them."""
+    """Turns fields of a RunRecord into the row that `writes.update_run` takes."""
     if unknown := changes.keys() - (RunRecord.__dataclass_fields__.keys() - {"number"}):
         raise TypeError(f"A run has no field {', '.join(sorted(unknown))} to set.")
     row = dict(changes)
@@ -70,7 +70,7 @@ def _known_unit(metric: str) -> str:
 
 
 def trial_row(trial: TrialRecord) -> Row:
-    """With its `metrics` and `attachments`. Packing is done here, so that no lock is held meanwhile."""
+    """The row includes `metrics` and `attachments`. They are packed here, before any lock is taken."""
     row = {**vars(trial), **vars(trial.measurement)}
     del row["measurement"]
     row["metrics"] = [

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table
 
-from bench.store.columns import AnyText, Json, UtcTime
+from bench.store.column_types import AnyText, Json, UtcTime
 
 REVISION = "0001"
 VERSION_TABLE = "bench_version"  # not Alembic's default, which any other program's database may have
@@ -27,7 +27,7 @@ runs = Table(
     "runs",
     metadata,
     Column("number", Integer, primary_key=True),
-    Column("uid", AnyText, nullable=False, unique=True),  # tells it from the same number in another database
+    Column("uid", AnyText, nullable=False, unique=True),  # a number may recur in another database
     Column("label", AnyText, index=True),
     *_required(AnyText, "name", "status"),
     *_required(Boolean, "quick", "extended", "restored"),
@@ -67,7 +67,7 @@ trials = Table(
     Column("measure", Double),
     *_required(AnyText, "tool_version", "error", "command"),
     *_required(Json, "warnings"),
-    Index("ix_trials_run", "run", "status"),  # a list of runs counts trials from this alone
+    Index("ix_trials_run", "run", "status"),  # `bench list` counts trials from this index alone
     sqlite_autoincrement=True,
 )
 
@@ -98,7 +98,7 @@ sources = Table(
     *_required(AnyText, "name"),
 )
 
-# How many of each RunWriter's writes have arrived, so that none is made twice.
+# This counts the writes that have arrived from each RunWriter, so that none is made twice.
 writers = Table(
     "writers",
     metadata,
@@ -107,8 +107,8 @@ writers = Table(
     *_required(Integer, "written"),
 )
 
-# So that no spool, on any machine, brings a deleted run back. The first delete makes it, outside the format: a bench
-# that does not know it still opens the database.
+# This table keeps a spool on any machine from bringing a deleted run back. The first delete creates it. It is no part
+# of the versioned format, so a bench that does not know the table still opens the database.
 deleted_runs = Table(
     "deleted_runs",
     MetaData(),

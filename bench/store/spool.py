@@ -1,4 +1,4 @@
-"""A run's writes on this machine, from which its database is brought up to date, whatever that has lost.
+"""A spool keeps a run's writes on this machine, so that its database can be given whatever it lacks.
 
 A spool is a file of JSON lines, one write each, named after the run's uid and the writer. The first write is the
 whole run as the writer found it. Its writer keeps the file locked, so an unlocked one is left over.
@@ -26,7 +26,7 @@ from bench.store import queries, whole_run, writes
 from bench.store.database import Database
 from bench.store.rows import Row
 
-KEPT_DAYS = 7  # for which a spool waits for a database that another has stood in for
+KEPT_DAYS = 7  # a spool stays this long after filling a replacement database, in case the original comes back
 _WRITES: dict[str, Callable[[Connection, int, Row], object]] = {
     "whole": whole_run.catch_up,
     "trial": lambda connection, run, row: writes.add_trials(connection, {run: [row]}),
@@ -65,14 +65,14 @@ def _decode(line: bytes) -> dict[str, Any]:
 
 class Delivery(NamedTuple):
     run: int | None  # None if the user has deleted it
-    stand_in: bool = False  # this database got the run from a spool, so the one that it began in may yet come back
-    trials: int = 0  # that were added
+    stand_in: bool = False  # this database got the run from a spool, so the original database may yet come back
+    trials: int = 0  # how many were added
 
 
 def deliver(database: Database, uid: str, writer: str, lines: Sequence[bytes]) -> Delivery:
     """Makes those of the writes that the database lacks, in one transaction."""
     last = json.loads(lines[-1])["sequence"]
-    with database.reading() as connection:  # with nothing to add, it need not be writable
+    with database.reading() as connection:  # a database that lacks nothing need not be writable
         run = queries.number_of(connection, uid)
         made = queries.writes_made(connection, run)
         if made.get(writer, 0) >= last:
@@ -101,7 +101,7 @@ def deliver(database: Database, uid: str, writer: str, lines: Sequence[bytes]) -
 
 
 def remove(path: Path) -> None:
-    with suppress(OSError):  # one that stays is harmless: its writes are known to be made
+    with suppress(OSError):  # a spool that stays is harmless: the database knows that it has those writes
         path.unlink(missing_ok=True)
         path.parent.rmdir()
 
@@ -114,28 +114,28 @@ class Spool:
         self._size = self._count = 0
 
     def save(self, lines: Sequence[bytes], spare: int = 0) -> None:
-        """All are on the disk when it returns, with `spare` bytes left free. It may be called again after an error."""
+        """Puts the new lines on the disk, if that leaves `spare` bytes free. It may be called again after an error."""
         if self._file is not None and not self.path.exists():
             self.close()
         if not (data := b"".join(lines[self._count :])):
             return
-        unseen = self.path.with_suffix(".new")  # until it is locked and has its first write
+        unfinished = self.path.with_suffix(".new")  # the file has this name until it is locked and has its first write
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             if spare and shutil.disk_usage(self.path.parent).free < len(data) + spare:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             if self._file is None:
-                self._file = os.open(unseen, os.O_WRONLY | os.O_CREAT, 0o600)
+                self._file = os.open(unfinished, os.O_WRONLY | os.O_CREAT, 0o600)
                 fcntl.flock(self._file, fcntl.LOCK_EX)
             written = 0
-            while written < len(data):  # over whatever a failed attempt left
+            while written < len(data):  # this overwrites whatever a failed attempt left
                 written += os.pwrite(self._file, data[written:], self._size + written)
             os.fsync(self._file)
             if not self._size:
-                unseen.rename(self.path)
-                _sync(self.path.parent)
+                unfinished.rename(self.path)
+                _sync_folder(self.path.parent)
         except OSError:
-            remove(unseen)
+            remove(unfinished)
             raise
         self._size, self._count = self._size + written, len(lines)
 
@@ -151,7 +151,7 @@ class Spool:
         self._file, self._size, self._count = None, 0, 0
 
 
-def _sync(directory: Path) -> None:
+def _sync_folder(directory: Path) -> None:
     handle = os.open(directory, os.O_RDONLY)
     try:
         os.fsync(handle)

@@ -28,7 +28,7 @@ def open_store(location: str | os.PathLike[str] | None = None, *, create: bool =
     """`location` is a path or a PostgreSQL URL. The default is `$BENCH_DB`, else `results/bench.db`."""
     database = Database(parse_location(location))
     try:
-        upgrade.prepare(database, create=create or leftovers.wait_for(database.location))
+        upgrade.prepare(database, create=create or leftovers.have_run_for(database.location))
         leftovers.take_in(database)
     except BaseException:
         database.close()
@@ -37,7 +37,7 @@ def open_store(location: str | os.PathLike[str] | None = None, *, create: bool =
 
 
 def why_unwritable(location: str | os.PathLike[str] | None = None) -> str | None:
-    """What would keep a new run out of that database. Asking makes and changes nothing."""
+    """Says why a new run could not be stored there, if it could not. It creates and changes nothing."""
     try:
         with closing(Database(parse_location(location))) as database:
             upgrade.check_writable(database)
@@ -56,7 +56,7 @@ class Store(AbstractContextManager["Store"]):
     def __init__(self, database: Database) -> None:
         self.database = database
         self.location = database.location.shown
-        self._new: dict[int, rows.Row] = {}  # runs that are still as they were created here
+        self._just_created: dict[int, rows.Row] = {}  # runs that this store has made and not changed since
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -71,7 +71,7 @@ class Store(AbstractContextManager["Store"]):
 
     @contextmanager
     def writing(self, run: RunName) -> Iterator[tuple[Connection, int]]:
-        self._new.clear()
+        self._just_created.clear()
         with self.database.writing() as connection:
             yield connection, queries.find_run(connection, self.database.location, run, lock=True)
 
@@ -79,11 +79,11 @@ class Store(AbstractContextManager["Store"]):
         row = _new_run_row(run)
         with self.database.writing() as connection:
             (number,) = writes.add_runs(connection, [row])
-        self._new[number] = {**row, "number": number, "trials": [], "writers": {}}
+        self._just_created[number] = {**row, "number": number, "trials": [], "writers": {}}
         return number
 
     def add_runs(self, runs: Iterable[tuple[RunRecord, Iterable[TrialRecord]]]) -> list[int]:
-        """All of them or none."""
+        """Adds all of the runs or none, and gives their numbers."""
         run_rows, trial_rows = [], []
         for run, its_trials in runs:
             run_rows.append(_new_run_row(run))
@@ -99,9 +99,9 @@ class Store(AbstractContextManager["Store"]):
             writes.update_run(*found, row)
 
     def whole_run(self, number: int) -> rows.Row:
-        """Needs no database for a run that was just created here."""
-        if number in self._new:
-            return self._new.pop(number)
+        """Gives the run with its trials as one row. A run that was just created here needs no database for that."""
+        if number in self._just_created:
+            return self._just_created.pop(number)
         with self.reading(number) as found:
             return whole_run.read(*found)
 
@@ -110,12 +110,12 @@ class Store(AbstractContextManager["Store"]):
             return queries.run_record(*found)
 
     def run_records(self) -> list[RunRecord]:
-        """Oldest first, with every setting and environment. `summaries` is far quicker."""
+        """Gives every run, oldest first, with its settings and environment. `summaries` is far quicker."""
         with self.database.reading() as connection:
             return queries.run_records(connection)
 
     def summaries(self) -> list[queries.RunSummary]:
-        """Oldest first."""
+        """Gives a summary of every run, oldest first."""
         with self.database.reading() as connection:
             return queries.summaries(connection)
 

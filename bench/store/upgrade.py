@@ -42,7 +42,7 @@ def prepare(database: Database, *, create: bool) -> None:
 
 
 def check_writable(database: Database) -> None:
-    """Raise what would keep a new run out of it. Nothing is made or changed."""
+    """Raises the error that would keep a new run out of the database. It creates and changes nothing."""
     location = database.location
     if location.path and not os.path.exists(location.path):
         folder = next(each for each in location.path.parents if os.path.exists(each))
@@ -70,7 +70,7 @@ def _find_file(location: Location, path: Path, *, create: bool) -> None:
             raise failures.missing(location)
         if not path.is_file():
             raise BenchError(f"{location.shown} is not a file. Name the database itself, like results/bench.db.")
-        if path.stat().st_size == 1:  # which SQLite would take for an empty database
+        if path.stat().st_size == 1:  # SQLite would take a file of one byte for an empty database
             raise failures.foreign(location)
     except OSError as error:
         raise BenchError(
@@ -80,7 +80,7 @@ def _find_file(location: Location, path: Path, *, create: bool) -> None:
 
 
 def _revision(connection: Connection, location: Location) -> str | None:
-    """None for an empty database. One that is foreign or newer is refused."""
+    """Gives the database's format, or None if it is empty. A foreign or newer database is refused."""
     tables = inspect(connection).get_table_names()
     if not tables:
         return None
@@ -111,7 +111,7 @@ def _back_up(connection: Connection, location: Location, revision: str) -> str:
 
 
 def _copy_file(path: Path, backup: Path) -> Path:
-    """Through SQLite: closing a plain handle on the file would drop this process's lock on it."""
+    """SQLite makes the copy, because closing a plain handle on the file would drop this process's lock on it."""
     partial = backup.with_suffix(".partial")
     try:
         partial.touch()

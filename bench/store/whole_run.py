@@ -1,4 +1,4 @@
-"""A run with all its trials as one row, and putting that into a database that has lost some or all of it."""
+"""Reads a run with all its trials as one row, and puts that into a database that has lost some or all of it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from bench.store import queries, rows, writes
 from bench.store.rows import Row
 from bench.store.schema import attachments, metrics, runs, trials
 
-REBUILT = "rebuilt"  # among a run's writers, in a database that got the run from a spool
+REBUILT = "rebuilt"  # a database that got a run from a spool lists this name among the run's writers
 _TRIAL_KEY = ("state", "round", "workload", "point", "started_at")
 _ANNOTATIONS = ("label", "notes", "tags")
 
@@ -37,7 +37,7 @@ def rebuild(connection: Connection, whole: Row) -> int:
     used = {*connection.scalars(select(runs.c.number)), *queries.deleted(connection).values()}
     run = max(used) + 1 if whole["number"] in used else int(whole["number"])
     writes.add_numbered_run(connection, {**whole, "number": run})
-    if postgresql:  # whose counter does not follow a number that is given
+    if postgresql:  # PostgreSQL does not advance its counter when a row brings its own number
         counter = "pg_get_serial_sequence('runs', 'number')"
         raised = f"SELECT setval({counter}, :run) WHERE :run > coalesce(pg_sequence_last_value({counter}), 0)"
         connection.execute(text(raised), {"run": run})

@@ -15,11 +15,11 @@ from bench.store import failures, rows, spool, upgrade
 from bench.store.store import Store
 
 PATIENCE = 5.0  # seconds that the run waits for the database
-SPARE = 1 << 20  # bytes that a spool leaves free while the database works: the journal lies on the same disk
+SPARE_BYTES = 1 << 20  # a spool leaves these free while the database works, as the journal shares its disk
 
 
-class _Attempt(threading.Thread):
-    """In a thread, because no time-out of a driver covers a frozen server or a hung mount."""
+class _DeliveryThread(threading.Thread):
+    """A delivery runs in a thread, because no time-out of a driver covers a frozen server or a hung mount."""
 
     def __init__(self, work: Callable[[], spool.Delivery]) -> None:
         super().__init__(name="bench-store", daemon=True)
@@ -44,13 +44,13 @@ class RunWriter:
 
     def __init__(self, store: Store, number: int) -> None:
         self.number = number
-        self.spooled = ""  # where writes wait and why, as a warning for the user; empty when the database has them all
+        self.spooled = ""  # a warning that says where writes wait and why; empty when the database has them all
         self._database = store.database
         whole = store.whole_run(number)
         self._uid, self._id = whole["uid"], uuid.uuid4().hex
         self._spool = spool.Spool(self._uid, self._id)
         self._lines = [spool.encode(self._database, 1, "whole", whole)]  # kept, since either disk may lose them
-        self._attempt: _Attempt | None = None
+        self._delivery: _DeliveryThread | None = None
         self._stand_in = False
         self._lock = threading.RLock()
 
@@ -64,11 +64,11 @@ class RunWriter:
         self._write("state", rows.state_row(state))
 
     def close(self) -> None:
-        """Makes sure once more that the database has everything. `spooled` then says whether it has not."""
+        """Makes sure once more that the database has everything. If it has not, `spooled` says so."""
         with self._lock:
             try:
-                if self._attempt:
-                    self._attempt.ended.wait(PATIENCE)
+                if self._delivery:
+                    self._delivery.ended.wait(PATIENCE)
                 try:
                     self._flush()
                 except BenchError:  # with no spool, a new database is the last place for the run
@@ -87,14 +87,15 @@ class RunWriter:
         failure = f"The database {self._database.location.shown} is locked or does not answer."
         try:
             with suppress(OSError):
-                self._spool.save(self._lines, SPARE)
-            if not self._attempt or self._attempt.ended.is_set():
-                attempt = _Attempt(partial(self._deliver, list(self._lines), create))
-                attempt.start()
-                self._attempt = attempt
-                attempt.ended.wait(PATIENCE)
-                if isinstance(done := attempt.outcome, spool.Delivery):
-                    self.number, self._stand_in, self.spooled, failure = done.run or self.number, done.stand_in, "", ""
+                self._spool.save(self._lines, SPARE_BYTES)
+            if not self._delivery or self._delivery.ended.is_set():
+                delivery = _DeliveryThread(partial(self._deliver, list(self._lines), create))
+                delivery.start()
+                self._delivery = delivery
+                delivery.ended.wait(PATIENCE)
+                if isinstance(done := delivery.outcome, spool.Delivery):
+                    self.number, self._stand_in = done.run or self.number, done.stand_in
+                    self.spooled = failure = ""
                 elif done:
                     failure = done
         finally:  # on Ctrl-C too

@@ -65,7 +65,7 @@ def delete_run(connection: Connection, run: int) -> None:
 
 
 def claim_write(connection: Connection, run: int, writer: str, sequence: int) -> bool:
-    """Counts a RunWriter's writes up to that one as made. False if they had been made already."""
+    """Records that a RunWriter's writes up to `sequence` are made. Gives False if that was recorded already."""
     mine = (writers.c.run == run, writers.c.id == writer)
     written = connection.scalar(select(writers.c.written).where(*mine))
     if written is None:
@@ -83,7 +83,7 @@ def _insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
 
 
 def _insert_numbered(connection: Connection, table: Table, rows: Sequence[Row]) -> list[int]:
-    """The keys that the database gave, in the rows' order."""
+    """Inserts the rows, and gives the keys that the database chose for them, in the same order."""
     if not rows:
         return []
     (key,) = table.primary_key

@@ -72,7 +72,7 @@ def the_state_folder():
 
 
 def the_journal_keeps_its_room():
-    disk = mount("state", f"size={writer.SPARE}")
+    disk = mount("state", f"size={writer.SPARE_BYTES}")
     store, out = start()
     assert os.listdir(disk) == []
     os.remove(store.location)

@@ -22,7 +22,7 @@ class AnyText(TypeDecorator[str]):
 
 
 class Json(TypeDecorator[Any]):
-    """Kept as text, since PostgreSQL's own types refuse NaN or lose the order of keys."""
+    """JSON is kept as text, since PostgreSQL's own types refuse NaN or lose the order of keys."""
 
     impl = Text
     cache_ok = True
