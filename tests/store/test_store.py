@@ -135,7 +135,7 @@ def test_numbers_are_never_reused(store):
 
 def test_a_run_whose_process_is_gone_has_died(local):
     alive = this_process()
-    for owner in (alive, {**alive, "since": "0"}, {**alive, "boot": "other", "machine": "elsewhere"}):
+    for owner in (alive, replace(alive, since="0"), replace(alive, boot="other", machine="elsewhere")):
         add_run(local, rounds=1, status="running", owner=owner)
     assert [run.status for run in local.summaries()] == ["running", "died", "running"]
     assert local.run(2).status == "died"
