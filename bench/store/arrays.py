@@ -1,4 +1,4 @@
-"""Reads that give columns by name. They need numpy, but not pandas."""
+"""Reads samples and telemetry as numpy arrays, by column name. It does not need pandas."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, select
 
-from bench.store import queries, schema, series
+from bench.store import schema, series
 
 _OF_TRIAL: dict[str, type] = {
     "run": np.int64,
@@ -23,13 +23,8 @@ _ALWAYS_PACKED: dict[str, dict[str, type]] = {
 }
 
 
-def trials(connection: Connection, run: int) -> dict[str, Any]:
-    names, rows = queries.results(connection, schema.trials.c.run == run)
-    return {name: [row[at] for row in rows] for at, name in enumerate(names)}
-
-
 def unpacked(connection: Connection, run: int, kind: str, trial: int | None = None) -> dict[str, Any]:
-    """The run's samples or telemetry, in the order of its trials."""
+    """Gives the run's samples or telemetry, in the order of its trials."""
     table, packed = schema.trials, schema.attachments
     query = (
         select(*table.c["run", "id", "state", "round", "workload", "point"], packed.c.data)
