@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, get_args
+from typing import Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -30,14 +30,13 @@ class CpuRequest(Arguments):
     same_l3: str | None = None
     other_l3: str | None = None
 
-    @model_validator(mode="before")
     @classmethod
-    def _short_form(cls, value: Any) -> Any:
-        if isinstance(value, Mapping | CpuRequest):
-            return value
-        word = str(value).strip().lower()
+    def long_form(cls, given: object) -> object:
+        if isinstance(given, Mapping | CpuRequest):
+            return given
+        word = str(given).strip().lower()
         if word not in ("one", "rest") and not word.isdecimal():
-            raise ValueError(f"'{value}' is no wish for CPUs. Write one, rest, a number, or like {{same_l3: ROLE}}.")
+            raise ValueError(f"'{given}' is no wish for CPUs. Write one, rest, a number, or like {{same_l3: ROLE}}.")
         return {"rest": True} if word == "rest" else {"count": 1 if word == "one" else word}
 
     @model_validator(mode="after")

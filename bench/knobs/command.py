@@ -15,7 +15,7 @@ from bench.hosts.shelltext import with_values
 from bench.knobs.base import Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.file import Text, is_text
 from bench.knobs.kernel_files import is_kernel_file, kernel_claim, kernel_setting
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 
@@ -24,7 +24,7 @@ _STRIP = 'now=${now#"${now%%[![:space:]]*}"} && now=${now%"${now##*[![:space:]]}
 _VALUE = re.compile(r"\$\{?value\b")
 
 
-class CommandArguments(KnobArguments):
+class CommandArguments(Arguments):
     get: Text = Field(min_length=1, description="Shell text that prints the present value, and changes nothing.")
     set: Text = Field(description="Shell text that sets `$value`. It is also given what `get` printed, to undo.")
     value: Text = Field(description="The value to set, as `get` would print it.")

@@ -12,8 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from bench.hosts import Host
 from bench.knobs.base import Change
 from bench.knobs.kernel_files import KernelFileKnob, kernel_changes
-from bench.knobs.spelling import KnobArguments, Words
-from bench.model.arguments import CpuList
+from bench.model.arguments import Arguments, CpuList, Words
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.errors import BenchError, did_you_mean
 from bench.system.topology import CPU
@@ -30,7 +29,7 @@ def online_cpus(host: Host, wanted: Sequence[int] | None = None) -> list[int]:
     return list(wanted or online)
 
 
-class GovernorArguments(KnobArguments):
+class GovernorArguments(Arguments):
     governor: str = Field(description="One of `scaling_available_governors`.")
     cpus: SomeCpus = Field(None, description="Default: all that are online.")
     preference: str = Field("", description="The energy performance preference, where the driver has one.")
@@ -80,7 +79,7 @@ def _one_of(word: str, known: Sequence[str], kind: str, cpu: int) -> str:
     return word.lower()
 
 
-class IdleArguments(KnobArguments):
+class IdleArguments(Arguments):
     cpus: SomeCpus = Field(None, description="Default: all that are online.")
     disable: Words = Field((), description="States by name, or `all`. Those deeper than one of them go too.")
     max_latency: float | None = Field(

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, model_validator
 
 from bench.hosts import Completed, Host
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.spelling import Interfaces, KnobArguments
+from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
 from bench.model.quantities import parse_switch
 from bench.system.nic_queues import carrying_ports
@@ -26,7 +26,7 @@ def switch(text: str) -> str:
     return ON if parse_switch(text) else OFF
 
 
-class EthtoolArguments(KnobArguments):
+class EthtoolArguments(Arguments):
     """`interface`, and any of ethtool's options."""
 
     model_config = ConfigDict(extra="allow", frozen=True)

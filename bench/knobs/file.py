@@ -21,7 +21,7 @@ from bench.knobs.kernel_files import (
     sysctl_path,
 )
 from bench.knobs.shell import rewrite_file
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
 
@@ -31,7 +31,7 @@ Text = Annotated[str, Field(max_length=MAX_BYTES, pattern=r"^[^\x00]*$")]
 _OF_MODULES = ("net/bridge", "net/netfilter", "net/sctp", "net/rds", "net/smc", "sunrpc", "fs/nfs", "fs/xfs")
 
 
-class FileArguments(KnobArguments):
+class FileArguments(Arguments):
     path: Text = Field(min_length=1, description="The file, or a glob for several.")
     value: Text = Field(description="What to write.")
     later: bool = Field(False, description="The file appears only with an earlier step.")

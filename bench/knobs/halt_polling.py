@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 
@@ -20,11 +20,7 @@ _DRIVER = Setting("halt_polling", f"{CPUIDLE}/current_driver")
 _GOVERNOR = Setting("halt_polling", f"{CPUIDLE}/current_governor")
 
 
-class HaltPollingArguments(KnobArguments):
-    pass
-
-
-class HaltPolling(Knob[HaltPollingArguments]):
+class HaltPolling(Knob[Arguments]):
     """Have a KVM guest's idle vCPUs poll for a while before they halt.
 
     That saves the wake-up through the host. It loads the cpuidle-haltpoll driver and selects the haltpoll governor.
@@ -32,11 +28,11 @@ class HaltPolling(Knob[HaltPollingArguments]):
     """
 
     name = "halt_polling"
-    arguments = HaltPollingArguments
+    arguments = Arguments
     example = "{}"
     stored_forms: ClassVar = {"key": r"[\w/]+"}
 
-    def find(self, host: Host, arguments: HaltPollingArguments) -> Sequence[Change]:
+    def find(self, host: Host, arguments: Arguments) -> Sequence[Change]:
         if obstacle := _obstacle(host):
             raise BenchError(f"{host.name} has no halt polling: {obstacle}, or leave out its step with --skip.")
         return [Change(_DRIVER, HALTPOLL), Change(_GOVERNOR, HALTPOLL)]
@@ -52,7 +48,7 @@ class HaltPolling(Knob[HaltPollingArguments]):
             return f"modprobe {_MODULE} force=1"
         return f'[ "$(cat {setting.key})" != {HALTPOLL} ] || modprobe -r {_MODULE}'
 
-    def check(self, host: Host, arguments: HaltPollingArguments, run_seconds: float) -> Iterator[Finding]:
+    def check(self, host: Host, arguments: Arguments, run_seconds: float) -> Iterator[Finding]:
         if [reading.configured for reading in self.read(host, [_DRIVER, _GOVERNOR]).values()] == [HALTPOLL] * 2:
             yield Finding(
                 f"{host.name} uses halt polling already: it is part of the baseline, and its step adds nothing."

@@ -15,8 +15,7 @@ from bench.hosts import Completed, Host
 from bench.knobs.base import PLAIN_WORDS, Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
 from bench.knobs.shell import gone
-from bench.knobs.spelling import Interfaces, KnobArguments, Words
-from bench.model.arguments import CpuList
+from bench.model.arguments import Arguments, CpuList, Interfaces, Words
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.errors import BenchError, did_you_mean
 from bench.system.interrupts import parse_interrupts, queue_number
@@ -25,7 +24,7 @@ from bench.system.nics import NET, Irq, port_irqs, read_links
 _IRQBALANCE = "grep -qsx irqbalance /proc/[0-9]*/comm"
 
 
-class IrqArguments(KnobArguments):
+class IrqArguments(Arguments):
     interface: Interfaces = ()
     cpus: CpuList = Field(description="The CPUs that may handle them.")
     spread: bool = Field(False, description="Give each queue one of the CPUs, in turn, in the order written.")

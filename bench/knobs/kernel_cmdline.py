@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from bench.hosts import Host
 from bench.knobs.base import PLAIN_WORDS, Change, ConfFile, Knob, Persistence, Reading, Setting
 from bench.knobs.shell import fail
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.findings import Consent, Finding
 from bench.system.boot_loader import UNKNOWN, all_boot_loaders, read_boot_lines
 
@@ -32,7 +32,7 @@ _INSECURE = re.compile(
 )
 
 
-class CmdlineArguments(KnobArguments):
+class CmdlineArguments(Arguments):
     add: tuple[str, ...] = Field((), description="Parameters to set. Each replaces any other of its name.")
     remove: tuple[str, ...] = Field((), description="Names of parameters to take away.")
 

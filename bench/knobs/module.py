@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from bench.hosts import Host
 from bench.knobs.base import PLAIN_WORDS, Change, ConfFile, Knob, Persistence, Reading, Setting
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.system.programs import require_program
@@ -27,7 +27,7 @@ _MODPROBE_CONF = ConfFile("modprobe.conf", "/etc/modprobe.d/bench-tuning.conf")
 _Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 
 
-class ModuleArguments(KnobArguments):
+class ModuleArguments(Arguments):
     name: _Name = Field(description="As modprobe takes it.")
     parameters: dict[_Name, Annotated[str, Field(pattern=f"^{_WORD}$")]] = Field(
         {}, description="`{force: 1}` or `force=1`."

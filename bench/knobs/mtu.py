@@ -13,7 +13,7 @@ from pydantic import Field
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
 from bench.knobs.irq import disturbed_irqs
-from bench.knobs.spelling import Interfaces, KnobArguments
+from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.system.nics import NET, Links, read_links
@@ -22,7 +22,7 @@ from bench.system.programs import require_program
 _IPV6_MINIMUM = 1280
 
 
-class MtuArguments(KnobArguments):
+class MtuArguments(Arguments):
     interface: Interfaces
     value: int = Field(ge=68, le=2**31 - 1, description="Bytes.")
     spellings: ClassVar = dict.fromkeys(("mtu", "size", "bytes"), "value")

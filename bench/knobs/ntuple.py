@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from bench.hosts import Host
 from bench.knobs.base import PLAIN_WORDS, Change, Knob, Persistence, Reading, Setting
 from bench.knobs.nic_offload import NicOffload, OffloadArguments
-from bench.knobs.spelling import Interfaces, KnobArguments
+from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
 from bench.system.flows import Flow, parse_sockets, plain_address
 from bench.system.nic_queues import carrying_ports, has_ntuple, read_masks, read_rules
@@ -34,7 +34,7 @@ END { end() }"""
 Address = Annotated[str, BeforeValidator(lambda text: plain_address(str(text)))]
 
 
-class NtupleArguments(KnobArguments):
+class NtupleArguments(Arguments):
     interface: Interfaces
     src_ip: Address = Field(description="The peer's address.")
     src_port: int = Field(ge=1, le=65535, description="The peer's port.")

@@ -12,14 +12,13 @@ from bench.hosts import Host
 from bench.knobs.base import Change
 from bench.knobs.cpu import online_cpus
 from bench.knobs.kernel_files import KernelFileKnob, kernel_setting
-from bench.knobs.spelling import Interfaces, KnobArguments
-from bench.model.arguments import CpuList
+from bench.model.arguments import Arguments, CpuList, Interfaces
 from bench.model.cpusets import format_cpu_list, format_cpu_mask
 from bench.model.errors import BenchError
 from bench.system.nic_queues import carrying_ports, mask_path, read_masks
 
 
-class SteeringArguments(KnobArguments):
+class SteeringArguments(Arguments):
     interface: Interfaces
     cpus: CpuList | None = Field(description="A CPU list, or `none` to turn it off.")
     spread: bool = Field(False, description="Deal the CPUs out to the queues, in the order written.")

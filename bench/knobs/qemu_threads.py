@@ -11,8 +11,7 @@ from pydantic import Field, field_validator, model_validator
 from bench.hosts import CommandFailed, Host
 from bench.knobs.base import PLAIN_WORDS, Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
-from bench.knobs.spelling import KnobArguments
-from bench.model.arguments import CpuList
+from bench.model.arguments import Arguments, CpuList
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
@@ -21,7 +20,7 @@ from bench.system.programs import require_program
 from bench.system.qemu import Thread, pin_command, read_threads, still_runs_command
 
 
-class ThreadArguments(KnobArguments):
+class ThreadArguments(Arguments):
     vm: str | None = Field(None, description="The VM's id on its hypervisor.")
     qmp: str | None = Field(None, description="Or the path of any QEMU's QMP socket.")
     cpus: CpuList = Field(description="CPUs of the host.")

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from bench.knobs import Item, all_knobs
+from bench.model.arguments import plain_key
 from bench.model.errors import did_you_mean
 from bench.scenario.context import Context
 from bench.scenario.hosts import check_host_name
@@ -138,7 +139,7 @@ def _read_items(context: Context, step: str, entry: Node, step_host: Node | None
             if isinstance(node, Keys):
                 settled = Keys(node, node.line)
                 for argument, value in node.items():
-                    if argument.lower() in map(str.lower, knob.cpu_arguments) and isinstance(value, Text):
+                    if plain_key(argument) in map(plain_key, knob.cpu_arguments) and isinstance(value, Text):
                         cpus = context.auto_cpus.settle(value, str(host), f"{knob.name} {argument.lower()}")
                         settled[argument] = Text(cpus, value.line)
             if (arguments := reader.arguments(settled, knob.name, knob.arguments)) is not None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from bench.discovery import VarValue
 from bench.hosts.shelltext import with_values
+from bench.model.arguments import plain_key
 from bench.model.errors import BenchError
 from bench.scenario.tree import Items, Keys, Node, Text, texts
 
@@ -84,7 +85,8 @@ class Variables:
         keys = Keys((), node.line)
         for key, value in node.items():
             name = Text(self._expand(key), key.line)
-            keys[name] = self.fill_shell(value) if name.lower() in shell_keys else self.fill(value, shell_keys)
+            is_shell = plain_key(name) in map(plain_key, shell_keys)
+            keys[name] = self.fill_shell(value) if is_shell else self.fill(value, shell_keys)
         return keys
 
     def fill_shell(self, node: Node) -> Node:

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import BeforeValidator, ValidationError, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, create_model
 
-from bench.model.arguments import Arguments
 from bench.model.cpusets import parse_cpu_list
 from bench.model.errors import did_you_mean
 
@@ -20,9 +19,10 @@ class OptionProblem:
     text: str
 
 
-class Options(Arguments):
+class Options(BaseModel):
     """A field's description is its row in `bench workloads`."""
 
+    model_config = ConfigDict(extra="forbid", frozen=True)
     aliases: ClassVar[Mapping[str, str]] = {}  # another name -> the proper one
     refused: ClassVar[Mapping[str, str]] = {}  # a reason -> the names that are refused for it, between blanks
     _order: tuple[str, ...] = ()

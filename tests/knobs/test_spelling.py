@@ -1,7 +1,11 @@
 import pytest
-from pydantic import ValidationError
+from pydantic import AliasChoices, Field, ValidationError
 
+from bench.discovery import all_finders
 from bench.knobs import knob_named
+from bench.plugin import Arguments
+from bench.scenario.tree import Keys, Text
+from bench.scenario.variables import Variables
 
 
 def parsed(knob, given):
@@ -39,3 +43,39 @@ def test_names_on_the_host_keep_their_case():
 def test_one_argument_in_two_spellings_is_refused():
     with pytest.raises(ValidationError, match="'path' is given twice"):
         parsed("file", {"path": "/a", "Path": "/b", "value": "1"})
+
+
+class PluginArguments(Arguments):
+    link_path: str = ""
+    MTU: str = ""
+    n: str = ""
+    N: str = ""
+    source: str = Field("", alias="Copy-From")
+    either_way: str = Field("", validation_alias=AliasChoices("Either-Way", "or"))
+
+
+@pytest.mark.parametrize(
+    ("key", "field"),
+    [
+        ("Link-Path", "link_path"),
+        ("MTU", "MTU"),
+        ("mtu", "MTU"),
+        ("n", "n"),
+        ("N", "N"),
+        ("Copy-From", "source"),
+        ("copy_from", "source"),
+        ("Either-Way", "either_way"),
+    ],
+)
+def test_a_plugin_keeps_its_aliases_and_capitals(key, field):
+    assert PluginArguments.model_validate({key: "x"}).model_dump(exclude_defaults=True) == {field: "x"}
+
+
+def test_a_finder_takes_the_same_spellings():
+    arguments = all_finders()["cpus"].arguments.model_validate({"Roles": {"My-Role": {"As-List": "true"}}})
+    assert arguments.roles["My-Role"].as_list
+
+
+def test_a_var_is_data_in_shell_text_however_its_key_is_spelt():
+    node = Keys([(Text("Set-Command"), Text("echo $v"))], 1)
+    assert Variables({}, {"v": "a; b"}).fill(node, ["set_command"])["Set-Command"].startswith("bench_v='a; b'; ")

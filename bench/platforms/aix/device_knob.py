@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.platforms.aix import devices as aix
@@ -28,7 +28,7 @@ def queue_pair(text: str) -> dict[str, str]:
     return {"queues_tx": str(int(pair[1])), "queues_rx": str(int(pair[2]))}
 
 
-class DeviceArguments(KnobArguments):
+class DeviceArguments(Arguments):
     model_config = ConfigDict(extra="allow", frozen=True)
     device: str = Field(pattern=r"^[A-Za-z]\w{0,30}$", description="The device, such as an adapter `entN`.")
     queues: str = Field("", description="Short for `queues_tx` and `queues_rx`: `tx12-rx4`.")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from bench.discovery.base import Choices, Finder, Found, Hosts, Offer, Vars, given_value
 from bench.hosts import Host
-from bench.knobs.spelling import Words
-from bench.model.arguments import Arguments
+from bench.model.arguments import Arguments, Words
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.platforms.aix import devices as aix

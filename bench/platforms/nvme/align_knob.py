@@ -12,7 +12,7 @@ from bench.knobs.base import Change, Knob, NotYet, Setting
 from bench.knobs.irq import IrqAffinity, IrqArguments
 from bench.knobs.ntuple import rule_changes
 from bench.knobs.packet_steering import mask_changes
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.platforms.nvme.connection_knob import Nqn
@@ -22,7 +22,7 @@ from bench.system.nic_queues import carrying_ports, count_queues, has_ntuple, ir
 from bench.system.nics import port_irqs
 
 
-class AlignArguments(KnobArguments):
+class AlignArguments(Arguments):
     subsystem: Nqn = Field(description="The NQN of a connected subsystem.")
     interface: str = Field(description="The NIC towards the target. A bridge, bond or VLAN stands for its ports.")
     spellings: ClassVar = {"nqn": "subsystem"}

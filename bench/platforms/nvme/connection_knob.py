@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field, field_validator
 from bench.hosts import Host
 from bench.knobs.base import PLAIN_WORDS, Change, Knob, Reading, Setting
 from bench.knobs.cpu import online_cpus
-from bench.knobs.spelling import KnobArguments, Words
+from bench.model.arguments import Arguments, Words
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Consent, Finding
 from bench.platforms.nvme.connections import Connection, connection_to, read_connections, valid_nqn
@@ -34,7 +34,7 @@ _KEY_FILES = ("secret_file", "ctrl_secret_file")
 Nqn = Annotated[str, AfterValidator(valid_nqn)]
 
 
-class ConnectionArguments(KnobArguments):
+class ConnectionArguments(Arguments):
     subsystem: Nqn = Field(description="The subsystem's NQN.")
     io_queues: str = Field(_DEFAULT, description="A number, `default` (one per online CPU) or `match` (to the NIC).")
     address: str = Field("", description="The target's IP address, for a subsystem that is not connected.")

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from bench.hosts import Host
 from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.model.quantities import parse_switch
@@ -31,7 +31,7 @@ Switch = Annotated[Literal["0", "1", "default"], BeforeValidator(_switch)]
 Controller = Literal["lsi", "lsi53c810", "virtio-scsi-pci", "virtio-scsi-single", "megasas", "pvscsi", "default"]
 
 
-class VmDiskArguments(KnobArguments):
+class VmDiskArguments(Arguments):
     vm: VmId = Field(description="Its id.")
     disk: DiskName = Field(description="Its name in `qm config`, such as scsi1.")
     controller: Controller | None = Field(None, description="Proxmox's `scsihw`, such as virtio-scsi-single.")
