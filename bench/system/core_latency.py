@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import BinaryIO
 
 from bench.formats.base import Unusable
 from bench.formats.core_latency import parse_matrices
+from bench.formats.text import decode
 from bench.hosts import Host
 from bench.model.cpusets import name_cpus
 from bench.model.errors import BenchError
@@ -26,9 +26,8 @@ def read_matrices(file: BinaryIO, name: str) -> list[Matrix]:
     data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
         raise BenchError(f"{name} is larger than {_MAX_BYTES >> 20} MiB, which no output of {PROGRAM} is.")
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return parse_matrices(data.decode("utf-16" if is_wide else "utf-8", errors="replace"))
+        return parse_matrices(decode(data))
     except Unusable as error:
         raise Unusable(f"{name}: {error}") from None
 
