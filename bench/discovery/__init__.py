@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from bench.discovery.base import Choices, Finder, Found, Offer, VarValue
+from bench.discovery.base import Choices, Finder, FoundVars, Offer, VarValue
 from bench.model.registry import find_classes
 
-__all__ = ["Choices", "Finder", "Found", "Offer", "VarValue", "all_finders", "all_offers"]
+__all__ = ["Choices", "Finder", "FoundVars", "Offer", "VarValue", "all_finders", "all_offers"]
 
 
 @cache

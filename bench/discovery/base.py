@@ -24,7 +24,7 @@ def given_value(known: Vars, var: str) -> str:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundVars:
     values: Mapping[str, VarValue] = field(default_factory=dict)  # by var; used only where the var is `auto`
     why: Mapping[str, str] = field(default_factory=dict)  # by var, for the plan
     # By var, why this host has no value for it. Steps, variants and references that use it are left out.
@@ -40,7 +40,7 @@ class Finder(ABC, Generic[ArgumentsT]):
     arguments: type[ArgumentsT]
 
     @abstractmethod
-    def find(self, host: Host, arguments: ArgumentsT, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: ArgumentsT, known: Vars, hosts: Hosts) -> FoundVars:
         """Look, and change nothing. `known` holds the vars settled so far: work around those that the user gave."""
 
 

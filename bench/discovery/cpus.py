@@ -7,7 +7,7 @@ from typing import Self, get_args
 
 from pydantic import Field, model_validator
 
-from bench.discovery.base import Finder, Found, Hosts, Vars, VarValue
+from bench.discovery.base import Finder, FoundVars, Hosts, Vars, VarValue
 from bench.discovery.placement import Relation, Role, place
 from bench.hosts import Files, Host
 from bench.model.arguments import Arguments, CpuList
@@ -75,18 +75,18 @@ class CpusFinder(Finder[CpusArguments]):
     name = "cpus"
     arguments = CpusArguments
 
-    def find(self, host: Host, arguments: CpusArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: CpusArguments, known: Vars, hosts: Hosts) -> FoundVars:
         return find_cpus(host, host.name, arguments, known)
 
 
-def choose_cpus(host: Host, roles: Sequence[str], interface: str | None) -> Found:
+def choose_cpus(host: Host, roles: Sequence[str], interface: str | None) -> FoundVars:
     """One CPU for each role."""
     if not roles:
-        return Found()
+        return FoundVars()
     return find_cpus(host, host.name, CpusArguments(roles=dict.fromkeys(roles, CpuRequest()), interface=interface), {})
 
 
-def find_cpus(files: Files, host: str, arguments: CpusArguments, known: Vars) -> Found:
+def find_cpus(files: Files, host: str, arguments: CpusArguments, known: Vars) -> FoundVars:
     topology = read_topology(files)
     given = {name: _given(name, known[name]) for name in arguments.roles if known.get(name, "auto") != "auto"}
     placement = place(
@@ -101,7 +101,7 @@ def find_cpus(files: Files, host: str, arguments: CpusArguments, known: Vars) ->
         if topology.cpus and (missing := set(cpus).difference(topology.cpus)):
             text = f"{host}: {name} names {name_cpus(missing)}, and it has only {name_cpus(topology.cpus)} online."
             findings.append(Finding(f"{text} Choose among those, or leave {name} as auto.", blocks=True))
-    return Found(
+    return FoundVars(
         values={
             name: list(map(str, cpus)) if arguments.roles[name].as_list else _in_order(cpus)
             for name, cpus in placement.cpus.items()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bench.discovery.base import Choices, Finder, Found, Hosts, Offer, Vars, given_value
+from bench.discovery.base import Choices, Finder, FoundVars, Hosts, Offer, Vars, given_value
 from bench.hosts import Host
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
@@ -26,17 +26,17 @@ class NicAddress(Finder[PathArguments]):
     name = "nic_address"
     arguments = PathArguments
 
-    def find(self, host: Host, arguments: PathArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: PathArguments, known: Vars, hosts: Hosts) -> FoundVars:
         var, interface = arguments.address, arguments.interface
         links = read_links(host)
         _below(host, links, interface)
         stack, addresses = [interface, *links.above([interface])], addresses_by_interface(host)
         if given := given_value(known, var):
             holders = [name for name in addresses if given in addresses[name]]
-            return _elsewhere(host, holders[0], interface) if holders and not {*holders} & {*stack} else Found()
+            return _elsewhere(host, holders[0], interface) if holders and not {*holders} & {*stack} else FoundVars()
         for name in stack:
             if name in addresses:
-                return Found({var: addresses[name][0]}, {var: f"the address of {name} on {host.name}"})
+                return FoundVars({var: addresses[name][0]}, {var: f"the address of {name} on {host.name}"})
         raise BenchError(f"{host.name}: {interface} shows no address. Give it one, or name it: --set {var}=ADDRESS.")
 
 
@@ -46,7 +46,7 @@ class NicTowards(Finder[PathArguments]):
     name = "nic_towards"
     arguments = PathArguments
 
-    def find(self, host: Host, arguments: PathArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: PathArguments, known: Vars, hosts: Hosts) -> FoundVars:
         var, address = arguments.interface, arguments.address
         egress = egress_to(host, address)
         if given := given_value(known, var):
@@ -54,12 +54,12 @@ class NicTowards(Finder[PathArguments]):
             _below(host, links, given)
             if egress and given not in _below(host, links, egress.interface):
                 return _elsewhere(host, egress.interface, given)
-            return Found()
+            return FoundVars()
         if egress is None:
             raise BenchError(f"{host.name} shows no route to {address}. Add one, or name the NIC: --set {var}=NAME.")
         if egress.interface == "lo":
             raise BenchError(f"{address} is {host.name}'s own address, so no NIC would be measured. Name two hosts.")
-        return Found({var: egress.interface}, {var: f"{host.name}'s route to {address}"})
+        return FoundVars({var: egress.interface}, {var: f"{host.name}'s route to {address}"})
 
 
 def _below(host: Host, links: Links, interface: str) -> list[str]:
@@ -69,9 +69,11 @@ def _below(host: Host, links: Links, interface: str) -> list[str]:
         raise BenchError(f"{host.name}: {error}") from None
 
 
-def _elsewhere(host: Host, used: str, named: str) -> Found:
+def _elsewhere(host: Host, used: str, named: str) -> FoundVars:
     text = f"{host.name}: the test's traffic would cross {used}, not {named}, which is the one to be tuned."
-    return Found(findings=[Finding(f"{text} Name {used}, or an address that is reached over {named}.", blocks=True)])
+    return FoundVars(
+        findings=[Finding(f"{text} Name {used}, or an address that is reached over {named}.", blocks=True)]
+    )
 
 
 class Nics(Offer):
@@ -96,7 +98,7 @@ class ChannelCounts(Finder[ChannelCountsArguments]):
     name = "channel_counts"
     arguments = ChannelCountsArguments
 
-    def find(self, host: Host, arguments: ChannelCountsArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: ChannelCountsArguments, known: Vars, hosts: Hosts) -> FoundVars:
         limits = {}
         for name, interface in arguments.interfaces.items():
             for port in carrying_ports(hosts[name], interface) if name in hosts else ():
@@ -105,7 +107,7 @@ class ChannelCounts(Finder[ChannelCountsArguments]):
                     raise BenchError(f"{name}: `ethtool -l {port}` offers no more than one queue. Name another NIC.")
                 limits[f"the most that {port} on {name} can have"] = most.get("combined") or min(most["rx"], most["tx"])
         if not limits:
-            return Found()
+            return FoundVars()
         why = min(limits, key=limits.__getitem__)
         counts = list(map(str, doubling(limits[why])[1:]))
-        return Found({arguments.counts: counts}, {arguments.counts: f"doubling up to {why}"})
+        return FoundVars({arguments.counts: counts}, {arguments.counts: f"doubling up to {why}"})

@@ -47,7 +47,7 @@ class CommandArguments(Arguments):
         return self.name or self.get.strip()
 
 
-class Command(Knob[CommandArguments]):
+class CommandKnob(Knob[CommandArguments]):
     """Read a setting with one command of yours, and write it with another.
 
     `$value` is one word of data wherever it stands: bare, in double quotes or in single quotes. Text that you hand to

@@ -43,7 +43,7 @@ class FileArguments(Arguments):
         return given
 
 
-class File(KernelFileKnob[FileArguments]):
+class FileKnob(KernelFileKnob[FileArguments]):
     """Write a value to a file of sysfs or procfs, or to an ordinary text file.
 
     `{PATH: VALUE}` is short for it. A kernel file that reads `none [mq-deadline] kyber` has the value in brackets; CPU

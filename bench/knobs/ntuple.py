@@ -13,7 +13,7 @@ from bench.knobs.base import PLAIN_WORDS, Change, Knob, Persistence, Reading, Se
 from bench.knobs.nic_offload import NicOffload, OffloadArguments
 from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
-from bench.system.flows import Flow, parse_sockets, plain_address
+from bench.system.flows import TcpFlow, parse_sockets, plain_address
 from bench.system.nic_queues import carrying_ports, has_ntuple, read_masks, read_rules
 from bench.system.programs import require_program
 
@@ -50,7 +50,7 @@ class NtupleArguments(Arguments):
         return self
 
 
-def rule_changes(host: Host, port: str, queues: Mapping[Flow, int], *, open_now: bool = False) -> list[Change]:
+def rule_changes(host: Host, port: str, queues: Mapping[TcpFlow, int], *, open_now: bool = False) -> list[Change]:
     """Turn the feature on, and send each incoming flow to its queue. A flow that is `open_now` has to stay so."""
     changes = NicOffload().find(host, OffloadArguments.model_validate({"interface": port, "ntuple": "on"}))
     for flow, queue in queues.items():
@@ -73,7 +73,7 @@ class Ntuple(Knob[NtupleArguments]):
 
     def find(self, host: Host, arguments: NtupleArguments) -> list[Change]:
         require_program(host, "ethtool")
-        flow = Flow(arguments.src_ip, arguments.src_port, arguments.dst_ip, arguments.dst_port)
+        flow = TcpFlow(arguments.src_ip, arguments.src_port, arguments.dst_ip, arguments.dst_port)
         changes = []
         for port in carrying_ports(host, *arguments.interface):
             if not has_ntuple(host, port):
@@ -123,6 +123,6 @@ def _plain(value: str) -> str:
     return value.removesuffix(", for a flow that has ended")
 
 
-def _flow(setting: Setting) -> Flow:
+def _flow(setting: Setting) -> TcpFlow:
     source, source_port, destination, destination_port = setting.where["flow"].split()
-    return Flow(source, int(source_port), destination, int(destination_port))
+    return TcpFlow(source, int(source_port), destination, int(destination_port))

@@ -14,7 +14,7 @@ _FIELD = re.compile(r"^[ \t]*([^:\n]+): (\S+) mask: (\S+)", re.MULTILINE)
 _FLOW_FIELDS = ("Src IP addr", "Src port", "Dest IP addr", "Dest port")
 
 
-class Flow(NamedTuple):
+class TcpFlow(NamedTuple):
     """One direction of a TCP connection."""
 
     source: str
@@ -33,7 +33,7 @@ class Flow(NamedTuple):
 
 @dataclass(frozen=True)
 class Socket:
-    incoming: Flow  # from the peer
+    incoming: TcpFlow  # from the peer
     sent: int  # bytes
     received: int
     tos: int = 0
@@ -47,13 +47,13 @@ class Rule:
     narrower: bool  # it also asks for something beyond addresses and ports
     queue: int | None  # None if it drops the packet or sends it elsewhere
 
-    def takes(self, flow: Flow) -> bool:
+    def takes(self, flow: TcpFlow) -> bool:
         if self.narrower or self.kind not in (f"TCP over IPv{flow.version}", f"Raw IPv{flow.version}"):
             return False
         pairs = zip(map(self.fields.get, _FLOW_FIELDS), flow, strict=True)
         return all(not field or not (field[0] ^ _number(str(part))) & ~field[1] for field, part in pairs)
 
-    def is_exactly(self, flow: Flow) -> bool:
+    def is_exactly(self, flow: TcpFlow) -> bool:
         masks = [mask for _, mask in self.fields.values()]
         return self.kind.startswith("TCP") and masks == [0] * len(_FLOW_FIELDS) and self.takes(flow)
 
@@ -69,7 +69,7 @@ def parse_sockets(text: str) -> list[Socket]:
     for local, local_port, peer, peer_port, details in _SOCKET.findall(text):
         shown = dict(re.findall(r"\b(bytes_sent|bytes_acked|bytes_received|tos|tclass):(0x[0-9a-f]+|\d+)", details))
         with suppress(ValueError):
-            flow = Flow(plain_address(peer), int(peer_port), plain_address(local), int(local_port))
+            flow = TcpFlow(plain_address(peer), int(peer_port), plain_address(local), int(local_port))
             sent = shown.get("bytes_acked") or shown.get("bytes_sent", "0")  # the second counts retransmissions
             sockets.append(Socket(flow, int(sent), int(shown.get("bytes_received", 0)), int(shown.get("tos", "0"), 0)))
     return sockets
@@ -89,7 +89,7 @@ def parse_rules(text: str) -> list[Rule]:
     return rules
 
 
-def steered_to(rules: Iterable[Rule], flow: Flow) -> int | None:
+def steered_to(rules: Iterable[Rule], flow: TcpFlow) -> int | None:
     """The receive queue that the rules give a flow. None if none does, or they disagree: NICs rank them differently."""
     queues = {rule.queue for rule in rules if rule.takes(flow)}
     return queues.pop() if len(queues) == 1 else None

@@ -11,7 +11,7 @@ from bench.model.records import Counter
 from bench.model.registry import platform_parts
 
 
-class Telemetry(NamedTuple):
+class TrialTelemetry(NamedTuple):
     busy_cores: float | None
     counters: list[Counter]
 
@@ -25,7 +25,7 @@ class OperatingSystem(ABC):
         """Shell text that records one trial's window and then ends. It is empty if the window is too short."""
 
     @abstractmethod
-    def read_telemetry(self, host: str, output: str) -> Telemetry: ...
+    def read_telemetry(self, host: str, output: str) -> TrialTelemetry: ...
 
 
 @cache

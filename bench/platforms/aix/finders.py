@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bench.discovery.base import Choices, Finder, Found, Hosts, Offer, Vars, given_value
+from bench.discovery.base import Choices, Finder, FoundVars, Hosts, Offer, Vars, given_value
 from bench.hosts import Host
 from bench.model.arguments import Arguments, Words
 from bench.model.errors import BenchError
@@ -24,7 +24,7 @@ class AixPath(Finder[AixPathArguments]):
     name = "aix_path"
     arguments = AixPathArguments
 
-    def find(self, host: Host, arguments: AixPathArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: AixPathArguments, known: Vars, hosts: Hosts) -> FoundVars:
         if (server := hosts.get(arguments.server)) is None:
             raise BenchError(f"The path is not known until {arguments.server} answers.")
         aix.require_aix(host)
@@ -44,7 +44,7 @@ class AixPath(Finder[AixPathArguments]):
         if used and named not in ("", used):
             raise BenchError(f"{host.name}: the traffic to {address} would cross {used}, not {named}. Name {used}.")
         why = {arguments.address: f"of {adapter} on {server.name}", arguments.client_adapter: "by the client's route"}
-        return Found({arguments.address: address, arguments.client_adapter: used}, why)
+        return FoundVars({arguments.address: address, arguments.client_adapter: used}, why)
 
 
 class AixPairsArguments(Arguments):
@@ -59,7 +59,7 @@ class AixQueuePairs(Finder[AixPairsArguments]):
     name = "aix_queue_pairs"
     arguments = AixPairsArguments
 
-    def find(self, host: Host, arguments: AixPairsArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: AixPairsArguments, known: Vars, hosts: Hosts) -> FoundVars:
         try:
             pairs = {text: queue_pair(text) for text in arguments.wanted}
         except ValueError as error:
@@ -72,8 +72,10 @@ class AixQueuePairs(Finder[AixPairsArguments]):
                     refused.setdefault(text, f"{adapter} on {name} allows {attribute} {allowed[attribute]}")
         findings = [Finding(f"The pair {text} is left out: {why}.") for text, why in refused.items()]
         if kept := [text for text in pairs if text not in refused]:
-            return Found({arguments.allowed: kept}, {arguments.allowed: "those that the adapters allow"}, {}, findings)
-        return Found(unavailable={arguments.allowed: "the adapters allow none of the pairs"}, findings=findings)
+            return FoundVars(
+                {arguments.allowed: kept}, {arguments.allowed: "those that the adapters allow"}, {}, findings
+            )
+        return FoundVars(unavailable={arguments.allowed: "the adapters allow none of the pairs"}, findings=findings)
 
 
 class AixAdapters(Offer):

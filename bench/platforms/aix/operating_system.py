@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from bench.model.records import Counter
 from bench.platforms.aix.parsing import parse_busy_cores, parse_losses
-from bench.system.operating_system import OperatingSystem, Telemetry
+from bench.system.operating_system import OperatingSystem, TrialTelemetry
 
 
 class Aix(OperatingSystem):
@@ -29,7 +29,7 @@ class Aix(OperatingSystem):
         counters = "".join(f"echo @{name}; entstat -d {name}\n" for name in map(shlex.quote, interfaces))
         return f"sleep {opens}\n{counters}echo @; lparstat {seconds} 1\n{counters}echo @" if seconds >= 1 else ""
 
-    def read_telemetry(self, host: str, output: str) -> Telemetry:
+    def read_telemetry(self, host: str, output: str) -> TrialTelemetry:
         _, *parts = re.split(r"^@(.*)\n", output, flags=re.MULTILINE)
         texts: dict[str, list[str]] = {}
         for name, text in zip(parts[::2], parts[1::2], strict=True):
@@ -40,4 +40,4 @@ class Aix(OperatingSystem):
             counts = [count for count in map(parse_losses, own) if count is not None]
             if len(counts) == 2 and counts[1] >= counts[0]:
                 counters.append(Counter(host, "drops", counts[1] - counts[0], device=name))
-        return Telemetry(cores, counters)
+        return TrialTelemetry(cores, counters)

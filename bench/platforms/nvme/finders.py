@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from pydantic import Field
 
-from bench.discovery.base import Choices, Finder, Found, Hosts, Offer, Vars, VarValue, given_value
+from bench.discovery.base import Choices, Finder, FoundVars, Hosts, Offer, Vars, VarValue, given_value
 from bench.hosts import Host
 from bench.model.arguments import Arguments
 from bench.model.cpusets import format_cpu_list
@@ -50,7 +50,7 @@ class NvmePath(Finder[NvmePathArguments]):
     name = "nvme_path"
     arguments = NvmePathArguments
 
-    def find(self, host: Host, arguments: NvmePathArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: NvmePathArguments, known: Vars, hosts: Hosts) -> FoundVars:
         connection, var = connection_to(host, arguments.subsystem), arguments.interface
         if not (address := given_value(known, arguments.address) or (connection.address if connection else "")):
             raise BenchError(
@@ -75,7 +75,7 @@ class NvmePath(Finder[NvmePathArguments]):
         elif used and nic not in links.below(used):
             findings = [Finding(f"{host.name} reaches the target over {used}, not {nic}. Name {used}.", blocks=True)]
         why_each = {arguments.address: "of the existing connection", var: f"{host.name}'s route to {address}"}
-        return Found({arguments.address: address, var: nic}, why_each, findings=findings)
+        return FoundVars({arguments.address: address, var: nic}, why_each, findings=findings)
 
 
 class NvmeCountsArguments(Arguments):
@@ -95,7 +95,7 @@ class NvmeCounts(Finder[NvmeCountsArguments]):
     name = "nvme_counts"
     arguments = NvmeCountsArguments
 
-    def find(self, host: Host, arguments: NvmeCountsArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: NvmeCountsArguments, known: Vars, hosts: Hosts) -> FoundVars:
         nic, topology = arguments.interface, read_topology(host)
         present = count_queues(host, nic)
         queues = _number(known, arguments.nic_queues) or present
@@ -115,8 +115,10 @@ class NvmeCounts(Finder[NvmeCountsArguments]):
             arguments.counts: "doubling up to the matched count",
         }
         if queues == present:
-            return Found(values, why, {arguments.channels: f"{nic} needs no change"})
-        return Found(values | {arguments.channels: str(queues)}, why | {arguments.channels: f"{nic} has {present} now"})
+            return FoundVars(values, why, {arguments.channels: f"{nic} needs no change"})
+        return FoundVars(
+            values | {arguments.channels: str(queues)}, why | {arguments.channels: f"{nic} has {present} now"}
+        )
 
 
 def _number(known: Vars, var: str) -> int | None:

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from bench.hosts.base import Files, Host
 from bench.platforms.nvme.connections import Connection, read_connections
-from bench.system.flows import Flow, Socket, parse_sockets, plain_address
+from bench.system.flows import Socket, TcpFlow, parse_sockets, plain_address
 from bench.system.topology import CPU, cpus_in
 
 _READS = 32
@@ -29,7 +29,7 @@ class Queue:
     number: int  # NVMe's queue id, from 1
     submitting: tuple[int, ...]  # online CPUs
     worker: int | None
-    incoming: Flow | None  # from the target
+    incoming: TcpFlow | None  # from the target
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Trace:
 
 
 # A trace holds until the sockets change.
-_TRACES: WeakKeyDictionary[Host, dict[tuple[str, frozenset[Flow]], Trace]] = WeakKeyDictionary()
+_TRACES: WeakKeyDictionary[Host, dict[tuple[str, frozenset[TcpFlow]], Trace]] = WeakKeyDictionary()
 
 
 def trace_queues(files: Files, connection: Connection) -> Trace:
@@ -92,11 +92,11 @@ def _listing(connection: Connection) -> str:
     return f"ss --tos -tinH dport = :{int(connection.port)}"
 
 
-def _own(connection: Connection, sockets: Sequence[Socket]) -> dict[Flow, Socket]:
+def _own(connection: Connection, sockets: Sequence[Socket]) -> dict[TcpFlow, Socket]:
     return {each.incoming: each for each in sockets if each.incoming.source == plain_address(connection.address)}
 
 
-def _obstacle(host: Host, connection: Connection, sockets: Mapping[Flow, Socket]) -> str:
+def _obstacle(host: Host, connection: Connection, sockets: Mapping[TcpFlow, Socket]) -> str:
     obstacles = {
         f"the connection is {connection.state}": connection.state != "live",
         "the subsystem shows no namespace to read from": not connection.namespaces,
@@ -132,10 +132,10 @@ for cpus in {lists}; do taskset -c $cpus {read}; echo @; {_listing(connection)};
 def _trace(
     files: Files,
     connection: Connection,
-    flows: Mapping[int, Flow],
+    flows: Mapping[int, TcpFlow],
     hidden: Mapping[str, str] | None,
     why_no_flow: str,
-    sockets: Mapping[Flow, Socket] | None = None,
+    sockets: Mapping[TcpFlow, Socket] | None = None,
 ) -> Trace:
     listings = [f"/sys/kernel/debug/block/{each.path_disk}/*queue_info" for each in connection.namespaces[:1]]
     texts = files.read_all(f"{CPU}/online", _UNBOUND, *listings)

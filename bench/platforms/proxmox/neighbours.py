@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from bench.discovery.base import Finder, Found, Hosts, Vars
+from bench.discovery.base import Finder, FoundVars, Hosts, Vars
 from bench.hosts import Host
 from bench.model.arguments import Arguments, CpuList
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
@@ -29,7 +29,7 @@ class ProxmoxNeighbours(Finder[NeighboursArguments]):
     name = "proxmox_neighbours"
     arguments = NeighboursArguments
 
-    def find(self, host: Host, arguments: NeighboursArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: NeighboursArguments, known: Vars, hosts: Hosts) -> FoundVars:
         node = Node(host)
         node.require()
         running = [guest for guest in node.guests() if guest.running]
@@ -38,7 +38,7 @@ class ProxmoxNeighbours(Finder[NeighboursArguments]):
             *(finding for guest in running if guest.id == arguments.vm for finding in _pinned_already(host, guest)),
             *(_shared_with_corosync(node, arguments.interface) if arguments.interface else ()),
         ]
-        return Found(findings=findings)
+        return FoundVars(findings=findings)
 
 
 def _shared_cores(host: Host, guests: list[Guest], cpus: tuple[int, ...]) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-from bench.discovery.base import Finder, Found, Hosts, Vars
+from bench.discovery.base import Finder, FoundVars, Hosts, Vars
 from bench.hosts import Host
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
@@ -37,16 +37,16 @@ class ProxmoxVm(Finder[ProxmoxVmArguments]):
     name = "proxmox_vm"
     arguments = ProxmoxVmArguments
 
-    def find(self, host: Host, arguments: ProxmoxVmArguments, known: Vars, hosts: Hosts) -> Found:
+    def find(self, host: Host, arguments: ProxmoxVmArguments, known: Vars, hosts: Hosts) -> FoundVars:
         node = Node(host)
         vm = node.vm(arguments.vm)
         drive = vm.disk(arguments.disk)
         findings = list(checks.refusals(node, vm))
         if vm.status != "running":
-            return Found(findings=findings)
+            return FoundVars(findings=findings)
         if arguments.guest not in hosts:
             text = f"VM {vm.id} is running, but no host '{arguments.guest}' answers for it. Check that host's `ssh`."
-            return Found(findings=[*findings, Finding(text, blocks=True)])
+            return FoundVars(findings=[*findings, Finding(text, blocks=True)])
         guest, storage = hosts[arguments.guest], node.storage(drive)
         _refuse_other_machine(guest, vm)
 
@@ -83,7 +83,7 @@ class ProxmoxVm(Finder[ProxmoxVmArguments]):
             "Proxmox": host.run("pveversion", check=False).stdout.partition(" ")[0].strip() or "unknown",
         }
         findings += _throttle_warning(vm, arguments.disk)
-        return Found(values, why, unavailable, findings, facts)
+        return FoundVars(values, why, unavailable, findings, facts)
 
 
 def _refuse_other_machine(guest: Host, vm: Vm) -> None:

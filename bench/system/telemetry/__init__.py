@@ -10,12 +10,12 @@ from importlib.resources import files
 
 from bench.hosts.base import Host
 from bench.hosts.process import Process
-from bench.system.operating_system import Telemetry, other_systems
+from bench.system.operating_system import TrialTelemetry, other_systems
 from bench.system.ports import watched_ports
 from bench.system.telemetry.counters import summarise
 from bench.system.telemetry.readings import parse_readings
 
-__all__ = ["Recorder", "Recording", "Telemetry"]
+__all__ = ["Recorder", "Recording", "TrialTelemetry"]
 
 
 _LAST_READING_SECONDS = 5.0  # a script that ends by itself may do so just after the tool
@@ -26,17 +26,17 @@ class Recording:
     """A recorder's script under way. Without a process it gives nothing."""
 
     _process: Process | None = None
-    _interpret: Callable[[str], Telemetry] = lambda output: Telemetry(None, [])
+    _interpret: Callable[[str], TrialTelemetry] = lambda output: TrialTelemetry(None, [])
     _wait_seconds: float = 0  # for a script that ends by itself
 
     def output(self) -> str:
         """What the script has printed so far."""
         return self._process.output() if self._process else ""
 
-    def finish(self) -> Telemetry:
+    def finish(self) -> TrialTelemetry:
         """Call it as soon as the tool has ended."""
         if self._process is None:
-            return Telemetry(None, [])
+            return TrialTelemetry(None, [])
         self._process.ends_within(self._wait_seconds)
         return self._interpret(self._process.stop().stdout)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from bench.model.records import Counter
-from bench.system.operating_system import Telemetry
+from bench.system.operating_system import TrialTelemetry
 from bench.system.proc_stat import parse_cpu_times, time_between
 from bench.system.telemetry.readings import Snapshot
 
@@ -19,10 +19,10 @@ _IDLE_TICKS = 5  # a second, of 100: threads that used fewer only waited
 
 def summarise(
     readings: Sequence[Snapshot], host: str, ports: Sequence[str], opens_in: float, measure: float
-) -> Telemetry:
+) -> TrialTelemetry:
     edges = _window(readings, opens_in, measure)
     if edges is None:
-        return Telemetry(None, [])
+        return TrialTelemetry(None, [])
     counters = [Counter(host, *figure) for figure in _between(*edges, ports)]
     busy = [counter.value for counter in counters if counter.name == "busy"]
     if any(reading.kind == "second" for reading in readings):
@@ -30,7 +30,7 @@ def summarise(
         for first, last in pairwise(inside):
             if last.at - first.at >= _SHORTEST:
                 counters += [Counter(host, *figure, last.at) for figure in _between(first, last, ports)]
-    return Telemetry(sum(busy) if busy else None, counters)
+    return TrialTelemetry(sum(busy) if busy else None, counters)
 
 
 def _window(readings: Sequence[Snapshot], opens_in: float, measure: float) -> tuple[Snapshot, Snapshot] | None:

@@ -10,7 +10,7 @@ from bench.platforms.nvme.chain import read_nvme_section
 from bench.platforms.nvme.connections import connection_to
 from bench.platforms.nvme.finders import job_cpus
 from bench.platforms.nvme.queues import trace_queues
-from bench.system.flows import Flow, parse_rules, parse_sockets, steered_to
+from bench.system.flows import TcpFlow, parse_rules, parse_sockets, steered_to
 from bench.system.nic_queues import count_queues
 from bench.system.topology import read_topology
 from bench.workloads.fio.target import look_at
@@ -181,11 +181,11 @@ def test_flows_and_wildcard_rules():
         "\tDest IP addr: 0.0.0.0 mask: 255.255.255.255\n\tTOS: 0x0 mask: 0xff\n\tSrc port: 4420 mask: 0x0\n"
         "\tDest port: 0 mask: 0xffff\n\tAction: Direct to queue 6\n"
     )
-    assert steered_to(rules, Flow("192.0.2.9", 4420, "192.0.2.1", 1)) == 6
-    assert steered_to(rules, Flow("192.0.3.9", 4420, "192.0.2.1", 1)) is None
+    assert steered_to(rules, TcpFlow("192.0.2.9", 4420, "192.0.2.1", 1)) == 6
+    assert steered_to(rules, TcpFlow("192.0.3.9", 4420, "192.0.2.1", 1)) is None
     inverted = "Filter: 1\n\tRule Type: TCP over IPv4\n\tSrc IP addr: 192.0.2.5 mask: 255.255.255.255\n"
-    assert not parse_rules(inverted)[0].takes(Flow("192.0.2.9", 4420, "192.0.2.1", 1))
-    assert not rules[0].is_exactly(Flow("192.0.2.0", 4420, "0.0.0.0", 0))
+    assert not parse_rules(inverted)[0].takes(TcpFlow("192.0.2.9", 4420, "192.0.2.1", 1))
+    assert not rules[0].is_exactly(TcpFlow("192.0.2.0", 4420, "0.0.0.0", 0))
 
 
 def test_the_published_table_gives_its_gain_and_no_verdict(bench_here):
