@@ -7,7 +7,7 @@ from typing import Self, get_args
 
 from pydantic import Field, model_validator
 
-from bench.discovery.base import Finder, FoundVars, Hosts, Vars, VarValue
+from bench.discovery import Finder, FoundVars, Hosts, Vars, VarValue
 from bench.discovery.placement import Relation, Role, place
 from bench.hosts import Files, Host
 from bench.model.arguments import Arguments, CpuList

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bench.discovery.base import Choices, Finder, FoundVars, Hosts, Offer, Vars, given_value
+from bench.discovery import Choices, Finder, FoundVars, Hosts, Offer, Vars, given_value
 from bench.hosts import Host
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError

@@ -1,9 +1,9 @@
 """Run a command or read a file, locally or over OpenSSH; and facts about a host."""
 
-from bench.hosts.base import CommandFailed, Completed, Files, Host, HostLost, HostSpec
-from bench.hosts.local import LocalHost
-from bench.hosts.process import Process
+from bench.hosts.base import Files, Host, HostLost, LocalHost
+from bench.hosts.process import CommandFailed, Completed, Process
 from bench.hosts.ssh import SshHost
+from bench.model.checkpoint import HostSpec
 
 __all__ = [
     "CommandFailed",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 import shlex
 from abc import ABC, abstractmethod
@@ -15,8 +16,6 @@ from bench.hosts import gathering
 from bench.hosts.process import CommandFailed, Completed, Process, as_output, supervised
 from bench.model.checkpoint import HostSpec
 from bench.model.errors import BenchError
-
-__all__ = ["CommandFailed", "Completed", "Files", "Host", "HostLost", "HostSpec", "absent_program", "quote_glob"]
 
 # Parsers expect English, and a login that is not root's often lacks the sbin folders.
 PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH\n'
@@ -61,9 +60,9 @@ class Host(ABC):
         return self.spec.ssh is None
 
     @property
-    @abstractmethod
     def address(self) -> str | None:
         """Where other hosts send test traffic; None if only the user can say."""
+        return self.spec.address
 
     @abstractmethod
     def _launch(self, script: str, *, stdin: bytes, limit: float | None, lifeline: bool = False) -> Process:
@@ -173,6 +172,17 @@ class Host(ABC):
 
     def boot_id(self) -> str:
         return (self.read(BOOT_ID) or "").strip()
+
+
+class LocalHost(Host):
+    """The machine that bench runs on."""
+
+    def __init__(self, spec: HostSpec | None = None) -> None:
+        super().__init__(spec or HostSpec())
+
+    def _launch(self, script: str, *, stdin: bytes, limit: float | None, lifeline: bool = False) -> Process:
+        sudo = ["sudo", "-n"] if self.spec.sudo and os.geteuid() != 0 else []
+        return Process([*sudo, "sh", "-c", script], stdin=stdin, limit=limit, lifeline=lifeline)
 
 
 def _as_script(command: str | Sequence[str]) -> str:

@@ -11,9 +11,10 @@ import weakref
 from functools import cached_property
 from pathlib import Path
 
-from bench.hosts.base import RUN_INPUT, Host, HostLost, HostSpec
+from bench.hosts.base import RUN_INPUT, Host, HostLost
 from bench.hosts.process import Completed, Process
 from bench.hosts.shell import Shell
+from bench.model.checkpoint import HostSpec
 from bench.model.errors import BenchError
 
 _OPTIONS_WITH_VALUE = frozenset("BbcFIiJlmoPp")

@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from bench.hosts import CommandFailed, Completed, Host
 from bench.hosts.base import absent_program
 from bench.hosts.shelltext import with_values
-from bench.knobs.base import Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
+from bench.knobs import Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.file import Text, is_text
 from bench.knobs.kernel_files import is_kernel_file, kernel_claim, kernel_setting
 from bench.model.arguments import Arguments

@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change
+from bench.knobs import Change
 from bench.knobs.kernel_files import KernelFileKnob, kernel_changes
 from bench.model.arguments import Arguments, CpuList, Words
 from bench.model.cpusets import format_cpu_list, parse_cpu_list

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from pydantic import ConfigDict, model_validator
 
 from bench.hosts import Completed, Host
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs import Change, Knob, Reading, Setting
 from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
 from bench.model.quantities import parse_switch

@@ -11,7 +11,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field, RootModel, field_validator
 
 from bench.hosts import Host
-from bench.knobs.base import ANY_TEXT, PLAIN_WORDS, Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
+from bench.knobs import ANY_TEXT, PLAIN_WORDS, Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.kernel_files import (
     SYSCTL,
     KernelFileKnob,

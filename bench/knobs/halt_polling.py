@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs import Change, Knob, Reading, Setting
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding

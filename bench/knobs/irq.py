@@ -12,7 +12,7 @@ from typing import ClassVar, Self
 from pydantic import Field, model_validator
 
 from bench.hosts import Completed, Host
-from bench.knobs.base import PLAIN_WORDS, Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable
+from bench.knobs import PLAIN_WORDS, Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
 from bench.knobs.shell import gone
 from bench.model.arguments import Arguments, CpuList, Interfaces, Words

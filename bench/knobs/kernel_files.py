@@ -10,7 +10,7 @@ from shlex import quote
 from typing import ClassVar
 
 from bench.hosts import Host
-from bench.knobs.base import (
+from bench.knobs import (
     PLAIN_WORDS,
     Absent,
     ArgumentsT,

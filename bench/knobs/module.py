@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, field_validator
 
 from bench.hosts import Host
-from bench.knobs.base import PLAIN_WORDS, Change, ConfFile, Knob, Persistence, Reading, Setting
+from bench.knobs import PLAIN_WORDS, Change, ConfFile, Knob, Persistence, Reading, Setting
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding

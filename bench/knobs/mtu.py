@@ -11,7 +11,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs import Change, Knob, Reading, Setting
 from bench.knobs.irq import disturbed_irqs
 from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from bench.hosts import Completed, Host
-from bench.knobs.base import Change, Reading, Setting
+from bench.knobs import Change, Reading, Setting
 from bench.knobs.ethtool import OFF, ON, EthtoolArguments, EthtoolKnob, switch, whole_number
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding

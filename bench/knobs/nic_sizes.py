@@ -7,7 +7,7 @@ from glob import escape
 from typing import ClassVar
 
 from bench.hosts import Completed, Host
-from bench.knobs.base import Change, Reading
+from bench.knobs import Change, Reading
 from bench.knobs.ethtool import OFF, EthtoolArguments, EthtoolKnob, switch, whole_number
 from bench.knobs.irq import disturbed_irqs
 from bench.knobs.kernel_files import kernel_setting

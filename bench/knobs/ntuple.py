@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from bench.hosts import Host
-from bench.knobs.base import PLAIN_WORDS, Change, Knob, Persistence, Reading, Setting
+from bench.knobs import PLAIN_WORDS, Change, Knob, Persistence, Reading, Setting
 from bench.knobs.nic_offload import NicOffload, OffloadArguments
 from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError

@@ -9,7 +9,7 @@ from typing import ClassVar
 from pydantic import Field, field_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change
+from bench.knobs import Change
 from bench.knobs.cpu import online_cpus
 from bench.knobs.kernel_files import KernelFileKnob, kernel_setting
 from bench.model.arguments import Arguments, CpuList, Interfaces

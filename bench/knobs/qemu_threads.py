@@ -9,7 +9,7 @@ from typing import ClassVar, Self, TypeVar
 from pydantic import Field, field_validator, model_validator
 
 from bench.hosts import CommandFailed, Host
-from bench.knobs.base import PLAIN_WORDS, Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
+from bench.knobs import PLAIN_WORDS, Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.cpu import online_cpus
 from bench.model.arguments import Arguments, CpuList
 from bench.model.cpusets import format_cpu_list, parse_cpu_list

@@ -10,7 +10,7 @@ from shlex import quote
 from pydantic import RootModel, field_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable
+from bench.knobs import Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.irq import disturbed_irqs
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding

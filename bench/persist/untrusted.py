@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from bench.knobs.base import ANY_TEXT, PLAIN_WORDS
+from bench.knobs import ANY_TEXT, PLAIN_WORDS
 from bench.model.errors import BenchError
 from bench.persist.choice import Choice
 from bench.persist.scripts import host_files

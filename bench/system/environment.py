@@ -10,7 +10,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from bench.hosts.base import CommandFailed, Host
+from bench.hosts import CommandFailed, Host
 from bench.model.records import HostEnvironment
 from bench.system.boot_secrets import without_secrets
 from bench.system.ethtool import parse_fields

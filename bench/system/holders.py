@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import time
 
-from bench.hosts.base import Host
+from bench.hosts import Host
 
 _SETTLE_SECONDS = 3
 

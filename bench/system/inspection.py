@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from bench.hosts.base import Files
+from bench.hosts import Files
 from bench.model.cpusets import format_cpu_list, name_cpus
 from bench.model.errors import BenchError
 from bench.system.nics import physical_ports

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from glob import escape
 
-from bench.hosts.base import CommandFailed, Files, Host
+from bench.hosts import CommandFailed, Files, Host
 from bench.model.cpusets import parse_cpu_mask
 from bench.system.ethtool import Sizes, parse_features, parse_sizes
 from bench.system.flows import Rule, parse_rules

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from glob import escape
 from pathlib import PurePosixPath
 
-from bench.hosts.base import Files
+from bench.hosts import Files
 from bench.model.errors import BenchError, did_you_mean
 from bench.system.interrupts import Interrupt, parse_interrupts, queue_number
 

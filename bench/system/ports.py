@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from glob import escape
 
-from bench.hosts.base import Files
+from bench.hosts import Files
 from bench.system.interrupts import parse_interrupts
 from bench.system.nics import NET, Irq, device_path, port_irqs, read_links
 from bench.system.pcie import LINK_FILES, PcieLink, link_of

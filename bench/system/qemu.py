@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from dataclasses import dataclass
 
-from bench.hosts.base import CommandFailed, Host
+from bench.hosts import CommandFailed, Host
 
 _NOT_RUNNING = 77  # as a write says that its setting is gone
 # It needs only perl-base, which has no JSON module. The socket serves one client at a time and a hypervisor uses it

@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import NamedTuple
 
-from bench.hosts.base import Host
+from bench.hosts import Host
 
 
 class Egress(NamedTuple):

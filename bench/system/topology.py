@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from bench.hosts.base import Files
+from bench.hosts import Files
 from bench.model.cpusets import parse_cpu_list, parse_cpu_mask
 
 CPU = "/sys/devices/system/cpu"

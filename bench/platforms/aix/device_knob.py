@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs import Change, Knob, Reading, Setting
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding

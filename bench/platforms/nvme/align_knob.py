@@ -8,7 +8,7 @@ from typing import ClassVar, NoReturn
 from pydantic import Field
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, NotYet, Setting
+from bench.knobs import Change, Knob, NotYet, Setting
 from bench.knobs.irq import IrqAffinity, IrqArguments
 from bench.knobs.ntuple import rule_changes
 from bench.knobs.packet_steering import mask_changes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
-from bench.hosts.base import Files, Host
+from bench.hosts import Files, Host
 from bench.model.cpusets import format_cpu_list, name_cpus
 from bench.platforms.nvme.connections import Connection, read_connections
 from bench.platforms.nvme.queues import Queue, Trace, trace_queues

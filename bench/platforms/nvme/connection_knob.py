@@ -12,7 +12,7 @@ from typing import Annotated, ClassVar
 from pydantic import AfterValidator, Field, field_validator
 
 from bench.hosts import Host
-from bench.knobs.base import PLAIN_WORDS, Change, Knob, Reading, Setting
+from bench.knobs import PLAIN_WORDS, Change, Knob, Reading, Setting
 from bench.knobs.cpu import online_cpus
 from bench.model.arguments import Arguments, Words
 from bench.model.errors import BenchError, did_you_mean

@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bench.hosts.base import Files
+from bench.hosts import Files
 from bench.model.cpusets import parse_cpu_list
 from bench.model.errors import BenchError
 

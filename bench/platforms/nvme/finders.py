@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from pydantic import Field
 
-from bench.discovery.base import Choices, Finder, FoundVars, Hosts, Offer, Vars, VarValue, given_value
+from bench.discovery import Choices, Finder, FoundVars, Hosts, Offer, Vars, VarValue, given_value
 from bench.hosts import Host
 from bench.model.arguments import Arguments
 from bench.model.cpusets import format_cpu_list

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from weakref import WeakKeyDictionary
 
-from bench.hosts.base import Files, Host
+from bench.hosts import Files, Host
 from bench.platforms.nvme.connections import Connection, read_connections
 from bench.system.flows import Socket, TcpFlow, parse_sockets, plain_address
 from bench.system.topology import CPU, cpus_in

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from bench.hosts.base import CommandFailed
+from bench.hosts import CommandFailed
 from bench.model.findings import Finding
 from bench.model.quantities import format_duration
 from bench.platforms.proxmox.node import Node, Vm

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 
-from bench.hosts.base import CommandFailed, Host
+from bench.hosts import CommandFailed, Host
 from bench.model.errors import BenchError
 from bench.platforms.proxmox import commands
 from bench.platforms.proxmox.hook import start_hook

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from bench.discovery.base import Finder, FoundVars, Hosts, Vars
+from bench.discovery import Finder, FoundVars, Hosts, Vars
 from bench.hosts import Host
 from bench.model.arguments import Arguments, CpuList
 from bench.model.cpusets import format_cpu_list, parse_cpu_list

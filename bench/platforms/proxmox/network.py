@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from bench.hosts.base import Host
+from bench.hosts import Host
 from bench.platforms.proxmox.node import Node
 from bench.system.routing import addresses_by_interface
 

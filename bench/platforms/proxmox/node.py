@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from bench.hosts.base import CommandFailed, Host
+from bench.hosts import CommandFailed, Host
 from bench.model.errors import BenchError, did_you_mean
 from bench.platforms.proxmox.parsing import DISK_NAME, Drive, VmConfig, parse_pending
 

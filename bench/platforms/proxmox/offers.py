@@ -6,7 +6,7 @@ import ipaddress
 import json
 import re
 
-from bench.discovery.base import Choices, Offer, Vars
+from bench.discovery import Choices, Offer, Vars
 from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.platforms.proxmox.network import interface_by_address, storage_protocols

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs import Change, Knob, Reading, Setting
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding

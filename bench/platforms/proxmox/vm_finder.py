@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-from bench.discovery.base import Finder, FoundVars, Hosts, Vars
+from bench.discovery import Finder, FoundVars, Hosts, Vars
 from bench.hosts import Host
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError

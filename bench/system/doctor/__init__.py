@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from typing import get_args
 
-from bench.hosts.base import Files, Host
+from bench.hosts import Files, Host
 from bench.model.cpusets import name_cpus
 from bench.model.errors import BenchError
 from bench.system.doctor.diagnosis import Diagnosis, HostView, PeerLink, Status

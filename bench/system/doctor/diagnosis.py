@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from bench.hosts.base import Files, Host
+from bench.hosts import Files, Host
 from bench.system.nics import NET
 from bench.system.ports import Port
 from bench.system.topology import CPU, Topology

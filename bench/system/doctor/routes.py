@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bench.hosts.base import Host
+from bench.hosts import Host
 from bench.system.doctor.diagnosis import PeerLink, integer_in
 from bench.system.nics import NET, read_links
 from bench.system.routing import addresses_by_interface, egress_to

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from importlib.resources import files
 
-from bench.hosts.base import Host
+from bench.hosts import Host
 from bench.hosts.process import Process
 from bench.system.operating_system import TrialTelemetry, other_systems
 from bench.system.ports import watched_ports
