@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from shlex import quote
 from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel
@@ -202,3 +203,13 @@ def knob_named(name: str) -> Knob[Any]:
     if name not in all_knobs():
         raise BenchError(f"There is no knob '{name}'. {did_you_mean(name, all_knobs())}")
     return all_knobs()[name]
+
+
+def fail(message: str) -> str:
+    """Shell text that prints a reason and fails."""
+    return f"{{ printf '%s\\n' {quote(message)} >&2; false; }}"
+
+
+def gone(message: str) -> str:
+    """For a transient setting that no longer exists."""
+    return f"({fail(message)}; exit 77)"

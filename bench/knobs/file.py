@@ -20,7 +20,6 @@ from bench.knobs.kernel_files import (
     sysctl_name,
     sysctl_path,
 )
-from bench.knobs.shell import rewrite_file
 from bench.model.arguments import Arguments
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
@@ -94,7 +93,7 @@ class FileKnob(KernelFileKnob[FileArguments]):
 
     def write_command(self, setting: Setting, value: str) -> str:
         if _is_ordinary(setting):
-            return rewrite_file(setting.where["path"], value + setting.where["ending"])
+            return _rewrite_file(setting.where["path"], value + setting.where["ending"])
         return super().write_command(setting, value)
 
     def check_command(self, setting: Setting, value: str) -> str:
@@ -193,3 +192,10 @@ class Sysctl(KernelFileKnob[SysctlArguments]):
                 raise BenchError(f"There is no sysctl {name}. {did_you_mean(name, map(sysctl_name, known))}")
             values |= dict.fromkeys(paths, " ".join(value.split()))
         return kernel_changes(host, self.name, values)
+
+
+def _rewrite_file(path: str, text: str) -> str:
+    """For an ordinary file. It is written in place before it is cut, so on a full disk it keeps its old content."""
+    return f"""(file={quote(path)}; was=$(cat "$file" && echo .) || exit
+put() {{ printf %s "$1" | cat 1<>"$file" && {{ dd if=/dev/null of="$file" bs=1 seek=${{#1}} 2>/dev/null || :; }}; }}
+LC_ALL=C; put {quote(text)} || {{ put "${{was%.}}"; exit 1; }})"""

@@ -12,9 +12,8 @@ from typing import ClassVar, Self
 from pydantic import Field, model_validator
 
 from bench.hosts import Completed, Host
-from bench.knobs import PLAIN_WORDS, Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable
+from bench.knobs import PLAIN_WORDS, Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable, gone
 from bench.knobs.cpu import online_cpus
-from bench.knobs.shell import gone
 from bench.model.arguments import Arguments, CpuList, Interfaces, Words
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.errors import BenchError, did_you_mean

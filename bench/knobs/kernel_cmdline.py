@@ -11,8 +11,7 @@ from typing import ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from bench.hosts import Host
-from bench.knobs import PLAIN_WORDS, Change, ConfFile, Knob, Persistence, Reading, Setting
-from bench.knobs.shell import fail
+from bench.knobs import PLAIN_WORDS, Change, ConfFile, Knob, Persistence, Reading, Setting, fail
 from bench.model.arguments import Arguments
 from bench.model.findings import Consent, Finding
 from bench.system.boot_loader import UNKNOWN, all_boot_loaders, read_boot_lines

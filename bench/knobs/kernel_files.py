@@ -22,8 +22,8 @@ from bench.knobs import (
     ReadResult,
     Setting,
     Unreadable,
+    gone,
 )
-from bench.knobs.shell import gone, write_file
 from bench.model.cpusets import parse_cpu_list, parse_cpu_mask
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
@@ -128,7 +128,9 @@ class KernelFileKnob(Knob[ArgumentsT]):
     def write_command(self, setting: Setting, value: str) -> str:
         path = setting.where["path"]
         # A module keeps the line break as part of a text parameter.
-        write = write_file(path, value, "" if value and path.startswith("/sys/module/") else "\n")
+        layout = "%s" if value and path.startswith("/sys/module/") else "'%s\\n'"
+        # `ls` keeps it from creating a file. `tee` gives the kernel's reason for a refusal, which dash does not.
+        write = f"ls -Ld {quote(path)} >/dev/null && printf {layout} {quote(value)} | tee {quote(path)} >/dev/null"
         if setting.transient:
             write = f"{{ [ -e {quote(path)} ] || {gone(f'There is no {path}.')}; }} && {write}"
         return f'[ "$(cat {quote(path)})" = {quote(value)} ] || {{ {write}; }}' if path in _PARTNERS else write

@@ -9,9 +9,8 @@ from pathlib import Path
 from bench.analysis.wording import run_label
 from bench.model.errors import BenchError
 from bench.persist.choice import Choice
-from bench.persist.scripts import host_files
+from bench.persist.scripts import host_files, one_line
 from bench.persist.settings import HostTuning, left_to_the_user, not_known, tuning_by_host
-from bench.persist.text import one_line
 
 _README = "README.txt"
 _MARK = "Written by bench persist"

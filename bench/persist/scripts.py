@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from shlex import quote
 
 from bench.knobs import ConfFile
+from bench.model.characters import printable
 from bench.persist.settings import HostTuning, PersistentSetting, in_undo_order, not_known
-from bench.persist.text import comment, one_line
-from bench.persist.writes import put_back, settle, write
 from bench.system.hypervisor import StartHook, all_hypervisors, hypervisor_of
 
 HOME = "/etc/bench-tuning"
@@ -20,6 +19,7 @@ say() { doing=$1; printf '%s\\n' "$1"; }
 failed() { printf 'FAILED: %s\\n' "$doing" >&2; status=1; }
 refuse() { printf '%s\\n' "$1" >&2; exit 2; }"""
 _NEEDS_ROOT = '[ "$(id -u)" = 0 ] || refuse "Run this as root."'
+_MOST_PASSES = 10
 
 
 def host_files(tuning: HostTuning, origin: str) -> dict[str, str]:
@@ -29,7 +29,7 @@ def host_files(tuning: HostTuning, origin: str) -> dict[str, str]:
         for conf, line in each.persistence.lines.items():
             confs.setdefault(conf, []).append(one_line(line))
     hooks = {vm: _hook(vm, settings, origin) for vm, settings in tuning.at_vm_start.items()}
-    files = {conf.name: "\n".join([comment(origin), *conf.arrange(lines), ""]) for conf, lines in confs.items()}
+    files = {conf.name: "\n".join([_comment(origin), *conf.arrange(lines), ""]) for conf, lines in confs.items()}
     files |= {hook.file_name: hook.script for hook in hooks.values()}
     copies = {conf.name: conf.destination for conf in confs if conf.destination}
     if tuning.at_boot:
@@ -43,12 +43,12 @@ def host_files(tuning: HostTuning, origin: str) -> dict[str, str]:
 
 
 def _script(origin: str, about: str, parts: Iterable[str]) -> str:
-    return "\n\n".join([f"#!/bin/sh\n{comment(origin)}\n{comment(about)}\n{_START}", *parts, 'exit "$status"\n'])
+    return "\n\n".join([f"#!/bin/sh\n{_comment(origin)}\n{_comment(about)}\n{_START}", *parts, 'exit "$status"\n'])
 
 
 def _hook(vm: str, settings: Iterable[PersistentSetting], origin: str) -> StartHook:
-    commands = {comment(f"{each.setting.key} = {each.new}"): each.command(each.new) for each in settings}
-    return hypervisor_of(vm).start_hook(vm, commands, comment(origin), HOME)
+    commands = {_comment(f"{each.setting.key} = {each.new}"): each.command(each.new) for each in settings}
+    return hypervisor_of(vm).start_hook(vm, commands, _comment(origin), HOME)
 
 
 def _apply(settings: list[PersistentSetting]) -> Iterator[str]:
@@ -57,11 +57,11 @@ def _apply(settings: list[PersistentSetting]) -> Iterator[str]:
         writes = []
         for each in own:
             # What was right already may be a feature that the NIC lacks, so its write may fail.
-            writes.append(write(each, each.new, may_fail=not each.differs or each.persistence.optional))
+            writes.append(_write(each, each.new, may_fail=not each.differs or each.persistence.optional))
             if each.setting.restart and each.differs:
                 restarts[each.setting.restart] = each.knob.restart_command(each.setting)
-        yield "\n".join([comment(f"Step: {step}"), *writes])
-    yield from settle((each, each.new) for each in settings)
+        yield "\n".join([_comment(f"Step: {step}"), *writes])
+    yield from _settle((each, each.new) for each in settings)
     for what, command in restarts.items():
         yield f"say {quote(one_line(f'restart {what}'))}\n(\n{command}\n) || failed"
 
@@ -81,7 +81,7 @@ def _install(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, 
         lines.append(f"say 'enable {UNIT}'; systemctl daemon-reload && systemctl enable {UNIT} || failed")
     yield "\n".join(lines)
     for each in tuning.once:
-        yield f"{comment(f'Step: {each.step}')}\n{write(each, each.new)}"
+        yield f"{_comment(f'Step: {each.step}')}\n{_write(each, each.new)}"
     for vm, hook in hooks.items():
         yield f"say {quote(f'hook script of VM {vm}')}\n{hook.install} || failed"
     now = f"To set the rest without a reboot: systemctl start {UNIT}" if tuning.at_boot else ""
@@ -104,10 +104,10 @@ def _undo(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, Sta
     following = [each for each in (*tuning.once, *tuning.others) if each.lasts and each.follows]
     for each in (*in_undo_order(tuning.once), *following):
         if each.old is not None:
-            yield write(each, each.old)
+            yield _write(each, each.old)
     forget = f'if [ "$status" = 0 ]; then rm -r {HOME}; else echo "To try again: sh {HOME}/undo.sh" >&2; fi'
     yield "\n".join([forget, "sync", *_last_words(tuning, []), "fi"])
-    yield from put_back(*([each for each in own if not each.lasts] for own in (tuning.everything, tuning.others)))
+    yield from _put_back(*([each for each in own if not each.lasts] for own in (tuning.everything, tuning.others)))
     yield from _say(*not_known(tuning))
 
 
@@ -133,3 +133,54 @@ def _unit(settings: list[PersistentSetting]) -> Iterator[str]:
     yield "[Service]\nType=oneshot\nRemainAfterExit=yes\nTimeoutStartSec=5min"
     yield f"ExecStartPre=-/bin/sh -c 'udevadm settle --timeout=120'\nExecStart=/bin/sh {HOME}/apply.sh"
     yield "# A device may appear late.\nRestart=on-failure\nRestartSec=10\n\n[Install]\nWantedBy=multi-user.target"
+
+
+def _write(each: PersistentSetting, value: str, *, may_fail: bool = False) -> str:
+    command = each.command(value)
+    # Not indented: a value may span lines.
+    wrapped = f"(\n{command}\n)" if "\n" in command else f"( {command} )"
+    return f"{_announce(each, value)}\n{wrapped} || {'true' if may_fail else 'failed'}"
+
+
+def _settle(values: Iterable[tuple[PersistentSetting, str]]) -> Iterator[str]:
+    """Write those that `sh` can read and that differ, until all hold at once."""
+    checks = [
+        f"if ! ({holds}\n) </dev/null; then\nmoved=1\nif [ $passes = 0 ]; then {_announce(each, value)}; failed; else\n"
+        f"{_write(each, value, may_fail=True)}\nfi\nfi"
+        for each, value in values
+        if (holds := each.check(value))
+    ]
+    if checks:
+        yield f"# One write may move another setting.\npasses={min(len(checks), _MOST_PASSES)}\nwhile moved=; do"
+        yield from checks
+        yield '[ "$moved" ] && [ $((passes -= 1)) -ge 0 ] || break\ndone'
+
+
+def _put_back(own: Sequence[PersistentSetting], others: Sequence[PersistentSetting]) -> Iterator[str]:
+    """The writes of undo.sh. An uncertain value is written only once, early, so that a later write may correct it."""
+    for each in in_undo_order(own):
+        if each.old is not None and each.differs:
+            yield _write(each, each.old, may_fail=each.certain or each.persistence.optional)
+    known = [(each, each.old) for each in (*own, *others) if each.certain and each.old is not None]
+    # Settings that `sh` cannot read are written without a check. Those of other steps go first, since the kernel takes
+    # back `dirty_bytes` only by way of `dirty_ratio`. Those that were seen to follow another setting go last.
+    blind = [(each, old) for each, old in known if not each.check(old)]
+    yield from (_write(each, old, may_fail=True) for each, old in blind if each in others)
+    for each, old in sorted(blind, key=lambda pair: pair[0].follows):
+        needless = not (each.differs or each.follows)  # it may be a feature that the NIC lacks
+        yield _write(each, old, may_fail=needless or each.persistence.optional)
+    yield from _settle(known)
+
+
+def _announce(each: PersistentSetting, value: str) -> str:
+    return f"say {quote(one_line(f'{each.setting.key} = {value}'))}"
+
+
+def one_line(text: str) -> str:
+    return printable(text, " ")
+
+
+def _comment(text: str) -> str:
+    """A comment line. It never ends in a backslash, which in a unit or a modprobe file joins the next line."""
+    line = f"# {one_line(text)}".rstrip()
+    return f"{line} ." if line.endswith("\\") else line

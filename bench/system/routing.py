@@ -25,6 +25,10 @@ def addresses_by_interface(host: Host) -> dict[str, list[str]]:
     return addresses
 
 
+def interface_by_address(host: Host) -> dict[str, str]:
+    return {address: name for name, addresses in addresses_by_interface(host).items() for address in addresses}
+
+
 def egress_to(host: Host, address: str) -> Egress | None:
     """How traffic to an address or a name leaves; `lo` if it is the host's own. None without a route."""
     if host.system != "Linux" or address.startswith("-"):

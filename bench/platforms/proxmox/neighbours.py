@@ -10,10 +10,10 @@ from bench.hosts import Host
 from bench.model.arguments import Arguments, CpuList
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.findings import Finding
-from bench.platforms.proxmox.network import corosync_interfaces
 from bench.platforms.proxmox.node import Guest, Node, VmId
 from bench.system.nics import read_links
 from bench.system.qemu import read_threads
+from bench.system.routing import interface_by_address
 from bench.system.topology import read_topology
 
 
@@ -75,10 +75,25 @@ def _pinned_already(host: Host, guest: Guest) -> Iterator[Finding]:
 
 def _shared_with_corosync(node: Node, interface: str) -> Iterator[Finding]:
     links = read_links(node.host)
-    carriers = {port for name in corosync_interfaces(node) for port in links.ports(name)}
+    carriers = {port for name in _corosync_interfaces(node) for port in links.ports(name)}
     if shared := [port for port in links.ports(interface) if port in carriers]:
         yield Finding(
             f"Corosync runs over {', '.join(shared)}. With all of that NIC's interrupts on one CPU, or a link that "
             "resets, the node can drop out of the cluster, and HA would then fence it. Give corosync a link of its "
             "own, or skip the NIC steps."
         )
+
+
+def _corosync_interfaces(node: Node) -> set[str]:
+    if not node.cluster():
+        return set()
+    name, interfaces = node.name(), interface_by_address(node.host)
+    links = [
+        str(address)
+        for member in node.get("/cluster/config/nodes")
+        for key, address in member.items()
+        if member.get("name") == name and re.fullmatch(r"ring[0-9]_addr", key)
+    ]
+    for link in [link for link in links if link not in interfaces]:  # a link may be given by host name
+        links += node.host.run(["getent", "ahosts", link], check=False).stdout.split()
+    return {interfaces[link] for link in links if link in interfaces}

@@ -9,10 +9,12 @@ import re
 from bench.discovery import Choices, Offer, Vars
 from bench.hosts import Host
 from bench.model.errors import BenchError
-from bench.platforms.proxmox.network import interface_by_address, storage_protocols
 from bench.platforms.proxmox.node import VM_ID, Node, Vm
 from bench.platforms.proxmox.parsing import parse_properties
 from bench.system.nics import read_links
+from bench.system.routing import interface_by_address
+
+_STORAGE_PORTS = {"4420": "NVMe/TCP", "3260": "iSCSI", "2049": "NFS", "445": "SMB", "3300": "Ceph", "6789": "Ceph"}
 
 
 class ProxmoxVms(Offer):
@@ -72,7 +74,7 @@ class StorageNics(Offer):
     def choices(self, host: Host, known: Vars) -> Choices:
         if not Node(host).exists():
             return Choices()
-        links, protocols = read_links(host), storage_protocols(host)
+        links, protocols = read_links(host), _storage_protocols(host)
         addresses = interface_by_address(host).items()
         values: dict[str, str] = {}
         for address, name in sorted(addresses, key=lambda pair: pair[0] not in protocols):
@@ -118,3 +120,13 @@ def _is_reachable(text: str) -> bool:
     except ValueError:
         return False
     return not (address.is_loopback or address.is_link_local or "%" in text)
+
+
+def _storage_protocols(host: Host) -> dict[str, set[str]]:
+    """By local address, the protocols of the storage connections that are open."""
+    protocols: dict[str, set[str]] = {}
+    lines = host.run("ss -Htn state established", check=False).stdout
+    for address, port in re.findall(r"\[?([0-9a-f.:]+)\]?(?:%\S+)?:[0-9]+\s+\S+:([0-9]+)\s*$", lines, re.MULTILINE):
+        if port in _STORAGE_PORTS:
+            protocols.setdefault(address, set()).add(_STORAGE_PORTS[port])
+    return protocols

@@ -9,8 +9,7 @@ from pathlib import PurePosixPath
 
 from bench.system.doctor.diagnosis import Diagnosis, HostView, Status, integer_in
 from bench.system.nics import NET, read_links
-from bench.system.pcie import LINK_FILES, PcieLink, link_of
-from bench.system.ports import Port
+from bench.system.ports import LINK_FILES, PcieLink, Port, link_of
 
 _RESEAT = "Reseat the card, or move it to a slot with all its lanes and speed; check the BIOS's lane settings."
 
