@@ -14,7 +14,7 @@ from bench.hosts import CommandFailed, Host
 from bench.model.records import HostEnvironment
 from bench.system.boot_secrets import without_secrets
 from bench.system.ethtool import parse_fields
-from bench.system.inspection import CpuSection, NicSection, as_json
+from bench.system.inspection import hardware_json
 from bench.system.nics import NET
 from bench.system.operating_system import other_systems
 from bench.system.ports import Port, read_ports, watched_ports
@@ -53,7 +53,7 @@ def record_environment(host: Host, interfaces: Sequence[str]) -> HostEnvironment
         topology, ports = read_topology(host), read_ports(host, watched_ports(host, interfaces))
         facts = {**_machine_facts(topology, texts), **answers, **_kernel_facts(texts), **_port_facts(host, ports)}
         record["facts"] = {label: text for label, text in facts.items() if text}
-        record["topology"] = as_json([CpuSection(topology), NicSection(ports)])
+        record["topology"] = hardware_json(topology, ports)
         private += [text.strip() for path, text in texts.items() if _PRIVATE_FILE.search(path)]
     elif answers.get("memory", "").isdecimal():
         answers["memory"] = _gibibytes(answers["memory"])

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 from bench.hosts import Files
 from bench.model.registry import platform_parts
 
 
-class Section(Protocol):
+@dataclass(frozen=True)
+class Section:
     """A part of what `bench inspect` shows."""
 
-    def as_json(self) -> Mapping[str, object]:
-        """Keys for the top level of the JSON object."""
-
-    def lines(self) -> Iterator[str]: ...
+    json: Mapping[str, object]  # keys for the top level of the JSON object
+    lines: list[str]
 
 
 @dataclass(frozen=True)

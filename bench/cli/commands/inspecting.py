@@ -79,7 +79,7 @@ def inspect(ssh: str | None, sudo: bool, sysroot: str | None, as_json: bool) -> 
     if as_json:
         click.echo(json.dumps(inspection.as_json(sections)))
     else:
-        _print_lines(line for section in sections for line in section.lines())
+        _print_lines(line for section in sections for line in section.lines)
 
 
 @click.command()

@@ -6,10 +6,10 @@ import pytest
 from bench.changes.settings import has_value
 from bench.knobs import knob_named
 from bench.model.errors import BenchError
-from bench.platforms.nvme.chain import read_nvme_section
 from bench.platforms.nvme.connections import connection_to
 from bench.platforms.nvme.finders import job_cpus
 from bench.platforms.nvme.queues import trace_queues
+from bench.platforms.nvme.storage import NvmeTcp
 from bench.system.flows import TcpFlow, parse_rules, parse_sockets, steered_to
 from bench.system.nic_queues import count_queues
 from bench.system.topology import read_topology
@@ -25,7 +25,7 @@ PUBLISHED = Path(__file__).parents[3] / "docs/published/nvme-tcp-queues.csv"
 
 
 def chains(host):
-    return read_nvme_section(host).as_json()["nvme_tcp"][0]["queues"]
+    return NvmeTcp().inspect(host).json["nvme_tcp"][0]["queues"]
 
 
 def test_alignment_mends_every_chain_and_leaves_other_rules(tmp_path):
@@ -34,7 +34,7 @@ def test_alignment_mends_every_chain_and_leaves_other_rules(tmp_path):
     assert {chain["status"] for chain in chains(host)} == {"unknown"}
 
     with knobs.applied(host, "nvme_align", ALIGN):
-        assert list(read_nvme_section(host).lines())[4].strip() == (
+        assert NvmeTcp().inspect(host).lines[4].strip() == (
             "192.0.2.9:4420 > 192.0.2.1:49997 -> NIC queue 2 -> IRQ 102 -> CPU 2 "
             "-> NVMe queue 3 (worker on CPU 2): aligned"
         )
