@@ -8,9 +8,9 @@ import re
 import shlex
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from bench.hosts import gathering
 from bench.hosts.process import CommandFailed, Completed, Process, as_output, supervised
@@ -24,6 +24,7 @@ RUN_INPUT = 'eval "$(command -p cat)"'
 _RUN_LINE = 'IFS= read -r line && eval "$(eval "$line")"'  # what follows the line is the lifeline
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _GREP_COMPLAINED = 123  # from xargs
+KeyT = TypeVar("KeyT")
 
 
 class HostLost(BenchError):
@@ -101,6 +102,11 @@ class Host(ABC):
         outputs = re.split(rf"{mark}([0-9]+):", done.stdout)
         results = zip(distinct, outputs[1::2], outputs[::2], done.stderr.split(f"{mark}:"), strict=False)
         return {command: Completed(int(code), stdout, stderr) for command, code, stdout, stderr in results}
+
+    def run_each(self, commands: Mapping[KeyT, str]) -> dict[KeyT, Completed]:
+        """As `run_many`, with each result under its command's key."""
+        done = self.run_many(commands.values())
+        return {key: done[command] for key, command in commands.items()}
 
     def run_aside(self, script: str, timeout: float) -> Completed:
         """For another thread: it neither waits for the commands of `run`, nor drops their connection."""

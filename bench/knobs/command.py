@@ -83,8 +83,7 @@ class CommandKnob(Knob[CommandArguments]):
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
         commands = {setting: f"{_enter(setting)}\n{setting.where['get']}" for setting in settings}
-        done = host.run_many(commands.values())
-        return {setting: _result(done[command]) for setting, command in commands.items()}
+        return {setting: _result(done) for setting, done in host.run_each(commands).items()}
 
     def write_command(self, setting: Setting, value: str) -> str:
         text = with_values(setting.where["set"], {"value": value})

@@ -79,8 +79,8 @@ class EthtoolKnob(Knob[Any]):
     def find(self, host: Host, arguments: EthtoolArguments) -> list[Change]:
         ports = carrying_ports(host, *arguments.interface)
         require_program(host, "ethtool")
-        shown = host.run_many(map(self._show, ports))
-        return [it for port in ports for it in self.changes(host, port, shown[self._show(port)], arguments.options)]
+        shown = host.run_each({port: self._show(port) for port in ports})
+        return [it for port in ports for it in self.changes(host, port, shown[port], arguments.options)]
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
         by_port: dict[str, dict[str, Setting]] = {}
@@ -88,16 +88,14 @@ class EthtoolKnob(Knob[Any]):
             by_port.setdefault(setting.where["port"], {})[setting.where["option"]] = setting
         exists = {port: f"[ -e {quote(f'{NET}/{port}')} ]" for port in by_port}
         done = host.run_many([*exists.values(), *map(self._show, by_port)])
-        for port in by_port:
-            shown = done[self._show(port)]
-            if done[exists[port]].ok and not shown.ok and "not supported" not in shown.stderr:
-                raise BenchError(f"`{self._show(port)}` failed: {shown.reason}")
-        return {
-            own[option]: reading
-            for port, own in by_port.items()
-            if done[exists[port]].ok
-            for option, reading in self.readings(done[self._show(port)].stdout, list(own)).items()
-        }
+        found = {}
+        for port, own in by_port.items():
+            if done[exists[port]].ok:
+                shown = done[self._show(port)]
+                if not shown.ok and "not supported" not in shown.stderr:
+                    raise BenchError(f"`{self._show(port)}` failed: {shown.reason}")
+                found |= {own[option]: reading for option, reading in self.readings(shown.stdout, list(own)).items()}
+        return found
 
     def write_command(self, setting: Setting, value: str) -> str:
         return self.set_command(setting.where["port"], setting.where["option"], value)

@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, RootModel, field_validator
 
-from bench.hosts import Host
+from bench.hosts import Completed, Host
 from bench.knobs import ANY_TEXT, PLAIN_WORDS, Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.kernel_files import (
     SYSCTL,
@@ -113,11 +113,10 @@ class FileKnob(KernelFileKnob[FileArguments]):
 
     def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
         probes = {setting: f"[ -w {quote(setting.key)} ]" for setting in settings if _is_ordinary(setting)}
-        done = host.run_many(probes.values())
         return super()._unusable(host, [setting for setting in settings if setting not in probes]) + [
             Finding(f"{setting.key} cannot be written: no permission. Run as its owner or as root.", blocks=True)
-            for setting, probe in probes.items()
-            if not done[probe].ok
+            for setting, done in host.run_each(probes).items()
+            if not done.ok
         ]
 
 
@@ -140,15 +139,12 @@ def _is_ordinary(setting: Setting) -> bool:
 def _contents(host: Host, paths: Sequence[str]) -> dict[str, str | Absent | Unreadable]:
     """A device or a pipe is never opened."""
     read = f'[ -e "$file" ] || exit 77; [ -f "$file" ] && head -c {4 * MAX_BYTES + 3} "$file"'
-    done = host.run_many(f"file={quote(path)}; {read}" for path in paths).values()
-    return {
-        path: each.stdout
-        if each.ok
-        else Absent()
-        if each.code == 77
-        else Unreadable(f"it cannot be read: {each.reason}")
-        for path, each in zip(dict.fromkeys(paths), done, strict=True)
-    }
+    done = host.run_each({path: f"file={quote(path)}; {read}" for path in paths})
+    return {path: each.stdout if each.ok else _why_unread(each) for path, each in done.items()}
+
+
+def _why_unread(failure: Completed) -> Absent | Unreadable:
+    return Absent() if failure.code == 77 else Unreadable(f"it cannot be read: {failure.reason}")
 
 
 class SysctlArguments(RootModel[dict[str, Text]]):

@@ -160,16 +160,15 @@ class KernelFileKnob(Knob[ArgumentsT]):
     def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
         # Root passes `test -w` on a read-only sysfs file; only opening it tells.
         paths = [setting.where["path"] for setting in settings]
-        probes = {path: f"[ -f {quote(path)} ] && true >> {quote(path)}" for path in paths}
-        opened = host.run_many(probes.values())
+        opened = host.run_each({path: f"[ -f {quote(path)} ] && true >> {quote(path)}" for path in paths})
         texts = host.read_all(*map(escape, paths))
         findings = []
         for setting, path in zip(settings, paths, strict=True):
             if path not in texts or "\n" in texts[path].strip():
                 problem = "cannot be read as one value, so bench could not put it back. Use the `command` knob."
-            elif not opened[probes[path]].ok:
+            elif not opened[path].ok:
                 remedy = "Choose another setting." if host.is_root else "Run as root, or give the host `sudo: true`."
-                problem = f"cannot be written ({opened[probes[path]].reason.rpartition(': ')[2]}). {remedy}"
+                problem = f"cannot be written ({opened[path].reason.rpartition(': ')[2]}). {remedy}"
             else:
                 continue
             findings.append(Finding(f"{setting.key} {problem}", blocks=True))

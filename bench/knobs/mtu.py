@@ -76,13 +76,12 @@ class Mtu(Knob[MtuArguments]):
             return []
         names = [it.setting.where["interface"] for it in self.find(host, arguments) if it.setting.knob == self.name]
         commands = {name: f"ip -6 -o address show dev {quote(name)} scope global permanent" for name in names}
-        done = host.run_many(commands.values())
         return [
             Finding(
                 f"An MTU below {_IPV6_MINIMUM} deletes the IPv6 addresses of {name} for good. Raise it.", blocks=True
             )
-            for name, command in commands.items()
-            if done[command].stdout.strip()
+            for name, done in host.run_each(commands).items()
+            if done.stdout.strip()
         ]
 
 
@@ -100,8 +99,7 @@ def _layers(links: Links, files: Mapping[str, str], interface: str, mtu: int) ->
 
 def _check_limits(host: Host, interfaces: Sequence[str], mtu: int) -> None:
     commands = {name: f"ip -d -o link show dev {quote(name)}" for name in interfaces}
-    done = host.run_many(commands.values())
-    for name, command in commands.items():
-        limits = re.search(r"minmtu ([0-9]+) maxmtu ([1-9][0-9]*)", done[command].stdout)
+    for name, done in host.run_each(commands).items():
+        limits = re.search(r"minmtu ([0-9]+) maxmtu ([1-9][0-9]*)", done.stdout)
         if limits and not int(limits[1]) <= mtu <= int(limits[2]):
             raise BenchError(f"{name} cannot have an MTU of {mtu}. Choose one from {limits[1]} to {limits[2]}.")

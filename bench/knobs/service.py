@@ -66,13 +66,12 @@ class Service(Knob[ServiceArguments]):
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
         commands = {setting: _either(*_asks_if_running(setting.where["name"])) for setting in settings}
-        done = host.run_many(commands.values())
         # systemctl says on stdout how a service is, and on stderr why it cannot tell.
         return {
             setting: Unreadable(it.reason)
             if "Failed" in it.stderr and not it.ok
             else Reading(RUNNING if it.ok else STOPPED)
-            for setting, it in zip(commands, done.values(), strict=True)
+            for setting, it in host.run_each(commands).items()
         }
 
     def write_command(self, setting: Setting, value: str) -> str:

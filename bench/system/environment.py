@@ -64,11 +64,10 @@ def record_environment(host: Host, interfaces: Sequence[str]) -> HostEnvironment
 def _ask(host: Host, commands: Mapping[str, str]) -> dict[str, str]:
     """Each command's output, by its label. One that fails or is missing gives none, and none do if one hangs."""
     try:
-        done = host.run_many(commands.values())
+        done = host.run_each(commands)
     except CommandFailed:
         return {}
-    outputs = {label: done[command].stdout.strip() for label, command in commands.items() if done[command].ok}
-    return {label: text for label, text in outputs.items() if text}
+    return {label: each.stdout.strip() for label, each in done.items() if each.ok and each.stdout.strip()}
 
 
 def _addresses(listing: str) -> list[str]:

@@ -18,7 +18,8 @@ from bench.model.findings import Finding
 from bench.platforms.aix import devices as aix
 from bench.platforms.aix.parsing import Address, Route
 
-_OLD_SUFFIX = " but its interface is not as it was"  # release 0.1.0 stored this problem as part of the value
+_NOT_BACK = "its interface is not as it was"
+_OLD_SUFFIX = f" but {_NOT_BACK}"  # release 0.1.0 stored this problem as part of the value
 _PAIR = re.compile(r"tx([0-9]{1,4})-rx([0-9]{1,4})")
 
 
@@ -96,15 +97,12 @@ class AixDevice(Knob[DeviceArguments]):
         ]
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
-        done = host.run_many(map(_show, settings))
+        shown = host.run_each({setting: _show(setting) for setting in settings})
         network = aix.read_network(host)
         return {
-            setting: Reading(
-                done[_show(setting)].stdout.strip(),
-                problem="" if _is_back(setting, network) else "its interface is not as it was",
-            )
-            for setting in settings
-            if done[_show(setting)].ok
+            setting: Reading(done.stdout.strip(), problem="" if _is_back(setting, network) else _NOT_BACK)
+            for setting, done in shown.items()
+            if done.ok
         }
 
     def write_command(self, setting: Setting, value: str) -> str:
