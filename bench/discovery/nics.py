@@ -102,10 +102,10 @@ class ChannelCounts(Finder[ChannelCountsArguments]):
         limits = {}
         for name, interface in arguments.interfaces.items():
             for port in carrying_ports(hosts[name], interface) if name in hosts else ():
-                most = read_channels(hosts[name], port).maximum
-                if usable_queues({kind: str(count) for kind, count in most.items()}) < 2:
+                most = usable_queues(read_channels(hosts[name], port).maximum)
+                if most < 2:
                     raise BenchError(f"{name}: `ethtool -l {port}` offers no more than one queue. Name another NIC.")
-                limits[f"the most that {port} on {name} can have"] = most.get("combined") or min(most["rx"], most["tx"])
+                limits[f"the most that {port} on {name} can have"] = most
         if not limits:
             return FoundVars()
         why = min(limits, key=limits.__getitem__)

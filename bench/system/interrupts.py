@@ -15,13 +15,8 @@ _QUEUE = re.compile(r"(?:[-.]|_comp|[-\d]q|[-_](?:rx|tx|txrx|rxtx|queue))(\d{1,5
 
 @dataclass(frozen=True)
 class Interrupt:
-    number: int
-    name: str  # of a shared line, the names joined by `, `
+    names: list[str]  # a shared line has several
     counts: Mapping[int, int]  # by CPU
-
-    @property
-    def names(self) -> list[str]:
-        return self.name.split(", ")
 
 
 def parse_interrupts(text: str) -> dict[int, Interrupt]:
@@ -38,7 +33,7 @@ def parse_interrupts(text: str) -> dict[int, Interrupt]:
             counts = list(takewhile(str.isdecimal, words if cpus is None else words[: len(cpus)]))
             description = " ".join(words[len(counts) :])
             by_cpu = dict(zip(cpus or range(len(counts)), map(int, counts), strict=False))
-            found[int(label)] = Interrupt(int(label), _CHIP.sub("", description, count=1), by_cpu)
+            found[int(label)] = Interrupt(_CHIP.sub("", description, count=1).split(", "), by_cpu)
     return found
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from glob import escape
 
@@ -33,7 +33,7 @@ def read_channels(host: Host, port: str) -> Sizes:
     return parse_sizes(host.run(["ethtool", "-l", port], check=False).stdout)
 
 
-def usable_queues(channels: dict[str, str]) -> int:
+def usable_queues(channels: Mapping[str, str | int]) -> int:
     """Combined channels; where there are none, the fewer of receive and transmit."""
     return int(channels.get("combined", 0)) or min(int(channels.get(side, 0)) for side in ("rx", "tx"))
 

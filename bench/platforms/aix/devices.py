@@ -37,11 +37,6 @@ class Network:
     routes: Sequence[Route]
     mtus: Mapping[str, str]
 
-    def holder_of(self, address: str) -> str | None:
-        return next(
-            (name for name, it in self.interfaces.items() if address in (a.address for a in it.addresses)), None
-        )
-
 
 def require_aix(host: Host) -> None:
     if host.system != "AIX":
@@ -78,7 +73,8 @@ def login_interfaces(host: Host, network: Network) -> set[str]:
             return set()
         raise BenchError(f"{host.name} does not show which interface carries bench's login (SSH_CONNECTION is unset).")
     client, _, own, _ = (word.removeprefix("::ffff:").partition("%")[0] for word in _LOGINS[host])
-    return {name for name in (network.holder_of(own), interface_towards(host, client)) if name}
+    holders = (name for name, it in network.interfaces.items() if own in (each.address for each in it.addresses))
+    return {name for name in (next(holders, None), interface_towards(host, client)) if name}
 
 
 def stacked_on(host: Host, device: str) -> list[str]:

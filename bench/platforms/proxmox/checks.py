@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from bench.hosts import CommandFailed
@@ -34,13 +34,9 @@ def refusals(node: Node, vm: Vm) -> Iterator[Finding]:
 def job_warnings(node: Node, vm: Vm, run_seconds: float) -> Iterator[Finding]:
     """Scheduled jobs of this node that fall inside the run."""
     now = int(node.host.run("date +%s").stdout)
-    kinds: dict[str, Callable[[Node, Vm], Iterator[tuple[Any, str]]]] = {
-        "backup": _backups,
-        "replication": _replications,
-    }
-    for kind, jobs in kinds.items():
+    for kind, jobs in (("backup", _backups(node, vm)), ("replication", _replications(node))):
         try:
-            for due, text in jobs(node, vm):
+            for due, text in jobs:
                 if due is None or int(due) <= now + run_seconds:
                     when = "may fall inside the run"
                     if due is not None:
@@ -64,7 +60,7 @@ def _backups(node: Node, vm: Vm) -> Iterator[tuple[Any, str]]:
         yield job.get("next-run"), text
 
 
-def _replications(node: Node, vm: Vm) -> Iterator[tuple[Any, str]]:
+def _replications(node: Node) -> Iterator[tuple[Any, str]]:
     for job in node.get("/nodes/localhost/replication"):
         if str(job.get("disable")) != "1":
             text = (

@@ -22,8 +22,6 @@ from bench.system.nics import physical_ports
 from bench.system.ports import read_ports, watched_ports
 from bench.system.topology import read_topology
 
-__all__ = ["Diagnosis", "HostUse", "before_run", "examine", "lines"]
-
 _HOST_CHECKS = (check_temperatures, check_daemons, check_governor, check_idle_states, check_load, check_steal)
 _NIC_CHECKS = (check_pcie, check_link_speed, check_mtu)
 _SAMPLE_SECONDS = 1.0

@@ -15,9 +15,7 @@ from bench.system.ports import watched_ports
 from bench.system.telemetry.counters import summarise
 from bench.system.telemetry.readings import parse_readings
 
-__all__ = ["Recorder", "Recording", "TrialTelemetry"]
-
-
+_RECORD = files(__name__).joinpath("record.sh").read_text()
 _LAST_READING_SECONDS = 5.0  # a script that ends by itself may do so just after the tool
 
 
@@ -86,9 +84,4 @@ class Recorder:
         }
         given = [f"{name}={round(seconds * 100)}" for name, seconds in times.items()]
         given += [f"root={shlex.quote(self._root)}", f"tag={shlex.quote(tag)}"]
-        return f"{' '.join(given)}\nset -- {shlex.join(self.ports)}\n{_recording_script()}"
-
-
-@cache
-def _recording_script() -> str:
-    return files(__name__).joinpath("record.sh").read_text()
+        return f"{' '.join(given)}\nset -- {shlex.join(self.ports)}\n{_RECORD}"
