@@ -14,7 +14,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel
 
 from bench.hosts import Host
-from bench.model.errors import did_you_mean
 from bench.model.findings import Finding
 from bench.model.registry import find_classes
 
