@@ -88,7 +88,7 @@ class EthtoolKnob(Knob[Any]):
             by_port.setdefault(setting.where["port"], {})[setting.where["option"]] = setting
         exists = {port: f"[ -e {quote(f'{NET}/{port}')} ]" for port in by_port}
         done = host.run_many([*exists.values(), *map(self._show, by_port)])
-        found = {}
+        found: dict[Setting, Reading] = {}
         for port, own in by_port.items():
             if done[exists[port]].ok:
                 shown = done[self._show(port)]

@@ -60,7 +60,8 @@ class NvmeTcp(Storage):
     name = "nvme"
 
     def inspect(self, files: Files) -> Section:
-        described, lines = [], []
+        described = []
+        lines: list[str] = []
         for connection in read_connections(files):
             if connection.is_tcp and connection.io_queues:
                 nic, trace = _nic_of(files, connection), trace_queues(files, connection)
