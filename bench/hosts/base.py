@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 import shlex
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from bench.hosts import gathering
 from bench.hosts.process import CommandFailed, Completed, Process, as_output, supervised
 from bench.model.checkpoint import HostSpec
 from bench.model.errors import BenchError
-
-__all__ = ["CommandFailed", "Completed", "Files", "Host", "HostLost", "HostSpec", "absent_program", "quote_glob"]
 
 # Parsers expect English, and a login that is not root's often lacks the sbin folders.
 PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH\n'
@@ -25,6 +24,7 @@ RUN_INPUT = 'eval "$(command -p cat)"'
 _RUN_LINE = 'IFS= read -r line && eval "$(eval "$line")"'  # what follows the line is the lifeline
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _GREP_COMPLAINED = 123  # from xargs
+KeyT = TypeVar("KeyT")
 
 
 class HostLost(BenchError):
@@ -61,9 +61,9 @@ class Host(ABC):
         return self.spec.ssh is None
 
     @property
-    @abstractmethod
     def address(self) -> str | None:
         """Where other hosts send test traffic; None if only the user can say."""
+        return self.spec.address
 
     @abstractmethod
     def _launch(self, script: str, *, stdin: bytes, limit: float | None, lifeline: bool = False) -> Process:
@@ -102,6 +102,11 @@ class Host(ABC):
         outputs = re.split(rf"{mark}([0-9]+):", done.stdout)
         results = zip(distinct, outputs[1::2], outputs[::2], done.stderr.split(f"{mark}:"), strict=False)
         return {command: Completed(int(code), stdout, stderr) for command, code, stdout, stderr in results}
+
+    def run_each(self, commands: Mapping[KeyT, str]) -> dict[KeyT, Completed]:
+        """As `run_many`, with each result under its command's key."""
+        done = self.run_many(commands.values())
+        return {key: done[command] for key, command in commands.items()}
 
     def run_aside(self, script: str, timeout: float) -> Completed:
         """For another thread: it neither waits for the commands of `run`, nor drops their connection."""
@@ -173,6 +178,17 @@ class Host(ABC):
 
     def boot_id(self) -> str:
         return (self.read(BOOT_ID) or "").strip()
+
+
+class LocalHost(Host):
+    """The machine that bench runs on."""
+
+    def __init__(self, spec: HostSpec | None = None) -> None:
+        super().__init__(spec or HostSpec())
+
+    def _launch(self, script: str, *, stdin: bytes, limit: float | None, lifeline: bool = False) -> Process:
+        sudo = ["sudo", "-n"] if self.spec.sudo and os.geteuid() != 0 else []
+        return Process([*sudo, "sh", "-c", script], stdin=stdin, limit=limit, lifeline=lifeline)
 
 
 def _as_script(command: str | Sequence[str]) -> str:

@@ -12,10 +12,10 @@ from pydantic import Field, field_validator
 from bench.hosts import CommandFailed, Completed, Host
 from bench.hosts.base import absent_program
 from bench.hosts.shelltext import with_values
-from bench.knobs.base import Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
+from bench.knobs import Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.file import Text, is_text
 from bench.knobs.kernel_files import is_kernel_file, kernel_claim, kernel_setting
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 
@@ -24,7 +24,7 @@ _STRIP = 'now=${now#"${now%%[![:space:]]*}"} && now=${now%"${now##*[![:space:]]}
 _VALUE = re.compile(r"\$\{?value\b")
 
 
-class CommandArguments(KnobArguments):
+class CommandArguments(Arguments):
     get: Text = Field(min_length=1, description="Shell text that prints the present value, and changes nothing.")
     set: Text = Field(description="Shell text that sets `$value`. It is also given what `get` printed, to undo.")
     value: Text = Field(description="The value to set, as `get` would print it.")
@@ -47,7 +47,7 @@ class CommandArguments(KnobArguments):
         return self.name or self.get.strip()
 
 
-class Command(Knob[CommandArguments]):
+class CommandKnob(Knob[CommandArguments]):
     """Read a setting with one command of yours, and write it with another.
 
     `$value` is one word of data wherever it stands: bare, in double quotes or in single quotes. Text that you hand to
@@ -83,8 +83,7 @@ class Command(Knob[CommandArguments]):
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
         commands = {setting: f"{_enter(setting)}\n{setting.where['get']}" for setting in settings}
-        done = host.run_many(commands.values())
-        return {setting: _result(done[command]) for setting, command in commands.items()}
+        return {setting: _result(done) for setting, done in host.run_each(commands).items()}
 
     def write_command(self, setting: Setting, value: str) -> str:
         text = with_values(setting.where["set"], {"value": value})

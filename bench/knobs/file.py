@@ -10,8 +10,8 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, RootModel, field_validator
 
-from bench.hosts import Host
-from bench.knobs.base import ANY_TEXT, PLAIN_WORDS, Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
+from bench.hosts import Completed, Host
+from bench.knobs import ANY_TEXT, PLAIN_WORDS, Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.kernel_files import (
     SYSCTL,
     KernelFileKnob,
@@ -20,8 +20,7 @@ from bench.knobs.kernel_files import (
     sysctl_name,
     sysctl_path,
 )
-from bench.knobs.shell import rewrite_file
-from bench.knobs.spelling import KnobArguments
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
 
@@ -31,7 +30,7 @@ Text = Annotated[str, Field(max_length=MAX_BYTES, pattern=r"^[^\x00]*$")]
 _OF_MODULES = ("net/bridge", "net/netfilter", "net/sctp", "net/rds", "net/smc", "sunrpc", "fs/nfs", "fs/xfs")
 
 
-class FileArguments(KnobArguments):
+class FileArguments(Arguments):
     path: Text = Field(min_length=1, description="The file, or a glob for several.")
     value: Text = Field(description="What to write.")
     later: bool = Field(False, description="The file appears only with an earlier step.")
@@ -43,7 +42,7 @@ class FileArguments(KnobArguments):
         return given
 
 
-class File(KernelFileKnob[FileArguments]):
+class FileKnob(KernelFileKnob[FileArguments]):
     """Write a value to a file of sysfs or procfs, or to an ordinary text file.
 
     `{PATH: VALUE}` is short for it. A kernel file that reads `none [mq-deadline] kyber` has the value in brackets; CPU
@@ -94,7 +93,7 @@ class File(KernelFileKnob[FileArguments]):
 
     def write_command(self, setting: Setting, value: str) -> str:
         if _is_ordinary(setting):
-            return rewrite_file(setting.where["path"], value + setting.where["ending"])
+            return _rewrite_file(setting.where["path"], value + setting.where["ending"])
         return super().write_command(setting, value)
 
     def check_command(self, setting: Setting, value: str) -> str:
@@ -114,11 +113,10 @@ class File(KernelFileKnob[FileArguments]):
 
     def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
         probes = {setting: f"[ -w {quote(setting.key)} ]" for setting in settings if _is_ordinary(setting)}
-        done = host.run_many(probes.values())
         return super()._unusable(host, [setting for setting in settings if setting not in probes]) + [
             Finding(f"{setting.key} cannot be written: no permission. Run as its owner or as root.", blocks=True)
-            for setting, probe in probes.items()
-            if not done[probe].ok
+            for setting, done in host.run_each(probes).items()
+            if not done.ok
         ]
 
 
@@ -141,15 +139,12 @@ def _is_ordinary(setting: Setting) -> bool:
 def _contents(host: Host, paths: Sequence[str]) -> dict[str, str | Absent | Unreadable]:
     """A device or a pipe is never opened."""
     read = f'[ -e "$file" ] || exit 77; [ -f "$file" ] && head -c {4 * MAX_BYTES + 3} "$file"'
-    done = host.run_many(f"file={quote(path)}; {read}" for path in paths).values()
-    return {
-        path: each.stdout
-        if each.ok
-        else Absent()
-        if each.code == 77
-        else Unreadable(f"it cannot be read: {each.reason}")
-        for path, each in zip(dict.fromkeys(paths), done, strict=True)
-    }
+    done = host.run_each({path: f"file={quote(path)}; {read}" for path in paths})
+    return {path: each.stdout if each.ok else _why_unread(each) for path, each in done.items()}
+
+
+def _why_unread(failure: Completed) -> Absent | Unreadable:
+    return Absent() if failure.code == 77 else Unreadable(f"it cannot be read: {failure.reason}")
 
 
 class SysctlArguments(RootModel[dict[str, Text]]):
@@ -193,3 +188,10 @@ class Sysctl(KernelFileKnob[SysctlArguments]):
                 raise BenchError(f"There is no sysctl {name}. {did_you_mean(name, map(sysctl_name, known))}")
             values |= dict.fromkeys(paths, " ".join(value.split()))
         return kernel_changes(host, self.name, values)
+
+
+def _rewrite_file(path: str, text: str) -> str:
+    """For an ordinary file. It is written in place before it is cut, so on a full disk it keeps its old content."""
+    return f"""(file={quote(path)}; was=$(cat "$file" && echo .) || exit
+put() {{ printf %s "$1" | cat 1<>"$file" && {{ dd if=/dev/null of="$file" bs=1 seek=${{#1}} 2>/dev/null || :; }}; }}
+LC_ALL=C; put {quote(text)} || {{ put "${{was%.}}"; exit 1; }})"""

@@ -10,7 +10,7 @@ from shlex import quote
 from typing import ClassVar
 
 from bench.hosts import Host
-from bench.knobs.base import (
+from bench.knobs import (
     PLAIN_WORDS,
     Absent,
     ArgumentsT,
@@ -22,8 +22,8 @@ from bench.knobs.base import (
     ReadResult,
     Setting,
     Unreadable,
+    gone,
 )
-from bench.knobs.shell import gone, write_file
 from bench.model.cpusets import parse_cpu_list, parse_cpu_mask
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
@@ -128,7 +128,9 @@ class KernelFileKnob(Knob[ArgumentsT]):
     def write_command(self, setting: Setting, value: str) -> str:
         path = setting.where["path"]
         # A module keeps the line break as part of a text parameter.
-        write = write_file(path, value, "" if value and path.startswith("/sys/module/") else "\n")
+        layout = "%s" if value and path.startswith("/sys/module/") else "'%s\\n'"
+        # `ls` keeps it from creating a file. `tee` gives the kernel's reason for a refusal, which dash does not.
+        write = f"ls -Ld {quote(path)} >/dev/null && printf {layout} {quote(value)} | tee {quote(path)} >/dev/null"
         if setting.transient:
             write = f"{{ [ -e {quote(path)} ] || {gone(f'There is no {path}.')}; }} && {write}"
         return f'[ "$(cat {quote(path)})" = {quote(value)} ] || {{ {write}; }}' if path in _PARTNERS else write
@@ -158,16 +160,15 @@ class KernelFileKnob(Knob[ArgumentsT]):
     def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
         # Root passes `test -w` on a read-only sysfs file; only opening it tells.
         paths = [setting.where["path"] for setting in settings]
-        probes = {path: f"[ -f {quote(path)} ] && true >> {quote(path)}" for path in paths}
-        opened = host.run_many(probes.values())
+        opened = host.run_each({path: f"[ -f {quote(path)} ] && true >> {quote(path)}" for path in paths})
         texts = host.read_all(*map(escape, paths))
         findings = []
         for setting, path in zip(settings, paths, strict=True):
             if path not in texts or "\n" in texts[path].strip():
                 problem = "cannot be read as one value, so bench could not put it back. Use the `command` knob."
-            elif not opened[probes[path]].ok:
+            elif not opened[path].ok:
                 remedy = "Choose another setting." if host.is_root else "Run as root, or give the host `sudo: true`."
-                problem = f"cannot be written ({opened[probes[path]].reason.rpartition(': ')[2]}). {remedy}"
+                problem = f"cannot be written ({opened[path].reason.rpartition(': ')[2]}). {remedy}"
             else:
                 continue
             findings.append(Finding(f"{setting.key} {problem}", blocks=True))

@@ -11,9 +11,9 @@ from typing import ClassVar
 from pydantic import Field
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
+from bench.knobs import Change, Knob, Reading, Setting
 from bench.knobs.irq import disturbed_irqs
-from bench.knobs.spelling import Interfaces, KnobArguments
+from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.system.nics import NET, Links, read_links
@@ -22,7 +22,7 @@ from bench.system.programs import require_program
 _IPV6_MINIMUM = 1280
 
 
-class MtuArguments(KnobArguments):
+class MtuArguments(Arguments):
     interface: Interfaces
     value: int = Field(ge=68, le=2**31 - 1, description="Bytes.")
     spellings: ClassVar = dict.fromkeys(("mtu", "size", "bytes"), "value")
@@ -76,13 +76,12 @@ class Mtu(Knob[MtuArguments]):
             return []
         names = [it.setting.where["interface"] for it in self.find(host, arguments) if it.setting.knob == self.name]
         commands = {name: f"ip -6 -o address show dev {quote(name)} scope global permanent" for name in names}
-        done = host.run_many(commands.values())
         return [
             Finding(
                 f"An MTU below {_IPV6_MINIMUM} deletes the IPv6 addresses of {name} for good. Raise it.", blocks=True
             )
-            for name, command in commands.items()
-            if done[command].stdout.strip()
+            for name, done in host.run_each(commands).items()
+            if done.stdout.strip()
         ]
 
 
@@ -100,8 +99,7 @@ def _layers(links: Links, files: Mapping[str, str], interface: str, mtu: int) ->
 
 def _check_limits(host: Host, interfaces: Sequence[str], mtu: int) -> None:
     commands = {name: f"ip -d -o link show dev {quote(name)}" for name in interfaces}
-    done = host.run_many(commands.values())
-    for name, command in commands.items():
-        limits = re.search(r"minmtu ([0-9]+) maxmtu ([1-9][0-9]*)", done[command].stdout)
+    for name, done in host.run_each(commands).items():
+        limits = re.search(r"minmtu ([0-9]+) maxmtu ([1-9][0-9]*)", done.stdout)
         if limits and not int(limits[1]) <= mtu <= int(limits[2]):
             raise BenchError(f"{name} cannot have an MTU of {mtu}. Choose one from {limits[1]} to {limits[2]}.")

@@ -10,11 +10,11 @@ import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from bench.hosts.base import CommandFailed, Host
+from bench.hosts import CommandFailed, Host
 from bench.model.records import HostEnvironment
 from bench.system.boot_secrets import without_secrets
 from bench.system.ethtool import parse_fields
-from bench.system.inspection import CpuSection, NicSection, as_json
+from bench.system.inspection import hardware_json
 from bench.system.nics import NET
 from bench.system.operating_system import other_systems
 from bench.system.ports import Port, read_ports, watched_ports
@@ -53,7 +53,7 @@ def record_environment(host: Host, interfaces: Sequence[str]) -> HostEnvironment
         topology, ports = read_topology(host), read_ports(host, watched_ports(host, interfaces))
         facts = {**_machine_facts(topology, texts), **answers, **_kernel_facts(texts), **_port_facts(host, ports)}
         record["facts"] = {label: text for label, text in facts.items() if text}
-        record["topology"] = as_json([CpuSection(topology), NicSection(ports)])
+        record["topology"] = hardware_json(topology, ports)
         private += [text.strip() for path, text in texts.items() if _PRIVATE_FILE.search(path)]
     elif answers.get("memory", "").isdecimal():
         answers["memory"] = _gibibytes(answers["memory"])
@@ -64,11 +64,10 @@ def record_environment(host: Host, interfaces: Sequence[str]) -> HostEnvironment
 def _ask(host: Host, commands: Mapping[str, str]) -> dict[str, str]:
     """Each command's output, by its label. One that fails or is missing gives none, and none do if one hangs."""
     try:
-        done = host.run_many(commands.values())
+        done = host.run_each(commands)
     except CommandFailed:
         return {}
-    outputs = {label: done[command].stdout.strip() for label, command in commands.items() if done[command].ok}
-    return {label: text for label, text in outputs.items() if text}
+    return {label: each.stdout.strip() for label, each in done.items() if each.ok and each.stdout.strip()}
 
 
 def _addresses(listing: str) -> list[str]:

@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import NamedTuple
 
-from bench.hosts.base import Host
+from bench.hosts import Host
 
 
 class Egress(NamedTuple):
@@ -23,6 +23,10 @@ def addresses_by_interface(host: Host) -> dict[str, list[str]]:
     for interface, address in re.findall(r"^[0-9]+: (\S+)\s+inet6? ([^/\s]+)", listing, re.MULTILINE):
         addresses.setdefault(interface, []).append(address)
     return addresses
+
+
+def interface_by_address(host: Host) -> dict[str, str]:
+    return {address: name for name, addresses in addresses_by_interface(host).items() for address in addresses}
 
 
 def egress_to(host: Host, address: str) -> Egress | None:

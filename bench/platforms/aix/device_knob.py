@@ -11,14 +11,15 @@ from typing import Any, ClassVar, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from bench.hosts import Host
-from bench.knobs.base import Change, Knob, Reading, Setting
-from bench.knobs.spelling import KnobArguments
+from bench.knobs import Change, Knob, Reading, Setting
+from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.platforms.aix import devices as aix
 from bench.platforms.aix.parsing import Address, Route
 
-_OLD_SUFFIX = " but its interface is not as it was"  # release 0.1.0 stored this problem as part of the value
+_NOT_BACK = "its interface is not as it was"
+_OLD_SUFFIX = f" but {_NOT_BACK}"  # release 0.1.0 stored this problem as part of the value
 _PAIR = re.compile(r"tx([0-9]{1,4})-rx([0-9]{1,4})")
 
 
@@ -28,7 +29,7 @@ def queue_pair(text: str) -> dict[str, str]:
     return {"queues_tx": str(int(pair[1])), "queues_rx": str(int(pair[2]))}
 
 
-class DeviceArguments(KnobArguments):
+class DeviceArguments(Arguments):
     model_config = ConfigDict(extra="allow", frozen=True)
     device: str = Field(pattern=r"^[A-Za-z]\w{0,30}$", description="The device, such as an adapter `entN`.")
     queues: str = Field("", description="Short for `queues_tx` and `queues_rx`: `tx12-rx4`.")
@@ -96,15 +97,12 @@ class AixDevice(Knob[DeviceArguments]):
         ]
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, Reading]:
-        done = host.run_many(map(_show, settings))
+        shown = host.run_each({setting: _show(setting) for setting in settings})
         network = aix.read_network(host)
         return {
-            setting: Reading(
-                done[_show(setting)].stdout.strip(),
-                problem="" if _is_back(setting, network) else "its interface is not as it was",
-            )
-            for setting in settings
-            if done[_show(setting)].ok
+            setting: Reading(done.stdout.strip(), problem="" if _is_back(setting, network) else _NOT_BACK)
+            for setting, done in shown.items()
+            if done.ok
         }
 
     def write_command(self, setting: Setting, value: str) -> str:

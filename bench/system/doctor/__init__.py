@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from typing import get_args
 
-from bench.hosts.base import Files, Host
+from bench.hosts import Files, Host
 from bench.model.cpusets import name_cpus
 from bench.model.errors import BenchError
 from bench.system.doctor.diagnosis import Diagnosis, HostView, PeerLink, Status
@@ -21,8 +21,6 @@ from bench.system.doctor.routes import routes_between, routes_to_peer
 from bench.system.nics import physical_ports
 from bench.system.ports import read_ports, watched_ports
 from bench.system.topology import read_topology
-
-__all__ = ["Diagnosis", "HostUse", "before_run", "examine", "lines"]
 
 _HOST_CHECKS = (check_temperatures, check_daemons, check_governor, check_idle_states, check_load, check_steal)
 _NIC_CHECKS = (check_pcie, check_link_speed, check_mtu)

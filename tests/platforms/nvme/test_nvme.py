@@ -6,11 +6,11 @@ import pytest
 from bench.changes.settings import has_value
 from bench.knobs import knob_named
 from bench.model.errors import BenchError
-from bench.platforms.nvme.chain import read_nvme_section
 from bench.platforms.nvme.connections import connection_to
 from bench.platforms.nvme.finders import job_cpus
 from bench.platforms.nvme.queues import trace_queues
-from bench.system.flows import Flow, parse_rules, parse_sockets, steered_to
+from bench.platforms.nvme.storage import NvmeTcp
+from bench.system.flows import TcpFlow, parse_rules, parse_sockets, steered_to
 from bench.system.nic_queues import count_queues
 from bench.system.topology import read_topology
 from bench.workloads.fio.target import look_at
@@ -25,7 +25,7 @@ PUBLISHED = Path(__file__).parents[3] / "docs/published/nvme-tcp-queues.csv"
 
 
 def chains(host):
-    return read_nvme_section(host).as_json()["nvme_tcp"][0]["queues"]
+    return NvmeTcp().inspect(host).json["nvme_tcp"][0]["queues"]
 
 
 def test_alignment_mends_every_chain_and_leaves_other_rules(tmp_path):
@@ -34,7 +34,7 @@ def test_alignment_mends_every_chain_and_leaves_other_rules(tmp_path):
     assert {chain["status"] for chain in chains(host)} == {"unknown"}
 
     with knobs.applied(host, "nvme_align", ALIGN):
-        assert list(read_nvme_section(host).lines())[4].strip() == (
+        assert NvmeTcp().inspect(host).lines[4].strip() == (
             "192.0.2.9:4420 > 192.0.2.1:49997 -> NIC queue 2 -> IRQ 102 -> CPU 2 "
             "-> NVMe queue 3 (worker on CPU 2): aligned"
         )
@@ -181,11 +181,11 @@ def test_flows_and_wildcard_rules():
         "\tDest IP addr: 0.0.0.0 mask: 255.255.255.255\n\tTOS: 0x0 mask: 0xff\n\tSrc port: 4420 mask: 0x0\n"
         "\tDest port: 0 mask: 0xffff\n\tAction: Direct to queue 6\n"
     )
-    assert steered_to(rules, Flow("192.0.2.9", 4420, "192.0.2.1", 1)) == 6
-    assert steered_to(rules, Flow("192.0.3.9", 4420, "192.0.2.1", 1)) is None
+    assert steered_to(rules, TcpFlow("192.0.2.9", 4420, "192.0.2.1", 1)) == 6
+    assert steered_to(rules, TcpFlow("192.0.3.9", 4420, "192.0.2.1", 1)) is None
     inverted = "Filter: 1\n\tRule Type: TCP over IPv4\n\tSrc IP addr: 192.0.2.5 mask: 255.255.255.255\n"
-    assert not parse_rules(inverted)[0].takes(Flow("192.0.2.9", 4420, "192.0.2.1", 1))
-    assert not rules[0].is_exactly(Flow("192.0.2.0", 4420, "0.0.0.0", 0))
+    assert not parse_rules(inverted)[0].takes(TcpFlow("192.0.2.9", 4420, "192.0.2.1", 1))
+    assert not rules[0].is_exactly(TcpFlow("192.0.2.0", 4420, "0.0.0.0", 0))
 
 
 def test_the_published_table_gives_its_gain_and_no_verdict(bench_here):
