@@ -1,4 +1,4 @@
-"""Gives CPUs to roles: a physical core each, in one L3 group, near the NIC. It sees no host."""
+"""Gives CPUs to roles: a physical core each, of the fastest kind, in one L3 group, near the NIC. It sees no host."""
 
 from __future__ import annotations
 
@@ -79,9 +79,19 @@ class _Placer:
             self.result.unavailable[role.name] = str(reason)
         else:
             self.result.cpus[role.name], self.result.why[role.name] = cpus, why
+            self._mention_core_kind(role, cpus)
+
+    def _mention_core_kind(self, role: Role, cpus: Sequence[int]) -> None:
+        if slow := [cpu for cpu in cpus if self.topology.speed_rank(cpu)]:
+            self.result.warnings.append(
+                f"{role.name} is on a slower kind of core ({name_cpus(slow)}), since no free one of the fastest "
+                f"({name_cpus(self.topology.core_kinds[0])}) fits. That may lower its figures."
+            )
+        elif self.topology.core_kinds:
+            self.result.why[role.name] += ", of the fastest kind"
 
     def _home(self, roles: Sequence[Role]) -> Group:
-        """The L3 group for the roles: that of the first CPU given, else the one near the NIC with most free cores.
+        """The L3 group for the roles: that of the first CPU given, else the one near the NIC with most fast cores.
 
         Among equals, it avoids the group of CPU 0, where the kernel does its housekeeping.
         """
@@ -93,8 +103,10 @@ class _Placer:
         wanted = sum(role.count or len(self.core) for role in together if role.relation != "same_core")
         free = [cpu for cpu in self._free_cores(self.usable) if not self.near or cpu in self.near]
 
-        def merit(group: Group) -> tuple[int, bool, int]:
-            return min(len(set(free).intersection(group)), wanted), 0 not in group, -group[0]
+        def merit(group: Group) -> tuple[int, int, bool, int]:
+            own = set(free).intersection(group)
+            fastest = min(map(self.topology.speed_rank, own), default=len(self.core))
+            return -fastest, min(len(own), wanted), 0 not in group, -group[0]
 
         return max({self.group[cpu] for cpu in self.usable}, key=merit, default=())
 
@@ -106,7 +118,7 @@ class _Placer:
 
         def distance(cpu: int) -> tuple[object, ...]:
             ranks = (self.group[cpu] != group, cpu not in on_node, cpu not in socket, cpu not in self.near)
-            return *ranks, self.group[cpu][0], 0 in self.core[cpu], cpu
+            return *ranks, self.topology.speed_rank(cpu), self.group[cpu][0], 0 in self.core[cpu], cpu
 
         return sorted(self.usable, key=distance)
 
@@ -142,7 +154,8 @@ class _Placer:
     def _rest(self, role: Role) -> tuple[list[int], str]:
         nearest = self._nearest(self.home)
         if free := self._free_cores(nearest):
-            cpus = [cpu for cpu in free if self.group[cpu] == self.group[free[0]]]
+            rank = self.topology.speed_rank
+            cpus = [cpu for cpu in free if (self.group[cpu], rank(cpu)) == (self.group[free[0]], rank(free[0]))]
             cpus = sorted(self.near.intersection(cpus) or cpus)
             if cpus[0] not in self.home:
                 self.result.warnings.append(f"{role.name} is {name_cpus(cpus)}: {self._describe(cpus)}.")

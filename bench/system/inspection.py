@@ -37,6 +37,8 @@ def _cpu_lines(topology: Topology) -> Iterator[str]:
     yield f"Online: {name_cpus(topology.cpus)}"
     if topology.forbidden:
         yield f"This login may use: {name_cpus(topology.allowed)}"
+    if topology.core_kinds:
+        yield "Kinds of core, the fastest first: " + "; ".join(map(name_cpus, topology.core_kinds))
     yield from _groups("Sockets", dict(enumerate(topology.sockets)))
     yield from _groups("NUMA nodes", topology.nodes)
     if topology.nodes and (stray := [cpu for cpu in topology.cpus if topology.node_of(cpu) is None]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bench.hosts import Files
@@ -12,6 +12,10 @@ from bench.model.cpusets import parse_cpu_list, parse_cpu_mask
 
 CPU = "/sys/devices/system/cpu"
 NODE = "/sys/devices/system/node"
+
+_INTEL_KINDS = ("/sys/devices/cpu_core/cpus", "/sys/devices/cpu_atom/cpus")
+# Cores of one kind differ by a few percent, where the firmware favours some of them.
+_SLOWER_KIND = 0.85
 
 Group = tuple[int, ...]
 
@@ -27,6 +31,7 @@ class Topology:
     nodes: Mapping[int, Group] = field(default_factory=dict)  # by the kernel's number; none is without CPUs
     forbidden: frozenset[int] = frozenset()  # outside the login's cpuset or affinity mask
     model: str = ""
+    core_kinds: tuple[Group, ...] = ()  # the CPUs of each kind of core, the fastest first; none if all are alike
 
     @property
     def numa_nodes(self) -> tuple[Group, ...]:
@@ -51,6 +56,10 @@ class Topology:
     def socket_of(self, cpu: int) -> Group:
         return _holding(self.sockets, cpu)
 
+    def speed_rank(self, cpu: int) -> int:
+        """0 for the fastest kind of core."""
+        return next((rank for rank, cpus in enumerate(self.core_kinds) if cpu in cpus), 0)
+
     def node_of(self, cpu: int) -> int | None:
         return next((node for node, cpus in self.nodes.items() if cpu in cpus), None)
 
@@ -62,6 +71,7 @@ class Topology:
             "allowed_cpus": list(self.allowed),
             **{kind: list(map(list, groups)) for kind, groups in {**kinds, "l3_groups": self.l3_groups}.items()},
             "numa_node_numbers": list(self.nodes),
+            "core_kinds": list(map(list, self.core_kinds)),
         }
 
 
@@ -82,6 +92,9 @@ def read_topology(files: Files) -> Topology:
         f"{each}/cache/index*/shared_cpu_*",
         f"{NODE}/node[0-9]*/cpulist",
         f"{NODE}/node[0-9]*/cpumap",
+        f"{each}/cpu_capacity",
+        f"{each}/cpufreq/cpuinfo_max_freq",
+        *_INTEL_KINDS,
         "/proc/self/status",
         "/proc/cpuinfo",
     )
@@ -117,7 +130,26 @@ def read_topology(files: Files) -> Topology:
         nodes={node: cpus for node, cpus in nodes.items() if cpus},
         forbidden=frozenset(online - allowed),
         model=" ".join(model[1].split()) if model else "",
+        core_kinds=_core_kinds(texts, sorted(online)),
     )
+
+
+def _core_kinds(texts: Mapping[str, str], cpus: Sequence[int]) -> tuple[Group, ...]:
+    """By Intel's own lists, else by the scheduler's capacities (Arm), else by top frequencies (AMD's compact cores)."""
+    listed = tuple(tuple(sorted(set(cpus).intersection(cpus_in(texts.get(path))))) for path in _INTEL_KINDS)
+    if all(listed):
+        return listed
+    for name in ("cpu_capacity", "cpufreq/cpuinfo_max_freq"):
+        found = {cpu: texts.get(f"{CPU}/cpu{cpu}/{name}", "").strip() for cpu in cpus}
+        speeds = {cpu: int(text) for cpu, text in found.items() if re.fullmatch("[1-9][0-9]{0,11}", text)}
+        kinds: list[list[int]] = []
+        for cpu in sorted(speeds, key=lambda cpu: -speeds[cpu]):
+            if not kinds or speeds[cpu] < _SLOWER_KIND * speeds[kinds[-1][0]]:
+                kinds.append([])
+            kinds[-1].append(cpu)
+        if len(kinds) > 1 and len(speeds) == len(cpus):
+            return tuple(tuple(sorted(kind)) for kind in kinds)
+    return ()
 
 
 def cpus_in(text: str | None) -> list[int]:
