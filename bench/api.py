@@ -16,6 +16,7 @@ from bench.model.errors import BenchError, ExitCode, explained_os_error
 from bench.model.records import SettingRecord
 from bench.results import frames
 from bench.results.analyses import Analyses, RunName
+from bench.results.frame_display import paragraphs, with_units, without_math
 from bench.store import Store, open_store
 
 if TYPE_CHECKING:
@@ -97,15 +98,15 @@ class Results:
 
     def trials(self, run: RunName = None) -> pd.DataFrame:
         """One row per trial and metric, in the order measured. Only those whose `status` is `ok` count."""
-        return self.store.trials(run)
+        return with_units(self.store.trials(run))
 
     def samples(self, run: RunName = None, trial: int | None = None) -> pd.DataFrame:
         """One row per interval, with a column per metric. Those of the warm-up are marked."""
-        return self.store.samples(self._run_of(run, trial), trial)
+        return with_units(self.store.samples(self._run_of(run, trial), trial))
 
     def telemetry(self, run: RunName = None, trial: int | None = None) -> pd.DataFrame:
         """One row per counter: over a trial's window or, with `at`, over one second."""
-        return self.store.telemetry(self._run_of(run, trial), trial)
+        return with_units(self.store.telemetry(self._run_of(run, trial), trial))
 
     def raw_output(self, trial: int) -> str:
         """What the tool printed. `trial` is from the column of that name."""
@@ -183,7 +184,7 @@ class Results:
 
     def _repr_html_(self) -> str:
         newest = self.runs().tail(_RUNS_SHOWN)[["run", "label", "name", "status", "quick", "trials", "states"]]
-        return frames.paragraphs([repr(self)]) + frames.without_math(newest.to_html(index=False, na_rep=""))
+        return without_math(paragraphs([repr(self)]) + newest.to_html(index=False, na_rep=""))
 
     def _run_of(self, run: RunName, trial: int | None) -> RunName:
         if run is not None or trial is None:

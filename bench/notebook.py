@@ -1,4 +1,4 @@
-"""What notebooks/review.ipynb needs beyond `Results`: to find the database, and to answer without tracebacks."""
+"""What notebooks/review.ipynb needs beyond `Results`: the database, each workload's charts, and no tracebacks."""
 
 from __future__ import annotations
 
@@ -6,14 +6,20 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
+
+from matplotlib.figure import Figure
 
 from bench import open_results
 from bench.api import Results
 from bench.model.errors import BenchError
+from bench.results.analyses import RunName
+from bench.results.frame_display import with_units
 from bench.store.location import DEFAULT
 
-__all__ = ["explained", "find_results"]
+__all__ = ["charts", "chosen_trial", "explained", "find_results", "with_units"]
+
+_OF_ONE_DIRECTION = ("waterfall", "variants", "left-out", "spread", "tail")
 
 
 class _Unopened:
@@ -39,6 +45,31 @@ def find_results(db: str | os.PathLike[str] | None = None) -> Results | _Unopene
     except BenchError as error:
         return _Unopened(f"{error} For a first result, run `make demo`; then run this notebook again.")
     return results
+
+
+def charts(results: Results, name: str, run: RunName = None, **choices: Any) -> Iterator[Figure]:
+    """That chart of each workload, and of each direction where it shows only one. Prints why any is left out."""
+    apart = ["workload", *["direction"] * (name in _OF_ONE_DIRECTION)]
+    places = results.ladder(run)[apart].dropna().drop_duplicates()
+    for place in places.to_numpy():
+        try:
+            yield results.chart(name, run, **dict(zip(apart, place, strict=True)) | choices)
+        except BenchError as error:
+            print(f"No {name} chart of {place[0]}: {error}")
+
+
+def chosen_trial(results: Results, run: RunName, trial: int | None) -> int:
+    """`trial` if it is one of that run's, or by default the run's last."""
+    number = results.store.run(run).number
+    own = results.store.trial_ids(number)
+    if not own:
+        raise BenchError(f"Run {number} has no trial. `bench show {number}` tells why.")
+    if trial is not None and trial not in own:
+        raise BenchError(
+            f"Run {number} has no trial {trial!r}: its trials lie between {own[0]} and {own[-1]}. "
+            "Set TRIAL to one of them or to None, or choose another RUN."
+        )
+    return own[-1] if trial is None else trial
 
 
 @contextmanager

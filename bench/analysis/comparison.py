@@ -11,10 +11,11 @@ import numpy as np
 
 from bench.analysis.cost import Cost, cost_series, costs_from
 from bench.analysis.intervals import MIN_ROUNDS
-from bench.analysis.matching import Place, is_known, match_points
+from bench.analysis.matching import Place, is_known, load_differences, match_points
 from bench.analysis.naming import TUNED, StateRef, tuned_of
 from bench.analysis.rows import TOLERANCE, Row, compare_series, summary_rows
 from bench.analysis.run_data import ByPoint, RunData, Series
+from bench.analysis.standouts import best_point
 from bench.analysis.wording import conclusion, listing, metric_label, place_label
 from bench.model.errors import BenchError, did_you_mean
 
@@ -34,7 +35,7 @@ class Comparison:
     tolerance: float
     costs: Sequence[Cost] = ()
     warnings: Sequence[str] = ()
-    differences: Sequence[str] = ()  # between the environments of two runs
+    differences: Sequence[str] = ()  # between the loads, and the environments of two runs
     subject: str = ""  # what the sentences call the new side
     title: str = ""
 
@@ -58,13 +59,19 @@ class Comparison:
         found = []
         for series, rows in groupby(self.headline_rows, lambda row: row.series):
             direction = series.direction if sum(row.series[:2] == series[:2] for row in self.headlines) > 1 else ""
-            text = conclusion(subject, metric_label(series.metric, direction, series.host), list(rows))
+            text = conclusion(subject, metric_label(series.metric, direction, series.host), list(rows), self.tolerance)
             found.append(f"{series.workload}: {text}" if len(set(workloads)) > 1 else text)
         return found
 
     @property
     def sentence(self) -> str:
         return " ".join(self.sentences)
+
+    @property
+    def helps(self) -> bool:
+        """Whether a headline is better: as a whole, or at a point that differs from the rest."""
+        each_series = (list(rows) for _, rows in groupby(self.headline_rows, lambda row: row.series))
+        return any(rows[-1].verdict == "better" or best_point(rows) for rows in each_series)
 
     @property
     def gain(self) -> float:
@@ -155,6 +162,7 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
     }
     rows.sort(key=lambda row: (list(headlines).index(row.workload), row.metric != headlines[row.workload]))
     spent = _shared(cost_series(_figures(base)), cost_series(_figures(new)), matches)
+    unlike = load_differences(base.loads, new.loads, matches)
     return Comparison(
         base.ref,
         new.ref,
@@ -164,7 +172,8 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
         base.run.record.quick or new.run.record.quick,
         tolerance,
         costs_from([row for each in spent for row in rows_of(*each)]),
-        list(_lining_up_warnings(base, new, matches, same_run and not paired)),
+        list(_lining_up_warnings(base, new, matches, unlike, same_run and not paired)),
+        unlike,
         subject=_subject(base, new),
     )
 
@@ -221,7 +230,14 @@ def _contents(side: Side) -> str:
     return f"{places} ({listing(metric_label(s.metric, s.direction) for s in side.run.headline_series(side.state))})"
 
 
-def _lining_up_warnings(base: Side, new: Side, matches: dict[Place, Place], unpairable: bool) -> Iterator[str]:
+def _lining_up_warnings(
+    base: Side, new: Side, matches: dict[Place, Place], unlike: Sequence[str], unpairable: bool
+) -> Iterator[str]:
+    if unlike:
+        yield (
+            f"The loads of {base.ref} and {new.ref} differ: {listing(unlike, 8)}. Unless that is the change that "
+            "you are testing, measure both with the same load."
+        )
     for side, used in ((base, set(matches.values())), (new, set(matches))):
         if alone := [place_label(*place) for place in side.loads if place not in used]:
             yield f"Left out, with no single match on the other side: {listing(alone)} of {side.ref}."

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bench.analysis.comparison import Compare, Comparison
 from bench.analysis.run_data import RunData
 from bench.analysis.variants import Smallest, StateCost, smallest_variants, state_costs
-from bench.analysis.wording import format_interval, format_percent, format_value, listing, metric_label
+from bench.analysis.wording import format_change, format_interval, format_value, listing, metric_label
 from bench.model.findings import Consent
 from bench.model.records import RunRecord, StateRecord
 
@@ -140,7 +140,7 @@ def _gap_sentences(run: RunData, compare: Compare) -> Iterator[str]:
         for row in comparison.headlines:
             several = len(comparison.headlines) > 1
             label = f"{row.workload} {metric_label(row.metric, row.direction)}" if several else metric_label(row.metric)
-            size = "" if row.change is None else format_percent(row.change, signed=True)
+            size = "" if row.change is None else format_change(row.change, row.low, row.high)
             notes = (size, format_interval(row.low, row.high), "not established" * (row.verdict == "inconclusive"))
             gap = f"{format_value(abs(row.difference), row.unit)} {'higher' if row.difference > 0 else 'lower'}"
             parts.append(f"{label} is {gap} ({', '.join(filter(None, notes))})")
@@ -155,7 +155,7 @@ def _left_out(run: RunData, compare: Compare) -> Iterator[LeftOut]:
         if not step or not (comparison := compare(state.name, run.parent(state.name))):
             continue
         verdicts = {row.verdict for row in comparison.headlines}
-        helps = any(row.verdict == "better" for row in comparison.headline_rows)
+        helps = comparison.helps
         droppable = not helps and "inconclusive" not in verdicts
         outcome = "is needed" if helps else "can be dropped" if droppable else "may or may not be needed"
         along = [name for name in run.state(comparison.new.state).steps if name not in (*state.steps, step)]

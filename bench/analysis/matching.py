@@ -9,6 +9,8 @@ from typing import NamedTuple
 from bench.model.loads import format_block_size, load_options
 
 _NAMES = {"blocksize": "bs", "readwrite": "rw", "parallel": "streams"}
+# Points that differ in one of these are different tests. Those that differ only in others are compared, with a warning.
+_SHAPE = ("rw", "bs", "iodepth", "numjobs", "protocol", "streams", "sockets")
 _POWERS = {"": 0, "k": 10, "m": 20, "g": 30}
 
 
@@ -19,6 +21,27 @@ class Place(NamedTuple):
 
 def match_points(base: Mapping[Place, str], new: Mapping[Place, str]) -> dict[Place, Place]:
     """Given each side's loads, the base place for each new place that has exactly one."""
+    matched = _match(base, new)
+    taken = set(matched.values())
+    if len(matched) == min(len(base), len(new)):
+        return matched
+    return matched | _match(
+        {place: _shape(load) for place, load in base.items() if place not in taken},
+        {place: _shape(load) for place, load in new.items() if place not in matched},
+    )
+
+
+def load_differences(base: Mapping[Place, str], new: Mapping[Place, str], matches: Mapping[Place, Place]) -> list[str]:
+    """Lines such as `qd1 direct: 1 -> 0`, for each field that both loads of a matched pair give."""
+    lines = []
+    for b, a in matches.items():
+        before, after = _given(base[a]), _given(new[b])
+        differing = (name for name in after if before.get(name, after[name]) != after[name])
+        lines += [f"{b.workload} {name}: {before[name]} -> {after[name]}" for name in differing]
+    return list(dict.fromkeys(lines))
+
+
+def _match(base: Mapping[Place, str], new: Mapping[Place, str]) -> dict[Place, Place]:
     options = [{place: _options(place, load) for place, load in side.items()} for side in (base, new)]
     spelled = {place: _normalised(place.point) for place in (*base, *new)}
     fitting = [(a, b) for a in base for b in new if _fit(options[0][a], options[1][b])]
@@ -43,8 +66,16 @@ def is_known(load: str) -> bool:
     return bool(load) and "?" not in load
 
 
+def _given(load: str) -> dict[str, str]:
+    return {name: value for name, value in load_options(load).items() if value != "?"}
+
+
+def _shape(load: str) -> str:
+    return " ".join(f"{name}={value}" for name, value in load_options(load).items() if name in _SHAPE) or load
+
+
 def _options(place: Place, load: str) -> dict[str, str]:
-    known = {name: value for name, value in load_options(load).items() if value != "?"}
+    known = _given(load)
     return known if is_known(load) else _normalised(place.point) | known
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from bench.analysis.standouts import best_point, worse_points
 from bench.model.metrics import METRICS
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ _PREFIXED = {
     "count": ((1, ""),),
     "%": ((1, "%"),),
 }
+_MOST_DECIMALS = 3
 _DIVISORS = {1e10: 1e9, 1e4: 1e3}  # 7509 MB/s and 1250/s read better than 7.51 GB/s and 1.25k/s
 
 
@@ -48,12 +50,12 @@ def format_value(value: float, unit: str, *, signed: bool = False) -> str:
     return f"{'+' if signed and value > 0 else ''}{number}{suffix}"
 
 
-def format_percent(fraction: float, *, signed: bool = False) -> str:
+def format_percent(fraction: float, *, signed: bool = False, decimals: int | None = None) -> str:
     """`38%`, `2.4%`."""
     percent = 100 * fraction
-    if round(percent, 1) == 0:
-        return "0.0%"
-    style = ".1f" if abs(percent) < 9.95 else ".0f" if abs(percent) < 1e6 else ".1e"
+    if round(percent, decimals or 1) == 0:
+        return f"{0:.{decimals or 1}f}%"
+    style = f".{decimals}f" if decimals else ".1f" if abs(percent) < 9.95 else ".0f" if abs(percent) < 1e6 else ".1e"
     return f"{percent:{'+' if signed else ''}{style}}%"
 
 
@@ -61,18 +63,31 @@ def format_ratio(ratio: float) -> str:
     return f"{format_number(ratio)}x"
 
 
-def format_change(change: float | None) -> str:
-    """`-38%`, and from about twofold on `+139% (2.39x)`."""
+def format_change(change: float | None, low: float | None = None, high: float | None = None) -> str:
+    """`-38%`, and from about twofold on `+139% (2.39x)`. It has as many decimals as its interval needs."""
     if change is None:
         return "from zero"
-    return format_percent(change, signed=True) + (f" ({format_ratio(1 + change)})" if change >= 0.995 else "")
+    percent = format_percent(change, signed=True, decimals=_decimals(low, high))
+    return percent + (f" ({format_ratio(1 + change)})" if change >= 0.995 else "")
 
 
 def format_interval(low: float | None, high: float | None, *, signed: bool = True) -> str:
-    """`-41 to -35%`; empty where there is none."""
+    """`-41 to -35%`, or `32.8 to 33.2%` where the ends would read the same; empty where there is none."""
     if low is None or high is None:
         return ""
-    return f"{format_percent(low, signed=signed)[:-1]} to {format_percent(high, signed=signed)}"
+    start, end = (format_percent(each, signed=signed, decimals=_decimals(low, high)) for each in (low, high))
+    return "no spread" if start == end else f"{start[:-1]} to {end}"
+
+
+def _decimals(low: float | None, high: float | None) -> int | None:
+    """The fewest decimals that tell an interval's ends apart; None for the usual ones."""
+    if low is None or high is None:
+        return None
+
+    def differ(decimals: int | None) -> bool:
+        return float(format_percent(low, decimals=decimals)[:-1]) != float(format_percent(high, decimals=decimals)[:-1])
+
+    return next(filter(differ, (None, *range(1, _MOST_DECIMALS + 1))), None)
 
 
 def metric_label(metric: str, direction: str = "", host: str = "") -> str:
@@ -108,36 +123,47 @@ def listing(names: Iterable[str], most: int = 4) -> str:
     return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
-def best_point(rows: Sequence[Row]) -> Row | None:
-    """Of one series' rows, the point with the largest established gain."""
-    points = [row for row in rows[:-1] if row.verdict == "better" and row.change is not None]
-    return max(points, key=lambda row: row.gain) if points and len(rows) > 2 else None
-
-
-def conclusion(subject: str, label: str, rows: Sequence[Row]) -> str:
+def conclusion(subject: str, label: str, rows: Sequence[Row], tolerance: float) -> str:
     """What one series shows, from its points' rows and then its summary row: `tuned cuts mean latency by 38% ...`."""
     row = rows[-1]
-    text = _summary(subject, label, row)
-    if (best := best_point(rows)) and best.change is not None:
+    text = _summary(subject, label, row, tolerance)
+    if best := best_point(rows):
         lead = "at best" if row.verdict == "better" else "it does gain"
-        text += f"; {lead} {format_percent(abs(best.change))}, at {best.point}"
-    if row.verdict != "worse" and (worse := [each.point for each in rows[:-1] if each.verdict == "worse"]):
-        text += f"; it is worse at {listing(worse)}"
+        text += f"; {lead} {_size(best)}, at {best.point}"
+    if worse := worse_points(rows):
+        text += f"; it is worse at {listing(each.point for each in worse)}"
     return text + "."
 
 
-def _summary(subject: str, label: str, row: Row) -> str:
+def small_change(row: Row) -> str:
+    """`gains 1.0%`, for a change that is established but within the tolerance; else empty."""
+    if row.verdict != "no change" or row.low is None or row.high is None or row.low <= 0 <= row.high:
+        return ""
+    if row.series.lower_is_better is None:
+        return f"{'adds' if row.low > 0 else 'takes off'} {_size(row)}"
+    return f"{'gains' if row.gain > 0 else 'loses'} {_size(row)}"
+
+
+def _size(row: Row) -> str:
+    return format_percent(abs(row.change or 0), decimals=_decimals(row.low, row.high))
+
+
+def _summary(subject: str, label: str, row: Row, tolerance: float) -> str:
     if row.change is None:
         rise = f"{subject} takes {label} from 0 to {format_value(row.new, row.unit)}"
         return f"{rise}, which is {row.verdict}" + (f": {row.reason}" if row.reason else "")
+    change = format_change(row.change, row.low, row.high)
     if row.low is None or row.high is None:
-        return f"{subject} shows {format_change(row.change)} in {label}, with no verdict: {row.reason}"
+        return f"{subject} shows {change} in {label}, with no verdict: {row.reason}"
     span = format_interval(row.low, row.high)
+    sizes = format_interval(*sorted((abs(row.low), abs(row.high))), signed=False)
+    if small := small_change(row):
+        return f"{subject} {small}, within the {100 * tolerance:g}% tolerance, on {label} ({sizes})"
     if row.verdict == "no change":
         return f"{subject} makes no change to {label} ({span})"
     if row.verdict == "inconclusive":
-        return f"{subject} shows {format_change(row.change)} in {label} ({span}), which is inconclusive: {row.reason}"
+        return f"{subject} shows {change} in {label} ({span}), which is inconclusive: {row.reason}"
     verb = "raises" if row.change > 0 else "cuts" if row.verdict == "better" else "lowers"
-    near, far = sorted((abs(row.low), abs(row.high)))
-    text = f"{subject} {verb} {label} by {format_percent(abs(row.change))} ({format_interval(near, far, signed=False)})"
-    return text + (", which is worse" if row.verdict == "worse" else "")
+    return f"{subject} {verb} {label} by {_size(row)} ({sizes})" + (
+        ", which is worse" if row.verdict == "worse" else ""
+    )

@@ -138,7 +138,8 @@ def _change_cells(row: Row | None) -> list[Cell | str]:
     if row is None:
         return [""] * len(_CHANGE)
     difference = format_value(row.difference, row.unit, signed=True)
-    return [difference, format_change(row.change), format_interval(row.low, row.high), verdict_cell(row.verdict)]
+    change = format_change(row.change, row.low, row.high)
+    return [difference, change, format_interval(row.low, row.high), verdict_cell(row.verdict)]
 
 
 def _steadiness_cells(row: Row) -> list[str]:

@@ -57,11 +57,13 @@ def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, re
         blocks += gallery.picture("compare", base=str(comparison.base), new=str(comparison.new), workload=workload)
         blocks.append(tables.point_table(comparison, rows))
     blocks += [*steps.costs(comparison), *tables.other_metrics(comparison)]
+    # An import has no record of its settings, which does not mean that it had none.
+    if len(views) == 1 or all(view.record.status != "imported" for view in views):
+        changed = list(steps.changes(new.run.state(comparison.new.state), base.run.state(comparison.base.state)))
+        blocks += [Heading("What was changed"), *changed] if changed else []
     if len(views) > 1:
         blocks += [Heading("What else differs"), Bullets(comparison.differences)] if comparison.differences else []
         blocks += _state_by_state(base, new)
-    elif changed := list(steps.changes(new.run.state(comparison.new.state), new.run.state(comparison.base.state))):
-        blocks += [Heading("What was changed"), *changed]
     blocks += [*background.warnings_section(warnings), Heading("Method")]
     blocks += [block for view in views for block in background.how_measured(view)]
     blocks += [background.how_judged(paired=comparison.paired), Heading("Environment")]

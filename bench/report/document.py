@@ -12,6 +12,14 @@ class Heading:
     text: str
     level: int = 2
     verdict: str = ""
+    anchor: str = ""  # what a link to it names
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A list of links to the headings that follow."""
+
+    headings: Sequence[Heading]
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,7 @@ class Picture:
     svg: bytes
     png: bytes
     call: str  # the Python that draws it
+    title_height: float = 0  # as a share of its width
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,7 @@ class Folded:
     blocks: Sequence[Block]
 
 
-Block = Heading | Paragraph | Bullets | Table | Highlights | Picture | Code | Folded
+Block = Heading | Contents | Paragraph | Bullets | Table | Highlights | Picture | Code | Folded
 
 
 @dataclass(frozen=True)

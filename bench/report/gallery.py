@@ -27,7 +27,9 @@ class Gallery:
             return []
         arguments = "".join(f", {name}={value!r}" for name, value in choices.items())
         call = f"results.chart({kind!r}, run={self._view.record.number}{arguments})"
-        return [Picture(self._file_name(kind, choices), chart.title, chart.svg(), chart.png(), call)]
+        return [
+            Picture(self._file_name(kind, choices), chart.title, chart.svg(), chart.png(), call, chart.title_height)
+        ]
 
     def _file_name(self, kind: str, choices: dict[str, str]) -> str:
         telling = ["state", *["workload"] * (len(self._view.run.workloads) > 1)]

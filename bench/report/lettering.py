@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
-from matplotlib.font_manager import FontProperties, findfont
+from matplotlib.font_manager import FontProperties, findfont, findSystemFonts, fontManager
 from matplotlib.ft2font import FT2Font
 
 from bench.model.characters import printable_in_document
@@ -28,6 +30,42 @@ def _advance(character: str, bold: bool) -> float:
     if unicodedata.east_asian_width(character) in "WF" or not _font(bold).get_char_index(ord(character)):
         return 1.15
     return _font(bold).load_char(ord(character)).linearHoriAdvance / 65536 / _MEASURED_AT
+
+
+def fallback_fonts(text: str) -> list[str]:
+    """The families of installed fonts that have the characters which `FONT` lacks, such as Chinese ones."""
+    return list(dict.fromkeys(filter(None, (_fallback(each) for each in text if not each.isascii()))))
+
+
+@cache
+def _fallback(character: str) -> str | None:
+    if _font(False).get_char_index(ord(character)):
+        return None
+    return next((family for family in _installed() if ord(character) in _characters(family)), None)
+
+
+@cache
+def _installed() -> dict[str, list[str]]:
+    """Each family's files, with sans-serif families first. matplotlib's own list misses fonts installed after it."""
+    families: dict[str, list[str]] = {}
+    for path in sorted(findSystemFonts(), key=lambda path: ("sans" not in Path(path).name.lower(), path)):
+        with suppress(OSError, RuntimeError):  # a file that FreeType cannot read
+            font = FT2Font(path)
+            if font.scalable:
+                families.setdefault(font.family_name, []).append(path)
+    return families
+
+
+@cache
+def _characters(family: str) -> frozenset[int]:
+    """Also makes the family known to matplotlib."""
+    paths = _installed()[family]
+    try:
+        for path in set(paths) - {entry.fname for entry in fontManager.ttflist}:
+            fontManager.addfont(path)
+        return frozenset(FT2Font(paths[0]).get_charmap())
+    except (OSError, RuntimeError):
+        return frozenset()
 
 
 def text_width(text: str, size: float, bold: bool = False) -> float:

@@ -32,7 +32,7 @@ from matplotlib.transforms import ScaledTranslation
 from PIL import Image
 
 from bench.model.errors import BenchError
-from bench.report.lettering import FONT, text_height, text_width, wrap
+from bench.report.lettering import FONT, fallback_fonts, text_height, text_width, wrap
 
 # Hues from Okabe and Ito's colour-blind safe set, at lightnesses that stay apart in grey.
 BLUE = "#0a66a8"
@@ -138,6 +138,7 @@ class Chart(Figure):
         suptitle = self.suptitle(heading, x=MARGIN, y=-MARGIN, ha="left", size=_TITLE, weight="bold")
         suptitle.set_transform(self._from_top)
         self._grow(text_height(heading, _TITLE) + 0.05)
+        self.title_height = (self._used - 0.03) / WIDTH
         if subtitle:
             self.add_note(subtitle, TEXT)
         self._grow(0.06)
@@ -190,6 +191,9 @@ class Chart(Figure):
 
     def draw(self, renderer: RendererBase) -> None:
         with styled():
+            for text in self._all_texts():
+                if fallbacks := fallback_fonts(text.get_text()):
+                    text.set_fontfamily([FONT, *fallbacks, "sans-serif"])
             super().draw(renderer)
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
@@ -216,6 +220,14 @@ class Chart(Figure):
 
     def __repr__(self) -> str:
         return f"<Chart: {self.title}>"
+
+    def _all_texts(self) -> Iterator[Text]:
+        """Those that can hold a user's words. `findobj` would take several times as long."""
+        yield from self.texts
+        for axes in self.axes:
+            yield from (*axes.texts, axes.title)
+            for axis in (axes.xaxis, axes.yaxis):
+                yield from (axis.label, *(tick.label1 for tick in axis.majorTicks))
 
     def _write(self, left: float, down: float, text: str, **options: Any) -> Text:
         return self.text(left, -down, text, transform=self._from_top, **options)

@@ -48,6 +48,8 @@ def _chosen_series(of_workload: Sequence[Series], choices: ChartChoices) -> list
     """The series of one metric and host: one for each direction, unless that is chosen."""
     metric = choose("metric", choices.metric, (series.metric for series in of_workload))
     found = [series for series in of_workload if series.metric == metric]
+    if choices.host and not any(series.host for series in found):
+        raise NothingToDraw(f"{metric} is not measured per host. Leave out `host`, or choose the metric 'cpu'.")
     host = choose("host", choices.host, (series.host for series in found))
     choose("direction", choices.direction, (series.direction for series in found))
     return [series for series in found if series.host == host and choices.direction in (None, series.direction)]
@@ -97,7 +99,7 @@ class RunView:
         """The series of one workload and metric: one for each direction, unless that is chosen."""
         workload = choose("workload", choices.workload, self.run.workloads)
         metric = choices.metric or self.run.headline(workload)
-        choices = replace(choices, metric=metric, host=choices.host if metric == "cpu" else None)
+        choices = replace(choices, metric=metric)
         return _chosen_series([series for series in self.all_series if series.workload == workload], choices)
 
     def points(self, series: Series) -> list[str]:

@@ -62,12 +62,12 @@ class Analyses:
         differing = []
         if base.run != new.run:
             sides = self._side(base), self._side(new)
-            differing = differences(*sides)
+            differing = [line for line in differences(*sides) if line not in found.differences]
             warnings += across_runs_warnings(*sides, differing)
         warnings += [*found.warnings, *cautions.about_rows(found)]
         for number in dict.fromkeys((base.run, new.run)):
             warnings += self._cautions(number, [ref.state for ref in (base, new) if ref.run == number])
-        return replace(found, warnings=list(dict.fromkeys(warnings)), differences=differing)
+        return replace(found, warnings=list(dict.fromkeys(warnings)), differences=[*found.differences, *differing])
 
     def ladder(self, run: RunName = None) -> Ladder:
         """Its comparisons carry no warnings about the data: `warnings` gives those once for the run."""

@@ -31,7 +31,7 @@ Groups = list[tuple[str, list[int]]]
 
 
 def draw(view: RunView, choices: ChartChoices) -> Chart:
-    series, point = view.place(replace(choices, metric=None))
+    series, point = view.place(replace(choices, metric=None, host=None))
     trials, which = _trials(view, choices, series, point)
     counters = [view.store.telemetry(view.record.number, trial) for trial in trials]
     frame = pd.concat(counters) if counters else pd.DataFrame(columns=["host", "name", "at", "cpu"])

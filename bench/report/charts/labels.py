@@ -9,7 +9,7 @@ from itertools import groupby
 
 from bench.analysis.rows import Row, Value
 from bench.analysis.run_data import OVERALL, Series
-from bench.analysis.wording import format_percent, format_value, metric_label
+from bench.analysis.wording import format_percent, format_value, metric_label, small_change
 from bench.report.charts.bars import Bar
 from bench.report.style import BLUE, GREY, ORANGE, RED, SKY, Look
 
@@ -73,6 +73,8 @@ def headline(subject: str, rows: Sequence[Row]) -> str:
 
 def _claim(row: Row, label: str) -> str:
     overall = " overall" * (row.point == OVERALL)
+    if small := small_change(row):
+        return f"{small} on {label}{overall} (within the tolerance)"
     if row.verdict == "no change":
         return f"makes no change to {label}{overall}"
     if row.verdict == "inconclusive" or row.change is None:

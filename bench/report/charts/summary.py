@@ -5,7 +5,7 @@ from __future__ import annotations
 from bench.analysis.rows import Value, summary_rows
 from bench.analysis.run_data import Series
 from bench.analysis.wording import format_value, metric_label
-from bench.report.charts import labels, variants
+from bench.report.charts import labels
 from bench.report.charts.bars import Group, draw_groups
 from bench.report.style import BLUE, INK, MUTED, ORANGE, Chart, Look
 from bench.report.view import ChartChoices, NothingToDraw, RunView, row_at
@@ -17,8 +17,6 @@ _REFERENCES = (labels.REFERENCE, Look(ORANGE, INK, "...."), Look("white", ORANGE
 def draw(view: RunView, choices: ChartChoices) -> Chart:
     directions = view.directions(choices)
     series, total = directions[0], view.ladder.total
-    if total is None and view.rungs("variant"):
-        return variants.draw(view, choices)
     places = [(each, point) for point in view.run.points(series.workload) for each in directions]
     looks = {name: look for name, look in _looks(view).items() if any(view.value(name, *place) for place in places)}
     places = [place for place in places if any(view.value(name, *place) for name in looks)]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from bench.analysis.naming import state_in
 from bench.analysis.run_data import StoredTrial
 from bench.analysis.wording import format_value, metric_label
 from bench.report.charts import labels
@@ -72,7 +73,12 @@ def _attempts(view: RunView, choices: ChartChoices) -> list[StoredTrial]:
     """The trial asked for; else the first of the state asked for, or of both the baseline and the tuned state."""
     if choices.trial is not None:
         number = choose("trial", str(choices.trial), (str(attempt.trial) for attempt in view.run.attempts))
-        return [attempt for attempt in view.run.attempts if str(attempt.trial) == number]
+        attempt = next(attempt for attempt in view.run.attempts if str(attempt.trial) == number)
+        state = choices.state and state_in(view.record, choices.state).state
+        for name, wanted in (("workload", choices.workload), ("point", choices.point), ("state", state)):
+            if wanted not in (None, own := getattr(attempt, name)):
+                raise NothingToDraw(f"Trial {number} is of the {name} '{own}', not '{wanted}'. Leave out one choice.")
+        return [attempt]
     series, point = view.place(replace(choices, metric=None))
     states = [view.measured_state(choices.state)] if choices.state else view.ends()
     counted = view.run.counted(workload=series.workload, point=point)

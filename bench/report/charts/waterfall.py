@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from bench.analysis.rows import Row
-from bench.analysis.wording import format_percent, format_value, metric_label
+from bench.analysis.wording import format_percent, format_value, metric_label, small_change
 from bench.report.charts import labels
 from bench.report.charts.bars import axis_end, draw_intervals, label_room, label_row
 from bench.report.style import INK, MUTED, ORANGE, Chart, Look
@@ -69,6 +69,8 @@ def _span(axes: Axes, place: int, start: float, end: float, look: Look) -> None:
 def _title(label: str, total: Row, steps: list[tuple[str, Row]]) -> str:
     before, after = (format_value(value, total.unit) for value in (total.base, total.new))
     title = f"{labels.capitalised(label)} goes from {before} to {after}"
+    if small_change(total):
+        return f"{title} (within the tolerance)"
     if total.verdict != "better":
         return f"{title} ({'not established' if total.verdict == 'inconclusive' else total.verdict})"
     gains = [(name, row) for name, row in steps if row.verdict == "better" and row.change]

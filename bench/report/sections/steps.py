@@ -11,13 +11,14 @@ from bench.analysis.ladder import Rung
 from bench.model.findings import Consent
 from bench.model.records import SettingRecord, StateRecord
 from bench.report.charts.variants import alternatives
-from bench.report.document import Block, Bullets, Cell, Folded, Heading, Paragraph, Table
+from bench.report.document import Block, Bullets, Cell, Contents, Folded, Heading, Paragraph, Table
 from bench.report.gallery import Gallery
 from bench.report.sections import tables
 from bench.report.sections.opening import prose
 from bench.report.view import ChartChoices, RunView
 
 _MOST_SETTINGS = 12
+_FEWEST_LISTED = 5
 _NOT_SET = "(not set)"
 _STATUS_NOTES = {"unchanged": "already so", "refused": "refused by the host"}
 
@@ -28,13 +29,16 @@ def steps(view: RunView, gallery: Gallery) -> Iterator[Block]:
         return
     yield Heading("Steps")
     yield Paragraph("Each step stays in force for those after it, and is compared with the state before it.", "aside")
+    headings = [_heading(view, rung, f"{number}. {rung.state.name}") for number, rung in enumerate(rungs, 1)]
+    yield from _contents(headings)
     for state in view.record.states:
         if state.kind == "baseline" and state.settings:
             yield Heading(state.name, 3)
             yield Paragraph(state.description or "The untuned start differs from the host as it was found.")
             yield from changes(state, None)
-    for number, rung in enumerate(rungs, 1):
-        yield from _section(view, rung, f"{number}. {rung.state.name}", gallery)
+    for rung, heading in zip(rungs, headings, strict=True):
+        yield heading
+        yield from _section(view, rung, gallery)
 
 
 def variants(view: RunView, gallery: Gallery) -> Iterator[Block]:
@@ -45,8 +49,11 @@ def variants(view: RunView, gallery: Gallery) -> Iterator[Block]:
         yield Paragraph("Alternatives, each measured alone on top of the last step.", "aside")
         if view.ladder.total and alternatives(view):  # without a step, this chart is the summary
             yield from _per_series(view, gallery, "variants")
-        for rung in rungs:
-            yield from _section(view, rung, rung.state.name, None)
+        headings = [_heading(view, rung, rung.state.name) for rung in rungs]
+        yield from _contents(headings)
+        for rung, heading in zip(rungs, headings, strict=True):
+            yield heading
+            yield from _section(view, rung, None)
     if left_out:
         yield Heading("Each step left out")
         yield Paragraph(
@@ -62,7 +69,8 @@ def references(view: RunView, gallery: Gallery) -> Iterator[Block]:
         yield Heading("References" if len(rungs) > 1 else "Reference")
         yield Paragraph("A yardstick, measured another way. It is no part of the ladder.", "aside")
     for rung in rungs:
-        yield from _section(view, rung, rung.state.name, gallery)
+        yield _heading(view, rung, rung.state.name)
+        yield from _section(view, rung, gallery)
 
 
 def _per_series(view: RunView, gallery: Gallery, kind: str) -> Iterator[Block]:
@@ -71,12 +79,20 @@ def _per_series(view: RunView, gallery: Gallery, kind: str) -> Iterator[Block]:
             yield from gallery.picture(kind, workload=workload, direction=series.direction)
 
 
-def _section(view: RunView, rung: Rung, title: str, gallery: Gallery | None) -> Iterator[Block]:
+def _contents(headings: Sequence[Heading]) -> list[Block]:
+    return [Contents(headings)] if len(headings) >= _FEWEST_LISTED else []
+
+
+def _heading(view: RunView, rung: Rung, title: str) -> Heading:
     state, comparison = rung.state, rung.against_parent
     badge = rung.unmeasured.partition(":")[0] or (
         verdict_of(comparison) if comparison and state.kind != "reference" else ""
     )
-    yield Heading(title, 3, badge)
+    return Heading(title, 3, badge, f"state-{view.record.states.index(state)}")
+
+
+def _section(view: RunView, rung: Rung, gallery: Gallery | None) -> Iterator[Block]:
+    state, comparison = rung.state, rung.against_parent
     yield from prose(state.description)
     if state.skipped:
         yield Paragraph(state.skipped, lead="Skipped:")
@@ -110,9 +126,18 @@ def verdict_of(comparison: Comparison) -> str:
 
 def changes(state: StateRecord, below: StateRecord | None) -> Iterator[Block]:
     """The settings and workload options in which a state differs from the one below."""
-    inherited = {(each.step, each.host, each.knob, each.key, each.new) for each in (below.settings if below else ())}
-    own = [each for each in state.settings if (each.step, each.host, each.knob, each.key, each.new) not in inherited]
-    rows = [*map(_setting_row, own), *(_option_rows(state, below) if below else ())]
+    earlier = below.settings if below else ()
+    inherited = {(each.step, *_place(each), each.new) for each in earlier}
+    before, after = _in_force(earlier), _in_force(state.settings)
+    own = [each for each in state.settings if (each.step, *_place(each), each.new) not in inherited]
+    rows = [_setting_row(each, before.get(_place(each), each.old)) for each in own]
+    # A setting that is taken away falls back to an earlier step's value, or else to the one that the host had.
+    firsts = {_place(each): each for each in reversed(earlier)}
+    for place, value in before.items():
+        now = after.get(place, firsts[place].old)
+        if now != value and place not in map(_place, own):
+            rows.append([_name_cell(firsts[place]), Cell(f"{_shown(value)} → {_shown(now)}", "taken away")])
+    rows += _option_rows(state, below) if below else ()
     head = ["Setting", "Old → new"]
     if rows:
         caption = f"The first {_MOST_SETTINGS} of {len(rows)} settings" * (len(rows) > _MOST_SETTINGS)
@@ -123,13 +148,23 @@ def changes(state: StateRecord, below: StateRecord | None) -> Iterator[Block]:
         yield Paragraph("This weakens the host's security.", lead="Caution:")
 
 
-def _setting_row(setting: SettingRecord) -> Sequence[Cell]:
+def _place(setting: SettingRecord) -> tuple[str, str, str]:
+    return setting.host, setting.knob, setting.key
+
+
+def _in_force(settings: Sequence[SettingRecord]) -> dict[tuple[str, str, str], str | None]:
+    return {_place(each): each.new for each in settings if each.status != "refused"}
+
+
+def _name_cell(setting: SettingRecord) -> Cell:
+    return Cell(setting.key, f"{setting.knob} on {setting.host}")
+
+
+def _setting_row(setting: SettingRecord, old: str | None) -> Sequence[Cell]:
     needs = "needs a reboot" if setting.reboot else f"restarts {setting.restart}" if setting.restart else ""
-    notes = (_STATUS_NOTES.get(setting.status, needs), setting.note)
-    return [
-        Cell(setting.key, f"{setting.knob} on {setting.host}"),
-        Cell(f"{_shown(setting.old)} → {_shown(setting.new)}", "; ".join(filter(None, notes))),
-    ]
+    stale = setting.status == "unchanged" and old not in (setting.old, setting.new)  # only the host had it already
+    notes = (needs if stale else _STATUS_NOTES.get(setting.status, needs), setting.note)
+    return [_name_cell(setting), Cell(f"{_shown(old)} → {_shown(setting.new)}", "; ".join(filter(None, notes)))]
 
 
 def _option_rows(state: StateRecord, below: StateRecord) -> Iterator[Sequence[Cell]]:

@@ -22,7 +22,7 @@ _MOST_STATES_ACROSS = 5
 
 
 def change_cell(row: Row | None) -> Cell:
-    return Cell(format_change(row.change), format_interval(row.low, row.high)) if row else Cell("")
+    return Cell(format_change(row.change, row.low, row.high), format_interval(row.low, row.high)) if row else Cell("")
 
 
 def figures(row: Row) -> list[Cell]:

@@ -8,7 +8,19 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bench.model.characters import printable, printable_in_document
-from bench.report.document import Block, Bullets, Cell, Code, Heading, Highlights, Paragraph, Picture, Report, Table
+from bench.report.document import (
+    Block,
+    Bullets,
+    Cell,
+    Code,
+    Contents,
+    Heading,
+    Highlights,
+    Paragraph,
+    Picture,
+    Report,
+    Table,
+)
 from bench.report.writers import MARK
 
 Escape = Callable[[str], str]
@@ -39,8 +51,14 @@ def write_markdown(document: Report) -> str:
 
 def markdown_of(block: Block, escape: Escape = escape) -> str:
     match block:
-        case Heading(text, level, verdict):
-            return f"{'#' * level} {escape(text)}" + (f" ({verdict})" if verdict else "")
+        case Heading(text, level, verdict, anchor):
+            target = f'<a id="{anchor}"></a>\n\n' if anchor else ""
+            return f"{target}{'#' * level} {escape(text)}" + (f" ({verdict})" if verdict else "")
+        case Contents(headings):
+            return "\n".join(
+                f"- [{escape(each.text)}](#{each.anchor})" + f" ({each.verdict})" * bool(each.verdict)
+                for each in headings
+            )
         case Paragraph(text, role, lead):
             body = f"**{escape(text)}**" if role == "finding" else escape(text)
             line = f"**{escape(lead)}** {body}".strip() if lead else body

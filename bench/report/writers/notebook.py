@@ -15,6 +15,11 @@ from bench.report.style import NOTEBOOK_WIDTH
 from bench.report.writers import MARK, markdown
 
 _IMPORTS = 'import pandas as pd\n\nimport bench\n\npd.set_option("display.max_columns", None)\n'
+_FIRST = (
+    "**Run the next cell before any other.** The charts below are stored pictures, and `results` does not exist "
+    "until that cell has run. Then you can change any cell and run it again."
+)
+_REMINDER = "  # run the first code cell before this one"  # on the line that a NameError shows
 _make: Any = nbformat.v4  # untyped
 
 
@@ -28,7 +33,7 @@ class Query:
 
 def write_notebook(document: Report, opening: str, query: Query) -> str:
     """`opening` is the code that makes `results`."""
-    cells = [_make.new_markdown_cell(f"# {_escape(document.title)}\n\n{_escape(document.byline)}")]
+    cells = [_make.new_markdown_cell(f"# {_escape(document.title)}\n\n{_escape(document.byline)}\n\n{_FIRST}")]
     cells.append(_make.new_code_cell(_IMPORTS + opening))
     for are_pictures, blocks in groupby(document.unfolded(), lambda block: isinstance(block, Picture)):
         if are_pictures:
@@ -58,10 +63,9 @@ def _escape(text: str) -> str:
 def _picture_cell(picture: Picture) -> Any:
     data = {"image/png": base64.b64encode(picture.png).decode(), "text/plain": f"<Chart: {picture.title}>"}
     output = _make.new_output("execute_result", data, metadata={"image/png": {"width": NOTEBOOK_WIDTH}})
-    return _make.new_code_cell(picture.call, outputs=[output])
+    return _make.new_code_cell(picture.call + _REMINDER, outputs=[output])
 
 
 def _query_cell(query: Query) -> Any:
-    with pd.option_context("display.max_columns", None):
-        data = {"text/html": query.frame._repr_html_(), "text/plain": repr(query.frame)}  # type: ignore[operator]
-    return _make.new_code_cell(query.call, outputs=[_make.new_output("execute_result", data)])
+    data = {"text/html": query.frame._repr_html_(), "text/plain": repr(query.frame)}  # type: ignore[operator]
+    return _make.new_code_cell(query.call + _REMINDER, outputs=[_make.new_output("execute_result", data)])
