@@ -16,7 +16,7 @@ from bench.model.errors import BenchError, ExitCode, explained_os_error
 from bench.model.records import SettingRecord
 from bench.results import frames
 from bench.results.analyses import Analyses, RunName
-from bench.results.frame_display import paragraphs, with_units, without_math
+from bench.results.frame_display import ShownFrame, with_units
 from bench.store import Store, open_store
 
 if TYPE_CHECKING:
@@ -184,7 +184,9 @@ class Results:
 
     def _repr_html_(self) -> str:
         newest = self.runs().tail(_RUNS_SHOWN)[["run", "label", "name", "status", "quick", "trials", "states"]]
-        return without_math(paragraphs([repr(self)]) + newest.to_html(index=False, na_rep=""))
+        shown = ShownFrame(newest.set_index("run").rename_axis(index=None, columns="run"))
+        shown.attrs["title"] = repr(self)
+        return shown._repr_html_()
 
     def _run_of(self, run: RunName, trial: int | None) -> RunName:
         if run is not None or trial is None:

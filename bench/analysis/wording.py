@@ -64,10 +64,10 @@ def format_ratio(ratio: float) -> str:
 
 
 def format_change(change: float | None, low: float | None = None, high: float | None = None) -> str:
-    """`-38%`, and from about twofold on `+139% (2.39x)`. It has as many decimals as its interval needs."""
+    """`-38%`, and from about twofold on `+139% (2.39x)`. It is not rounded out of its interval."""
     if change is None:
         return "from zero"
-    percent = format_percent(change, signed=True, decimals=_decimals(low, high))
+    percent = format_percent(change, signed=True, decimals=_decimals_within(change, low, high))
     return percent + (f" ({format_ratio(1 + change)})" if change >= 0.995 else "")
 
 
@@ -83,11 +83,20 @@ def _decimals(low: float | None, high: float | None) -> int | None:
     """The fewest decimals that tell an interval's ends apart; None for the usual ones."""
     if low is None or high is None:
         return None
+    tried = (None, *range(1, _MOST_DECIMALS + 1))
+    return next((each for each in tried if _rounded(low, each) != _rounded(high, each)), None)
 
-    def differ(decimals: int | None) -> bool:
-        return float(format_percent(low, decimals=decimals)[:-1]) != float(format_percent(high, decimals=decimals)[:-1])
 
-    return next(filter(differ, (None, *range(1, _MOST_DECIMALS + 1))), None)
+def _decimals_within(change: float, low: float | None, high: float | None) -> int | None:
+    """The usual decimals, unless they would give `33% (33.2 to 33.4%)`."""
+    if low is None or high is None or (decimals := _decimals(low, high)) is None:
+        return None
+    inside = _rounded(low, decimals) <= _rounded(change, None) <= _rounded(high, decimals)
+    return None if inside else decimals
+
+
+def _rounded(fraction: float, decimals: int | None) -> float:
+    return float(format_percent(fraction, decimals=decimals)[:-1])
 
 
 def metric_label(metric: str, direction: str = "", host: str = "") -> str:
@@ -145,7 +154,7 @@ def small_change(row: Row) -> str:
 
 
 def _size(row: Row) -> str:
-    return format_percent(abs(row.change or 0), decimals=_decimals(row.low, row.high))
+    return format_percent(abs(row.change or 0), decimals=_decimals_within(row.change or 0, row.low, row.high))
 
 
 def _summary(subject: str, label: str, row: Row, tolerance: float) -> str:

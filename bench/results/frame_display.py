@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bench.analysis.rows import Row
-from bench.analysis.run_data import OVERALL
+from bench.analysis.run_data import OVERALL, Series
 from bench.analysis.tabulate import COST_COLUMNS, LADDER_COLUMNS
 from bench.analysis.wording import format_change, format_interval, format_percent, format_value, metric_label
 from bench.model.characters import printable
@@ -27,8 +27,9 @@ class ShownFrame(pd.DataFrame):
     """Shows its figures with units, and its sentences and warnings below them. Whatever is derived from it is plain."""
 
     def _repr_html_(self) -> str:
-        parts = (paragraphs([part]) if isinstance(part, str) else _html(*part) for part in self._parts())
-        return without_math("".join(parts))
+        parts = (f"<p>{escape(part)}</p>" if isinstance(part, str) else _html(*part) for part in self._parts())
+        # The classes keep Jupyter from reading `$...$` in a user's names as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def __repr__(self) -> str:
         return "\n\n".join(printable(part) if isinstance(part, str) else _text(*part) for part in self._parts())
@@ -52,15 +53,6 @@ def with_units(frame: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def paragraphs(texts: Iterable[str]) -> str:
-    return "".join(f"<p>{escape(text)}</p>" for text in texts)
-
-
-def without_math(html: str) -> str:
-    """Keeps Jupyter from reading `$...$` in a user's names as mathematics."""
-    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
-
-
 def _html(caption: str, table: pd.DataFrame) -> str:
     title = f"<p><strong>{escape(caption)}</strong></p>" if caption else ""
     return title + table.to_html(index=not caption, border=0)
@@ -71,6 +63,8 @@ def _text(caption: str, table: pd.DataFrame) -> str:
 
 
 def _records(frame: pd.DataFrame) -> list[Record]:
+    if "headline" in frame:  # as in a report, the other metrics have only their last row, which sums up the points
+        frame = frame[frame["headline"] | ~frame.duplicated(list(Series._fields), keep="last")]
     return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 

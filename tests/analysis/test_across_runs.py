@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -6,7 +8,7 @@ from bench.analysis.intervals import ERROR_RATE
 from bench.analysis.matching import Place, match_points
 from bench.model.errors import BenchError
 from bench.model.records import StateRecord
-from tests.support.runs import add_run
+from tests.support.runs import add_run, make_run
 from tests.support.values import add_values
 
 READ_4K = "rw=read bs=4k iodepth=1 numjobs=1"
@@ -79,3 +81,29 @@ def test_names_choose_between_equal_loads_and_nothing_is_guessed():
     both = {Place("aio", ""): READ_4K, Place("uring", ""): READ_4K}
     assert match_points(both, both) == {place: place for place in both}
     assert match_points(both, {Place("job", ""): READ_4K}) == {}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ("direct=1", "direct=0", ["qd1 direct: 1 -> 0"]),
+        ("direct=1 rwmixread=70", "direct=1 rwmixread=30 length=8", ["qd1 rwmixread: 70 -> 30"]),
+        ("direct=1", "", []),
+        ("direct=1", "direct=?", []),
+        ("direct=1", "rwmixread=30", []),
+    ],
+)
+def test_loads_that_differ_are_compared_with_a_warning(store, compare, before, after, said):
+    run, trials = make_run()
+    loaded = [replace(t, load=f"{t.load} {before if t.state == 'baseline' else after}".strip()) for t in trials]
+    store.add_runs([(run, loaded), (run, loaded)])
+    for new in ("1:tuned", "2:tuned"):
+        found = compare("1:baseline", new)
+        assert found.differences == said
+        assert [line for line in said for text in found.warnings if line in text] == said
+        assert any("loads of" in text for text in found.warnings) == bool(said)
+
+
+def test_the_same_load_is_matched_before_a_like_one():
+    base = {Place("a", ""): f"{READ_4K} direct=0", Place("b", ""): f"{READ_4K} direct=1"}
+    assert match_points(base, {Place("a", ""): f"{READ_4K} direct=1"}) == {Place("a", ""): Place("b", "")}

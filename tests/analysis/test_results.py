@@ -1,3 +1,4 @@
+import pickle
 import re
 from pathlib import Path
 
@@ -76,3 +77,14 @@ def test_the_examples_in_the_docs_run(store, capsys, bench_here):
     bench_here("init")
     exec(next(block for block in blocks if "bench.run(" in block), names)
     assert (names["number"], store.run("first").status) == (2, "done")
+
+
+def test_frames_print_with_units_and_keep_their_numbers(results):
+    for frame in (results.ladder(1), results.values(1), results.trials(1), results.samples(1)):
+        assert " µs" in repr(frame)
+        assert "..." not in repr(frame) + frame._repr_html_()
+        assert pickle.loads(pickle.dumps(frame)).equals(frame)
+    ladder = results.ladder(1)
+    assert ladder["value"].dtype == ladder["change"].dtype == float
+    ladder["mine"] = 7.5
+    assert "7.5" in repr(ladder)

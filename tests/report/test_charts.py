@@ -1,12 +1,16 @@
 import itertools
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import matplotlib
 import pytest
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.text import Annotation, Text
+from PIL import Image
 
 from bench import BenchError
 from bench.analysis.wording import format_percent, format_value
@@ -153,6 +157,13 @@ def test_a_step_named_like_a_kind_is_still_reachable():
         ("summary", {"worklod": "qd1"}, "Did you mean 'workload'"),
         ("summary", {"metric": "iop"}, "Did you mean 'iops'"),
         ("spread", {"point": "4k"}, "bs=4k"),
+        ("summary", {"point": "bs=4k"}, "does not take `point`.*a choice of waterfall"),
+        ("cost", {"metric": "iops"}, "does not take `metric`"),
+        ("tuned", {"state": "baseline"}, "does not take `state`"),
+        ("spread", {"host": "local"}, "not measured per host"),
+        ("step", {"state": 3}, "as a string"),
+        ("trial", {"trial": 1, "state": "tuned"}, "is of the state 'baseline'"),
+        ("tail", {"metric": "iops"}, "shows percentiles"),
         ("baseline", {}, "no state below it"),
         ("trial", {}, "no samples"),
         ("cpus", {}, "no host with telemetry"),
@@ -185,3 +196,26 @@ def test_wrapped_text_fits_and_keeps_its_end(text, lines):
     assert text_width(wrapped, 10) <= 1.5
     assert wrapped.count("\n") < lines
     assert wrapped[-1] == text.strip()[-1]
+
+
+def test_a_png_takes_missing_characters_from_an_installed_font(bench):
+    """The font is made here, and has a solid square for one of the rarest Chinese characters."""
+    character, pen, font = "\U0002a6d6", TTGlyphPen(None), FontBuilder(1000)
+    pen.moveTo((0, 0))
+    for corner in ((0, 800), (1000, 800), (1000, 0)):
+        pen.lineTo(corner)
+    pen.closePath()
+    font.setupGlyphOrder([".notdef", "square"])
+    font.setupCharacterMap({ord(character): "square"})
+    font.setupGlyf({".notdef": TTGlyphPen(None).glyph(), "square": pen.glyph()})
+    font.setupHorizontalMetrics(dict.fromkeys((".notdef", "square"), (1000, 0)))
+    font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable({"familyName": "Squares", "styleName": "Regular"})
+    font.setupOS2()
+    font.setupPost()
+    Path("share/fonts").mkdir(parents=True)
+    font.save("share/fonts/a-sans.ttf")
+    results_of(make_run({character * 9: 1}, rounds=1))
+    bench("report", "--out", "out", env={"XDG_DATA_HOME": str(Path("share").resolve())})
+    ink = Image.open("out/summary.png").convert("L").point(lambda grey: grey < 60).tobytes()
+    assert bytes([1] * 150) in ink

@@ -233,3 +233,28 @@ def test_a_redacted_comparison_takes_the_real_names_and_hides_the_databases_plac
     for path in Path("reports/1-baseline-vs-1-pin-host-1").iterdir():
         assert not leaks(path.read_text())
         assert "acme" not in path.read_text()
+
+
+def test_two_states_report_what_was_taken_away(bench_here, undrawn):
+    again = [SettingRecord(step, "local", "sysctl", "depth", "0", new) for step, new in ("a1", "b2")]
+    made = report_runs.with_states(make_run({"baseline": 1, "a": 1, "b": 1}), a={"settings": again[:1]})
+    results_of(*[report_runs.with_states(made, b={"settings": [*again, *made[0].states[2].settings[1:]]})] * 2)
+    for base, new, change in (("1:b", "1:a", "2 → 1"), ("1:b", "2:baseline", "2 → 0")):
+        bench_here("report", base, new, "--out", "out")
+        assert f"depth sysctl on local {change} taken away" in page_text("out")
+        assert "synthetic.b sysctl on local 1 → 0 taken away" in page_text("out")
+    bench_here("report", "1:a", "1:b", "--out", "out")
+    assert "depth sysctl on local 1 → 2" in page_text("out")
+    assert "taken away" not in page_text("out")
+
+
+def test_many_steps_are_listed_and_the_notebook_says_what_to_run_first(bench_here, undrawn):
+    results_of(make_run({"baseline": 1} | {f"s{number}": 0.7**number for number in range(1, 6)}))
+    bench_here("report", "--out", "out")
+    assert "1. s1 better 2. s2 better" in page_text("out")
+    page, markdown = Path("out/index.html").read_text(), Path("out/report.md").read_text()
+    assert re.search(r'(?s)href="#state-5">5\. s5<.*id="state-5">5\. s5', page)
+    assert re.search(r'(?s)s5\]\(#state-5\) \(better\).*id="state-5"', markdown)
+    first, _opening, *others = nbformat.read("out/report.ipynb", 4).cells
+    assert "Run the next cell before any other" in first.source
+    assert all("run the first code cell" in cell.source for cell in others if cell.cell_type == "code")
