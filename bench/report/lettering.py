@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import unicodedata
 from contextlib import suppress
@@ -47,6 +48,8 @@ def _fallback(character: str) -> str | None:
 @cache
 def _installed() -> dict[str, list[str]]:
     """Each family's files, with sans-serif families first. matplotlib's own list misses fonts installed after it."""
+    # Many such fonts have no bold, and matplotlib would say so on the terminal.
+    logging.getLogger("matplotlib.font_manager").addFilter(lambda record: "font weight" not in str(record.msg))
     families: dict[str, list[str]] = {}
     for path in sorted(findSystemFonts(), key=lambda path: ("sans" not in Path(path).name.lower(), path)):
         with suppress(OSError, RuntimeError):  # a file that FreeType cannot read

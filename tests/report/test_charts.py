@@ -202,7 +202,7 @@ def test_a_png_takes_missing_characters_from_an_installed_font(bench):
     """The font is made here, and has a solid square for one of the rarest Chinese characters."""
     character, pen, font = "\U0002a6d6", TTGlyphPen(None), FontBuilder(1000)
     pen.moveTo((0, 0))
-    for corner in ((0, 800), (1000, 800), (1000, 0)):
+    for corner in ((0, 800), (1100, 800), (1100, 0)):  # neighbours overlap, and leave no seam
         pen.lineTo(corner)
     pen.closePath()
     font.setupGlyphOrder([".notdef", "square"])
@@ -216,6 +216,6 @@ def test_a_png_takes_missing_characters_from_an_installed_font(bench):
     Path("share/fonts").mkdir(parents=True)
     font.save("share/fonts/a-sans.ttf")
     results_of(make_run({character * 9: 1}, rounds=1))
-    bench("report", "--out", "out", env={"XDG_DATA_HOME": str(Path("share").resolve())})
+    assert not bench("report", "--out", "out", env={"XDG_DATA_HOME": str(Path("share").resolve())}).stderr
     ink = Image.open("out/summary.png").convert("L").point(lambda grey: grey < 60).tobytes()
     assert bytes([1] * 150) in ink
