@@ -164,7 +164,7 @@ class Results:
         return draw(RunView(self.store, run), name, **choices)
 
     def redacted(self, *runs: RunName) -> Results:
-        """The same results without the host names, addresses and serial numbers of these runs."""
+        """The same results as `bench report --redact` shows them. Stand-ins are numbered as in these runs' report."""
         from bench.report.redact import redacted, redactor_for
 
         return Results(redacted(self.store, redactor_for(self.store, runs)))

@@ -68,7 +68,7 @@ class TerminalUser(User):
             return False
 
     def show_plan(self, checked: CheckedPlan) -> None:
-        self.show("\n".join(plan_lines(checked)))
+        self.show(self.without_secrets("\n".join(plan_lines(checked))))
         echo_warnings(checked.warnings)
 
     def show_remaining(self, plan: Plan, trials: Sequence[Trial]) -> None:

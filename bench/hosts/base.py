@@ -7,12 +7,13 @@ import re
 import shlex
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Protocol
 
 from bench.hosts import gathering
 from bench.hosts.process import CommandFailed, Completed, Process, as_output, supervised
+from bench.hosts.shelltext import with_secrets
 from bench.model.checkpoint import HostSpec
 from bench.model.errors import BenchError
 
@@ -107,12 +108,15 @@ class Host(ABC):
         """For another thread: it neither waits for the commands of `run`, nor drops their connection."""
         return self._execute(_whole(script), timeout)
 
-    def start(self, command: str | Sequence[str], *, limit: float, tag: str = "") -> Process:
+    def start(
+        self, command: str | Sequence[str], *, limit: float, tag: str = "", secrets: Mapping[str, str] | None = None
+    ) -> Process:
         """Start a tool. It and its children end after `limit` seconds, or when bench stops it, dies or is cut off.
 
         `tag` becomes `$BENCH_TRIAL`, by which telemetry knows the tool's processes.
         """
-        line = as_output(PRELUDE + supervised(_as_script(command), limit, tag)) + "\n"
+        exports, script = with_secrets(_as_script(command), secrets or {})
+        line = as_output(PRELUDE + exports + supervised(script, limit, tag)) + "\n"
         return self._launch(_RUN_LINE, stdin=line.encode(errors="surrogateescape"), limit=limit, lifeline=True)
 
     def read(self, path: str) -> str | None:

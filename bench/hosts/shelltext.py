@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+
+from bench.model.secrets import MARK
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _TOKEN = re.compile(rf"\$({_NAME})|\$\{{({_NAME})\}}|\$\(|<<-?[ \t]*({_NAME})|.", re.DOTALL)
 
 
-def with_values(text: str, values: Mapping[str, str]) -> str:
+def with_values(text: str, values: Mapping[str, str], exported: Collection[str] = ()) -> str:
     """Replace `$name` and `${name}`, bare or inside either kind of quotes.
 
     A value that is more than a plain word is assigned to a shell variable first. So even where the quoting around
-    it is misjudged, the shell never reads it as code.
+    it is misjudged, the shell never reads it as code. Those in `exported` are left for the caller to assign.
     """
     assigned: dict[str, str] = {}
     parts: list[str] = []
@@ -26,8 +28,8 @@ def with_values(text: str, values: Mapping[str, str]) -> str:
         start, position = token.span()
         if name in values:
             word = values[name]
-            if shlex.quote(word) != word:
-                assigned[f"bench_{name}"] = word
+            if shlex.quote(word) != word or name in exported:
+                assigned |= {} if name in exported else {f"bench_{name}": word}
                 word = {'"': "${%s}", "<": "${%s}", "'": "'\"${%s}\"'"}.get(context, '"${%s}"') % f"bench_{name}"
         elif context in ("'", "#"):
             if word == ("\n" if context == "#" else "'"):
@@ -52,3 +54,13 @@ def with_values(text: str, values: Mapping[str, str]) -> str:
                 inside.append("#")
         parts.append(word)
     return "".join(f"{name}={shlex.quote(value)}; " for name, value in assigned.items()) + "".join(parts)
+
+
+def with_secrets(text: str, secrets: Mapping[str, str]) -> tuple[str, str]:
+    """Exports for the secrets that `text` has marks of, and the text that reads them, which holds no secret."""
+    used = {f"secret_{name}": secrets[name] for name in MARK.findall(text) if name in secrets}
+    if not used:
+        return "", text
+    text = MARK.sub(lambda mark: f"${{secret_{mark[1]}}}" if mark[1] in secrets else mark[0], text)
+    exports = "".join(f"export bench_{name}={shlex.quote(value)}\n" for name, value in used.items())
+    return exports, with_values(text, used, exported=used)

@@ -82,6 +82,7 @@ class Checkpoint:
     log: str = ""
     identities: dict[str, Identity] = field(default_factory=dict)  # by host
     released: list[str] = field(default_factory=list)  # the changed hosts that have been verified and let go
+    secrets: dict[str, str] = field(default_factory=dict)  # by secret var in use: its environment variable's name
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Checkpoint:

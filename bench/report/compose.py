@@ -95,4 +95,4 @@ def _byline(records: Sequence[RunRecord], redacted: bool) -> str:
         return f"{name}, {record.started_at:%Y-%m-%d %H:%M} UTC" if record.started_at else name
 
     versions = dict.fromkeys(f"bench {record.bench_version}" for record in records if record.bench_version)
-    return joined(*map(dated, records), *versions, "names and addresses redacted" * redacted)
+    return joined(*map(dated, records), *versions, "redacted" * redacted)

@@ -13,6 +13,7 @@ from bench.model.characters import printable_in_document
 from bench.report import compose
 from bench.report.document import Paragraph, Report
 from bench.report.folder import check_folder, replace_report, slug
+from bench.report.harmless import is_own
 from bench.report.redact import Redactor, redacted, redactor_for
 from bench.report.view import RunView
 from bench.report.writers.markdown import write_markdown
@@ -29,6 +30,7 @@ _REPORTS = Path("reports")
 class Written:
     page: Path
     headlines: Sequence[str]
+    listing: Sequence[str] = ()  # of a redacted report: what was hidden and what was kept
 
 
 def write_report(store: Store, words: Sequence[str], out: Path | None = None, *, redact: bool = False) -> Written:
@@ -37,13 +39,14 @@ def write_report(store: Store, words: Sequence[str], out: Path | None = None, *,
     numbers = list(dict.fromkeys(ref.run for ref in pair)) or [store.run(*words).number]
     redactor = redactor_for(store, numbers) if redact else None
     shown = redacted(store, redactor) if redactor else store
+    listing = [*map(printable_in_document, redactor.listing())] if redactor else []
     analyses = Analyses(shown)
     views = [RunView(shown, number, analyses) for number in numbers]
     if redactor:
         pair = [StateRef(ref.run, redactor.text(ref.state)) for ref in pair]
     name = "-vs-".join(f"{ref.run}-{slug(ref.state)}" for ref in pair) or f"{numbers[0]}-{slug(views[0].record.name)}"
-    folder = out or _REPORTS / name
-    check_folder(folder)
+    folder = out or _REPORTS / (name + "-redacted" * redact)
+    check_folder(folder, redacted=redact)
 
     if pair:
         comparison = analyses.compare(*pair)
@@ -54,9 +57,10 @@ def write_report(store: Store, words: Sequence[str], out: Path | None = None, *,
         document = compose.run_report(views[0], redacted=redact)
         query = Query(f"results.ladder(run={numbers[0]})", ladder_frame(analyses, numbers[0]))
     notebook = write_notebook(document, _opening(store, folder, numbers, redactor), query)
-    replace_report(folder, _files(document, notebook))
+    replace_report(folder, _files(document, notebook), redacted=redact)
     said = [each for each in document.blocks if isinstance(each, Paragraph) and each.role in ("notice", "finding")]
-    return Written(folder / "index.html", [printable_in_document(f"{each.lead} {each.text}".strip()) for each in said])
+    headlines = [printable_in_document(f"{each.lead} {each.text}".strip()) for each in said]
+    return Written(folder / "index.html", headlines, listing)
 
 
 def _pair(store: Store, words: Sequence[str]) -> list[StateRef]:
@@ -94,7 +98,7 @@ def _path_from(folder: Path, database: Path, redactor: Redactor | None) -> str |
     relative = os.path.relpath(database.resolve(), folder.resolve())
     near = sum(part != ".." for part in Path(relative).parts) <= 2
     if redactor:
-        return relative if near and redactor.text(relative) == relative else None
+        return relative if near and is_own(relative) and redactor.text(relative) == relative else None
     return relative if near else str(database)
 
 

@@ -1,151 +1,300 @@
-"""Takes names, addresses and serial numbers out of results as they leave the store.
+"""Hides users' free values, names and addresses in results as they leave the store.
 
 Everything in a report is made from what the store returns, so nothing downstream can leak what is hidden here.
+A value is hidden unless it is plainly harmless. A message keeps only the words that bench uses itself.
+Names and descriptions are kept, without the private words in them, and are listed for the user to read.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import ipaddress
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 import pandas as pd
 
 from bench.model.metrics import METRICS
-from bench.model.records import RunRecord
+from bench.model.records import RunRecord, SettingRecord, StateRecord, TrialRecord
+from bench.model.secrets import is_named_like_a_password
+from bench.report.harmless import WORD, is_harmless, is_own
+from bench.report.redact_scenario import redacted_scenario
+from bench.report.stand_ins import StandIns, host_words
 from bench.results.analyses import RunName
 from bench.store import Store
 
-# bench's own words identify nobody, and the analysis goes by them.
-_OWN_WORDS = {"local", "localhost", "auto", "none", "baseline", "tuned", "as-found", "overall", "bench", "fio"}
-_OWN_FIELDS = {"status", "kind", "tool", "load", "unit", "direction"}
+_HIDDEN = "[hidden]"
 _READS = ("run_records", "summaries", "runs", "attempts", "trial_ids", "trial", "trials", "samples", "telemetry")
-_HOST_KEYS = r"ssh|address|server|traddr|hostname"
-_HOST_IN_SCENARIO = re.compile(rf"""\b(?:{_HOST_KEYS})["']?\s*:\s*["']?((?:\$\{{\w+\}}|[^\s,{{}}"'#])+)""", re.I)
-_PRIVATE_VAR = re.compile(r"(?:^|_)(?:host|hostname|server|ssh|addr|address|traddr|target_host|node|portal)$", re.I)
-_SECRET_VAR = re.compile(r"serial|passw|secret|token|chap|(?:^|_)key$", re.I)
-_HEX = "[0-9a-f]"
-_DOMAINS = "com|net|org|edu|gov|io|dev|cloud|local|localdomain|lan|home|internal|intra|corp|arpa|example|test|invalid"
-_PATTERNS = {
-    "id": [
-        r"\b[in]qn\.\d{4}-\d\d\.[\w.:-]*\w",
-        rf"\b{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}\b",
-        rf"\b(?:eui\.|naa\.|wwn-0x|enx|wlx){_HEX}{{12,}}",
-        r"(?<=/dev/disk/by-id/)[\w.:@+\\-]*\w",
-        rf"(?<=/dev/mapper/){_HEX}{{16,}}",
-        r"(?:(?<=serial=)|(?<=serial: )|(?<=serial number: )|(?<=wwn=))[\w-]+",
-        r"(?<=DHHC-1:)[\w:+/=]+",
-    ],
-    "user": [r"(?<=/home/)[\w.-]*\w", r"(?<![\w.+-])[\w.+-]{1,64}(?=@[\w\[$])"],
-    "address": [
-        rf"(?<!{_HEX}){_HEX}{{2}}(?:[:-]{_HEX}{{2}}){{5,}}(?!{_HEX})",
-        r"(?<!\d)(?<!\d\.)(?:\d{1,3}\.){3}\d{1,3}(?!\.?\d)",
-    ],
-    "ipv6": [rf"(?<![0-9a-z])(?:{_HEX}{{0,4}}:){{2,7}}(?:(?:\d{{1,3}}\.){{3}}\d{{1,3}}|{_HEX}{{1,4}}|(?<=::))(?!\w)"],
-    "host": [
-        rf"(?<![\w.-])(?:[a-z0-9-]{{1,63}}\.){{1,8}}(?:{_DOMAINS})(?:\.[a-z]{{2}})?(?![\w-]|\.\w)",
-        r"(?:(?<=\w@)|(?<=://))[a-z][\w.-]*\w(?![\w.+-]{0,64}@)",
-    ],
+_OWN_FIELDS = {"status", "kind", "tool", "load", "unit", "direction", "knob", "consents", "bench_version"}
+_MESSAGES = {"reason", "error", "warnings", "skipped", "note", "restart", "raw_output", "command", "text", "remedy"}
+_LISTED = {
+    "name": "names",
+    "label": "names",
+    "tags": "names",
+    "workload": "workloads",
+    "point": "points",
+    "metric": "metrics",
+    "description": "descriptions",
+    "notes": "notes",
+    "unit": "units",
+    "tool": "tools",
 }
+_HOST_OPTIONS = ("host", "client", "server")
+_SHELL_TEXT = ("run", "get", "set")
+_BUILT_COMMANDS = ("fio", "iperf3", "tcp_rr")
+_MAKERS_FACT = re.compile(
+    r"machine|BIOS|CPU.*|microcode|operating system|kernel|virtualisation|mitigations|idle .*|TCP .*|fio|iperf3|QEMU"
+    r"|.* (?:driver|firmware|link|PCIe)"
+)
+_KERNEL_PATH = re.compile(r"/(?:sys|proc)/\S*")
+_SYSCTL = re.compile(r"(?:net|vm|kernel|fs|sunrpc)(?:\.(?!conf\.|neigh\.)[a-z0-9_]+)+")
+_PATH = re.compile(r"""(?<![\w/})\]])(?:~|\.\.?)?/(?!sys/|proc/|dev/)[\w.][^\s'"`;,()]*(?<![.:])""")
 
 
 class Redactor:
-    """Gives each private word one stand-in, such as host-1, so that different things stay different."""
+    def __init__(self, runs: Sequence[RunRecord], others: Sequence[RunRecord] = ()) -> None:
+        """Stand-ins are numbered in the order of `runs`, whatever is asked for first."""
+        self._kinds: dict[str, str] = {}  # the hidden values and their words, to be looked for in other texts
+        self._swept: dict[str, str] = {}  # by `option=value`: where it is from
+        self._stand_ins = StandIns({})
+        self._hidden: dict[str, dict[str, None]] = defaultdict(dict)
+        self._kept: dict[str, dict[str, None]] = defaultdict(dict)
+        self._rules: dict[type, Callable[[Any], dict[str, Any]]] = {
+            RunRecord: self._of_run,
+            StateRecord: self._of_state,
+            SettingRecord: self._of_setting,
+            TrialRecord: self._of_trial,
+        }
+        # A first pass learns the values, since one may occur in a text that comes before it.
+        self.clean([*runs, *others])
+        kinds = dict(self._kinds)
+        kinds |= {word: kind for run in reversed([*runs, *others]) for word, kind in host_words(run)}
+        self._stand_ins = StandIns(kinds)
+        self._hidden.clear()
+        self._kept.clear()
+        self.clean(runs)
 
-    def __init__(self, runs: Sequence[RunRecord]) -> None:
-        self._stand_ins: dict[str, str] = {}
-        self._kinds = {word.lower(): kind for run in reversed(runs) for word, kind in _private_words(run)}
-        # A short name, such as pve, is also a syllable of other words.
-        words = [
-            re.escape(word) if len(word) > 6 else rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])"
-            for word in sorted(self._kinds.keys() - _OWN_WORDS, key=len, reverse=True)
+    def listing(self) -> list[str]:
+        """What has been hidden and kept so far. It names no hidden value, so it may go into a public log."""
+
+        listed: set[str] = set()
+        hidden = []
+        for where, stand_ins in sorted(self._hidden.items(), key=lambda pair: pair[0] == "the scenario"):
+            if new := [each for each in stand_ins if where != "the scenario" or each not in listed]:
+                hidden.append(f"  {where}: {', '.join(new)}")
+            listed.update(new)
+        return [
+            "Hidden:",
+            *hidden,
+            "  everywhere: the hosts' names, addresses and serial numbers, and the scenario's comments",
+            "  in warnings, errors and the tools' commands: paths, and words that are not bench's own",
+            "Kept, so read this before you publish:",
+            *(f"  {what}: {', '.join(texts)}" for what, texts in self._kept.items()),
         ]
-        groups = {**_PATTERNS, "word": words or ["(?!)"]}
-        self._private = re.compile("|".join(f"(?P<{kind}>{'|'.join(forms)})" for kind, forms in groups.items()), re.I)
-        for run in runs:  # stand-ins are numbered in this order, whatever is asked for first
-            self.clean(run)
 
     def text(self, text: str) -> str:
-        return text if text in METRICS else self._private.sub(self._stand_in, text)
+        return self._stand_ins.put_into(text)
 
-    def clean(self, value: Any) -> Any:
-        """A copy of a record, a frame or plain data, with all of its text redacted."""
+    def kept(self, text: str, what: str) -> str:
+        shown = self.text(text)
+        if shown.strip() and shown not in METRICS:
+            words = " ".join(shown.split())
+            self._kept[what][f'"{words}"' if " " in words or "," in words else words] = None
+        return shown
+
+    def host(self, name: str) -> str:
+        """The scenario's name for a host is often the real one."""
+        return self.kept(name, "hosts") if is_own(name) and name.isalpha() else self._hide(name, "host", "hosts")
+
+    def value(self, value: Any, name: str, where: str) -> Any:
+        """A free value, or a list of them. `name` is its var, option or key, and `where` is for the listing."""
+        if isinstance(value, list | tuple):
+            return type(value)(self.value(each, name, where) for each in value)
+        if value is None:
+            return None
+        text = str(value)
+        if is_harmless(text, name) and self.text(text) == text:
+            if not re.fullmatch(r"[\d\W]*", text):
+                self.kept(text, "plain values")
+            return value
+        if name in _SHELL_TEXT:
+            return self._hide(text, "command", where)
+        if _KERNEL_PATH.fullmatch(text):
+            return self.key(text, where)
+        return self._hide(text, "path" if re.match(r"[~.]*/", text) else "value", where, name)
+
+    def key(self, text: str, where: str) -> str:
+        """The name of a setting, an option or a device: it keeps the words that are known."""
+        if _SYSCTL.fullmatch(text):
+            return self.kept(text, "sysctls")
+        return self._known_words(text, lambda word, kind: self._hide(word, kind, where))
+
+    def message(self, text: str) -> str:
+        """Text that bench put together, from its own words and whatever a host or a program said."""
+        return self._known_words(text, lambda word, kind: _HIDDEN)
+
+    def _known_words(self, text: str, hide: Callable[[str, str], str]) -> str:
+        def shown(word: re.Match[str]) -> str:
+            return word[0] if is_own(word[0]) or word[0] in names else hide(word[0], "word")
+
+        kept = (self._kept.get(what, ()) for what in ("states", "workloads", "vars", "metrics", "sysctls", "settings"))
+        names = {word for texts in kept for each in texts for word in WORD.findall(each)}
+        whole = self._kinds.get(text) == "path"
+        text = _PATH.sub(lambda path: hide(path[0], "path"), self.text(text)) if not whole else hide(text, "path")
+        return WORD.sub(shown, text)
+
+    def _hide(self, text: str, kind: str, where: str, name: str = "") -> str:
+        # Alone, one of bench's own words or a small number says nothing, and other texts need it.
+        is_common = is_own(text) and WORD.fullmatch(text) and not re.search(r"[a-z]\d", text)
+        if text not in self._kinds and (not is_common or (is_named_like_a_password(name) and len(text) > 3)):
+            self._kinds[text] = kind
+            # Its words may occur alone, as a host's short name does. Those of a long text are mostly common ones.
+            is_long = kind == "command" or len(text.split()) > 3
+            for word in WORD.findall(text):
+                if len(word) > 2 and not is_own(word) and not (is_long and word.isalpha()):
+                    self._kinds.setdefault(word, "word")
+        shown = self._stand_ins.of(text, kind)
+        self._hidden[where][shown] = None
+        return shown
+
+    def clean(self, value: Any, field: str = "") -> Any:
+        """A redacted copy of a record, a frame or plain data."""
         if isinstance(value, str):
-            return self.text(value)
+            return self._clean_text(value, field)
         if isinstance(value, pd.DataFrame):
             return self._clean_frame(value)
         if isinstance(value, Mapping):
-            return {self.clean(key): self.clean(item) for key, item in value.items()}
+            return {
+                self._clean_text(key, "kind") if isinstance(key, str) else key: self.clean(
+                    item, "kind" if key == "status" else field
+                )
+                for key, item in value.items()
+            }
         if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return type(value)(*map(self._clean_field, value._fields, value))
+            return type(value)(*map(self.clean, value, value._fields))
         if isinstance(value, list | tuple):
-            return type(value)(map(self.clean, value))
+            return type(value)(self.clean(each, field) for each in value)
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            names = (field.name for field in dataclasses.fields(value))
-            return dataclasses.replace(value, **{name: self._clean_field(name, getattr(value, name)) for name in names})
+            special = self._rules.get(type(value), lambda record: {})(value)
+            names = (each.name for each in dataclasses.fields(value) if each.name not in special)
+            return dataclasses.replace(
+                value, **special, **{name: self.clean(getattr(value, name), name) for name in names}
+            )
         return value
 
-    def _clean_field(self, name: str, value: Any) -> Any:
-        return value if name in _OWN_FIELDS else self.clean(value)
+    def _clean_text(self, text: str, field: str) -> str:
+        if not text or (field in _OWN_FIELDS and is_own(text)):
+            return text
+        if field in _MESSAGES:
+            return self.message(text)
+        if field == "host":
+            return self.host(text)
+        if field == "device":
+            return self.key(text, "devices")
+        if field == "point":
+            return self._point(text)
+        return self.kept(text, _LISTED[field]) if field in _LISTED else self.text(text)
+
+    def _point(self, text: str) -> str:
+        """A swept value may be too short or too common to be looked for alone."""
+        pairs = [pair for pair in sorted(self._swept, key=len, reverse=True) if pair in text]
+        parts = re.split(rf"(?<!\S)({'|'.join(map(re.escape, pairs)) or '(?!)'})(?!\S)", text)
+        for at, part in enumerate(parts):
+            if at % 2:
+                option, _, value = part.partition("=")
+                parts[at] = f"{self.option_name(option)}={self.value(value, option, self._swept[part])}"
+            else:
+                parts[at] = self.kept(part, "points")
+        return "".join(parts)
 
     def _clean_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
         cleaned = frame.copy()
         for column in frame.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]).columns:
-            if column not in _OWN_FIELDS:
-                shown = {value: self.clean(value) for value in frame[column].dropna().unique()}
-                cleaned[column] = frame[column].map(shown.get, na_action="ignore")
+            field = "kind" if column == "name" and "device" in frame else column  # a counter's name is bench's own
+            shown = {value: self.clean(value, field) for value in frame[column].dropna().unique()}
+            cleaned[column] = frame[column].map(shown.get, na_action="ignore")
         own_metrics = frame.select_dtypes("float").columns.difference(["at", "value", "warmup", "measure"])
         return cleaned.rename(columns={name: self.text(name) for name in own_metrics})
 
-    def _stand_in(self, match: re.Match[str]) -> str:
-        word, kind = match[0].lower(), match.lastgroup or "id"
-        if word in _OWN_WORDS or (kind == "ipv6" and not _is_address(word)):
-            return match[0]
-        if word not in self._stand_ins:
-            kind = {"word": self._kinds.get(word, "id"), "ipv6": "address"}.get(kind, kind)
-            taken = sum(stand_in.startswith(kind) for stand_in in self._stand_ins.values())
-            self._stand_ins[word] = f"{kind}-{taken + 1}"
-        return self._stand_ins[word]
+    def _of_run(self, run: RunRecord) -> dict[str, Any]:
+        hosts = {name: self.host(name) for name in run.environment}
+        self.clean([found.get("private", ()) for found in run.environment.values()])  # they get the first numbers
+        return {
+            "vars": {
+                (shown := self.kept(name, "vars")): self._option(value, name, f"var {shown}", hosts)
+                for name, value in run.vars.items()
+            },
+            "states": self.clean(run.states),
+            "scenario_text": redacted_scenario(run.scenario_text, self),
+            "environment": {
+                hosts[name]: self._environment(hosts[name], found) for name, found in run.environment.items()
+            },
+            "sources": {digest: self._stand_ins.of(name, "file") for digest, name in run.sources.items()},
+            "owner": None,
+            "checkpoint": None,
+        }
 
+    def _option(self, value: Any, name: str, where: str, hosts: Mapping[str, str]) -> Any:
+        is_host = isinstance(value, str) and value in hosts and not is_named_like_a_password(name)
+        return hosts[value] if is_host else self.value(value, name, where)
 
-def _is_address(text: str) -> bool:
-    try:
-        return not ipaddress.ip_address(text).is_unspecified
-    except ValueError:
-        return False
+    def _environment(self, host: str, found: Mapping[str, Any]) -> dict[str, Any]:
+        shown = {}
+        for section, content in found.items():
+            if section in ("facts", "tools") and content:
+                shown[section] = dict(self._fact(host, label, str(text)) for label, text in content.items())
+            elif section != "private":
+                shown[section] = self.clean(content, "text")
+        return shown
 
+    def _fact(self, host: str, label: str, text: str) -> tuple[str, str]:
+        """Makers name their products. Disks, mounts and boot options are named by users."""
+        label = self.key(label, "devices")
+        text = self.text(text) if _MAKERS_FACT.fullmatch(label) else self._known_words(text, self._stand_ins.of)
+        if not is_own(text):
+            self.kept(text, f"facts of {host}")
+        return label, text
 
-def _private_words(run: RunRecord) -> Iterator[tuple[str, str]]:
-    """What the hosts said of themselves, and what the user typed to reach them."""
-    for host in run.environment.values():
-        for word in map(str, host.get("private", ())):
-            yield from _name_forms(word)
-    destinations = [str(value) for name, value in run.vars.items() if value and _PRIVATE_VAR.search(name)]
-    for typed in _HOST_IN_SCENARIO.findall(run.scenario_text):
-        destinations.append(re.sub(r"\$\{?(\w+)\}?", lambda var: str(run.vars.get(var[1]) or ""), typed))
-    for destination in destinations:
-        name = re.sub(r"^\w+://|^.*@|:\d+/?$", "", destination)
-        if not name.isdigit() and (name not in run.environment or f"ssh: {name}" in run.scenario_text):
-            yield from _name_forms(name)
-    for name, value in run.vars.items():
-        if value and _SECRET_VAR.search(name):
-            yield str(value), "id"
+    def _of_state(self, state: StateRecord) -> dict[str, Any]:
+        options: dict[str, dict[str, Any]] = {}
+        for workload, own in state.options.items():
+            shown = options[name := self.kept(workload, "workloads")] = {}
+            for option, value in own.items():
+                key = self.option_name(option)
+                is_host = option in _HOST_OPTIONS and isinstance(value, str)
+                shown[key] = self.host(value) if is_host else self.value(value, option, f"{name} {key}")
+                if isinstance(value, list | tuple):
+                    self._swept |= {f"{option}={each}": f"{name} {key}" for each in value}
+        swept = {self.kept(name, "vars"): self.value(value, name, "each") for name, value in state.swept.items()}
+        return {"name": self.kept(state.name, "states"), "options": options, "swept": swept}
 
+    def option_name(self, name: str) -> str:
+        return name if is_own(name) else self.kept(name, "options")
 
-def _name_forms(word: str) -> Iterator[tuple[str, str]]:
-    word = word.strip()
-    if len(word) < 2:
-        return
-    if _is_address(word):
-        yield word, "address"
-    elif re.fullmatch(r"[a-z][\w.-]*", word):
-        yield word, "host"
-    else:
-        yield word, "id"
-    if short := re.fullmatch(r"([A-Za-z][\w-]+)\.[A-Za-z][\w.-]*", word):
-        yield short[1], "host"
+    def _of_setting(self, setting: SettingRecord) -> dict[str, Any]:
+        where = f"step {self.text(setting.step)}"
+        if setting.knob == "command":
+            get = setting.where.get("get", setting.key).strip()
+            key = self._hide(get, "command", where) if setting.key == get else self.kept(setting.key, "settings")
+        elif setting.key.startswith("/") and not _KERNEL_PATH.match(setting.key):
+            key = self._hide(setting.key, "path", where)
+        else:
+            key = self.key(setting.key, where)
+        values = {
+            name: self.value(getattr(setting, name), f"_{setting.key}", where) for name in ("old", "new", "found")
+        }
+        return {"key": key, "where": {}, **values}
+
+    def _of_trial(self, trial: TrialRecord) -> dict[str, Any]:
+        measurement = self.clean(trial.measurement)
+        if measurement.command and trial.tool not in _BUILT_COMMANDS:
+            measurement = dataclasses.replace(measurement, command=_HIDDEN)
+        telemetry = [
+            dataclasses.replace(each, host=self.host(each.host), device=self.clean(each.device, "device"))
+            for each in trial.telemetry
+        ]
+        return {"measurement": measurement, "telemetry": telemetry}
 
 
 class _RedactedStore:
@@ -163,8 +312,8 @@ class _RedactedStore:
         shown = [run.number for run in runs if run.label and self._redactor.text(run.label) == which]
         return cast(RunRecord, self._redactor.clean(self._store.run(shown[-1] if shown else which)))
 
-    def columns(self, number: RunName, kind: str) -> Any:
-        return dict(getattr(self, kind)(number))
+    def columns(self, number: RunName, kind: str, *trial: int | None) -> Any:
+        return dict(getattr(self, kind)(number, *trial))
 
     def __getattr__(self, name: str) -> Any:
         if name not in _READS:
@@ -175,7 +324,11 @@ class _RedactedStore:
 
 def redactor_for(store: Store, runs: Sequence[RunName] = ()) -> Redactor:
     """The redactor knows the private words of every run, since one run's notes may name another's host."""
-    return Redactor([*map(store.run, runs), *sorted(store.run_records(), key=lambda run: run.number)])
+    records, chosen = store.run_records(), [*map(store.run, runs)]
+    redactor = Redactor(chosen or records, records if chosen else ())
+    for run in chosen:
+        redactor.clean(store.trials(run.number))
+    return redactor
 
 
 def redacted(store: Store, redactor: Redactor) -> Store:

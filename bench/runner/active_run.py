@@ -146,7 +146,8 @@ class ActiveRun:
         words += ["--db", str(location.path or location.shown)]
         has_password = bool(location.url and (location.url.password or "password" in location.url.query))
         may_reboot = self.listener.owns_the_process and not has_password and "PGPASSWORD" not in os.environ
-        by_itself = may_reboot and own_reboot.can_come_back(journal)
+        secrets = [] if self.checkpoint.ending else list(self.checkpoint.secrets.values())  # no unit may hold them
+        by_itself = may_reboot and not secrets and own_reboot.can_come_back(journal)
         problems = list(problems)
         self._clean_up()
         try:
@@ -170,7 +171,8 @@ class ActiveRun:
             journal.host.run(REBOOT_COMMAND, check=False)
         else:
             command = shlex.join(["bench", *words])
-            self.listener.say(f"Run {self.number} is paused. Reboot this machine, then type: {command}")
+            first = f"set {', '.join(secrets)} again and " if secrets else ""
+            self.listener.say(f"Run {self.number} is paused. Reboot this machine, then {first}type: {command}")
         return Outcome(ExitCode.PAUSED, problems)
 
     def _recorded_entries(self, host: str) -> list[Entry]:

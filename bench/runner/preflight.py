@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from secrets import randbelow, token_hex
 
 from bench.changes.context import RunContext
 from bench.changes.presence import check_host, lease_terms
@@ -29,6 +29,7 @@ from bench.runner.checked_plan import (
 from bench.runner.discover import Discovery, discover
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
 from bench.runner.request import Request
+from bench.runner.secrets import Secrets
 from bench.scenario.build import build_scenario
 from bench.scenario.context import AutoCpus
 from bench.scenario.discover import finder_entries, undecided
@@ -36,6 +37,7 @@ from bench.scenario.document import Document
 from bench.scenario.model import Scenario
 from bench.scenario.points import count_points
 from bench.scenario.reader import Reader
+from bench.scenario.secrets import open_passwords
 from bench.scenario.timing import MAX_TRIALS, too_many_trials
 from bench.scenario.variables import Variables
 from bench.system.hypervisor import reboot_findings
@@ -50,13 +52,14 @@ class Preflight:
     variables: Variables
     request: Request
     context: RunContext
-    token: str = field(default_factory=lambda: secrets.token_hex(6))
-    seed: int = field(default_factory=lambda: secrets.randbelow(2**31))
+    token: str = field(default_factory=lambda: token_hex(6))
+    seed: int = field(default_factory=lambda: randbelow(2**31))
     hosts: dict[str, Host] = field(default_factory=dict)
     auto_cpus: AutoCpus = field(default_factory=AutoCpus)
     held: Mapping[Place, str] = field(default_factory=dict)  # old values of what a resumed run has already changed
     dropped: dict[str, str] = field(default_factory=dict)  # workloads, with why
     tools: dict[str, Workload] = field(default_factory=dict)
+    secrets: Secrets = field(default_factory=Secrets)
 
     def __post_init__(self) -> None:
         self._lost: dict[str, str] = {}
@@ -110,6 +113,7 @@ class Preflight:
             *of_knobs_and_tools,
             *(Finding(f"Workload {name} is left out. {why}") for name, why in self.dropped.items()),
             *_idle_states(plan, found),
+            *map(Finding, [*open_passwords(scenario), *self.secrets.held_by(found.values)]),
         ]
         if not scenario.workloads and not any(finding.blocks for finding in findings):
             findings.append(Finding(" ".join(["No workload is left to run.", *self.dropped.values()]), blocks=True))

@@ -12,6 +12,7 @@ from bench.changes.context import RunContext
 from bench.changes.taking import WrongHost
 from bench.model.errors import BenchError, ExitCode
 from bench.model.findings import Consent
+from bench.model.records import RunRecord
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.checked_plan import CheckedPlan
 from bench.runner.consent import lacking, question_for, settle_consents
@@ -19,11 +20,13 @@ from bench.runner.missing_vars import complete_vars
 from bench.runner.preflight import Preflight
 from bench.runner.request import Request
 from bench.runner.resuming import Resumption, Taken, run_to_resume
+from bench.runner.secrets import Secrets, gather_secrets
 from bench.runner.starting import environment_of, start_run
 from bench.runner.trial_loop import TrialLoop
 from bench.runner.user import User
 from bench.scenario.document import read_document
 from bench.scenario.given import GivenVars, answers_path, gather_vars, saved_answers
+from bench.scenario.variables import Declared
 from bench.store import open_store, why_unwritable
 
 _NEEDS_YES = "This run changes a host, and there is no terminal to ask on. Add --yes."
@@ -31,13 +34,16 @@ _NEEDS_YES = "This run changes a host, and there is no terminal to ask on. Add -
 
 def plan(path: Path, given: GivenVars, request: Request, user: User) -> CheckedPlan:
     """It reads the hosts and changes nothing."""
-    with _preflight(path, given, request, user) as preflight:
+    with _preflight(path, given, request, user, runs=False) as preflight:
+        for var in preflight.document.declared.values():
+            if var.env and not var.optional and var.name not in preflight.secrets.values:
+                user.warn(f"The run will need the secret {var.name}. Set {var.env} in the environment.")
         scenario = preflight.load()
         return settle_consents(preflight, scenario, preflight.check(scenario), None)
 
 
 def run(path: Path, given: GivenVars, request: Request, db: str | None, user: User, *, yes: bool) -> Outcome:
-    with _preflight(path, given, request, user) as preflight:
+    with _preflight(path, given, request, user, runs=True) as preflight:
         scenario = preflight.load()
         first, unwritable = preflight.check(scenario), why_unwritable(db)
         asking = user.can_answer and not unwritable and not any(finding.blocks for finding in first.findings)
@@ -68,12 +74,14 @@ def resume(
         if record.status == "done" and not more_rounds:
             user.say(f"Run {record.number} is complete. `bench resume {record.number} --rounds N` adds rounds to it.")
             return Outcome(ExitCode.DONE, run=record.number)
+        secrets = _secrets_again(record, user)
         resumption = Resumption(store, record, more_rounds, context)
         stack.callback(resumption.active.close)
         unattended = record.status == "paused" and not user.can_answer
         try:
             preflight, checked = resumption.prepare(allowed)
             stack.callback(preflight.close)
+            preflight.secrets = secrets
             user.say(f"Run {record.number}, {record.name}, goes on.")
             user.show_remaining(checked.plan, resumption.due(checked.plan))
             for consent in Consent if user.can_answer else ():
@@ -93,8 +101,18 @@ def resume(
         return _carry_out(resumption.active, user, work)
 
 
+def _secrets_again(record: RunRecord, user: User) -> Secrets:
+    """Before any host is touched, so that a refusal leaves the run as it was."""
+    needed = [Declared(name, env=env) for name, env in (record.checkpoint.secrets if record.checkpoint else {}).items()]
+    advice = f"Then `bench resume {record.number}` goes on."
+    advice += " `bench restore` needs no secret." * (not record.restored)
+    secrets = gather_secrets(needed, {}, (), user.ask_secret if user.can_answer else None, advice)
+    user.without_secrets = secrets.out_of_own_text
+    return secrets
+
+
 @contextlib.contextmanager
-def _preflight(path: Path, given: GivenVars, request: Request, user: User) -> Iterator[Preflight]:
+def _preflight(path: Path, given: GivenVars, request: Request, user: User, *, runs: bool) -> Iterator[Preflight]:
     context, document = RunContext(user), read_document(path)
     variables = gather_vars(document, given)
     if saved := [name for name, value in saved_answers(document).items() if variables.given[name] == value]:
@@ -103,8 +121,17 @@ def _preflight(path: Path, given: GivenVars, request: Request, user: User) -> It
     variables = complete_vars(
         document, variables, request.skip, ask, user.say, user.typed or ["bench", "run", str(path)]
     )
-    with contextlib.closing(Preflight(document, variables, request, context)) as preflight:
-        yield preflight
+    optional = {name for name, var in document.declared.items() if var.env and var.optional}
+    spared = optional | document.spared_vars(request.skip) if runs else set(document.declared)
+    secrets = gather_secrets(document.declared.values(), given.values, spared, user.ask_secret if ask else None)
+    user.without_secrets = secrets.out_of_own_text
+    variables = variables.having(dict.fromkeys(optional - set(secrets.values), "none"))
+    with contextlib.closing(Preflight(document, variables, request, context, secrets=secrets)) as preflight:
+        try:
+            yield preflight
+        except BenchError as error:  # a command on this machine inherits the environment, and may print from it
+            error.args = tuple(secrets.out_of_own_text(each) if isinstance(each, str) else each for each in error.args)
+            raise
 
 
 def _refuse_if_blocked(
@@ -135,4 +162,4 @@ def _carry_out(active: ActiveRun, user: User, work: Callable[[], Outcome]) -> Ou
             user.show_result(store, active.number)
     except Exception as error:  # nothing may hide a host that is not restored
         user.warn(f"The ladder cannot be shown now: {error}")
-    return replace(outcome, run=active.number)
+    return replace(outcome, run=active.number, problems=[*map(user.without_secrets, outcome.problems)])

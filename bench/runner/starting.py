@@ -108,6 +108,7 @@ def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environme
         hosts={name: host.spec for name, host in hosts.items()},
         journals={name: StateFolder(hosts[name]).path for name in changed_hosts(plan)},
         identities={name: identity_of(host) for name, host in hosts.items()},
+        secrets={name: preflight.document.declared[name].env for name in preflight.secrets.values},
     )
     for (name, setting), value in checked.starting_values.items():
         checkpoint.found.setdefault(name, {})[setting.key] = value

@@ -45,7 +45,10 @@ class TrialLoop:
         self._active, self._listener, self._context = active, active.listener, active.context
         allowed, token = preflight.request.allowed, preflight.token
         self._reconciler = Reconciler(active.journals, active.downtimes, active.context, allowed, checked.found.values)
-        self._session = Session(preflight.hosts, token, allowed, f"{token}-preparing", active.clean_up_later)
+        self._secrets = preflight.secrets
+        self._session = Session(
+            preflight.hosts, token, allowed, f"{token}-preparing", active.clean_up_later, secrets=self._secrets.values
+        )
         self._schedule = schedule_of(checked.plan, preflight.request.schedule, active.checkpoint.deadline)
         self._warnings = list(warnings)
         self._recorders: dict[str, Recorder] = {}
@@ -181,7 +184,7 @@ class TrialLoop:
             boot=self._active.downtimes.reboots,
             telemetry=counters,
         )
-        return record, lost
+        return self._secrets.out_of_trial(record), lost
 
     def _store(self, record: TrialRecord) -> None:
         writer = self._active.writer
@@ -231,6 +234,7 @@ class TrialLoop:
             self._warn(warning)
 
     def _warn(self, text: str) -> None:
+        text = self._secrets.out_of_own_text(text)
         if text not in self._warnings:
             self._warnings.append(text)
             self._listener.warn(text)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import getpass
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ class User(Listener):
 
     def __init__(self) -> None:
         self.position: Position | None = None
+        self.without_secrets: Callable[[str], str] = str
         self._log: Path | None = None
         self._log_has_failed = False
 
@@ -38,6 +40,13 @@ class User(Listener):
 
     def ask_var(self, var: Declared, choices: Choices) -> str:
         raise NotImplementedError("only a user who can answer is asked")
+
+    def ask_secret(self, var: Declared) -> str:
+        """Nothing is echoed or saved."""
+        try:
+            return getpass.getpass(f"{var.about or var.name} (secret; {var.env} is not set): ")
+        except EOFError:
+            return ""
 
     def confirms(self, question: str) -> bool:
         """Before a run begins, when Ctrl-C may still end it at once."""
@@ -70,6 +79,7 @@ class User(Listener):
         return f"[{at.done + 1}/{at.total}] round {at.round}, {at.state}, {at.point}: {outcome}" if at else outcome
 
     def say(self, text: str) -> None:
+        text = self.without_secrets(text)
         self.record(text)
         with contextlib.suppress(OSError):
             if self._log and os.path.samestat(os.fstat(2), self._log.stat()):
@@ -107,7 +117,7 @@ class User(Listener):
             return
         try:
             with self._log.open("a", errors="replace") as log:
-                log.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {text}\n")
+                log.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {self.without_secrets(text)}\n")
         except OSError as error:
             if not self._log_has_failed:
                 self._log_has_failed = True

@@ -12,6 +12,7 @@ from bench.scenario.hosts import check_host_name, host_names, read_hosts
 from bench.scenario.model import Scenario, TelemetrySpec
 from bench.scenario.points import count_points, options_under, points_of
 from bench.scenario.reader import Reader
+from bench.scenario.secrets import check_secret_uses
 from bench.scenario.steps import read_baseline, read_steps
 from bench.scenario.tree import Node, Text
 from bench.scenario.variables import Variables
@@ -35,6 +36,7 @@ def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus
         if not sections.get(key) and not document.problems:
             reader.problem(1, f"the scenario lacks `{key}:`. Add it; `bench init` writes examples.")
     finder_entries(reader, document)
+    check_secret_uses(reader, document, variables)
     rounds = reader.value(context.settled(sections.get("rounds")), "rounds", timing.parse_rounds, timing.DEFAULT_ROUNDS)
     most = reader.value(context.settled(sections.get("max_rounds")), "max_rounds", timing.parse_rounds, None)
     scenario = Scenario(

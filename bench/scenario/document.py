@@ -80,7 +80,7 @@ def read_var_value(reader: Reader, name: str, node: Node | None) -> VarValue | N
 def _declare(reader: Reader, name: str, node: Node) -> Declared:
     if not isinstance(node, Keys):
         return Declared(name, read_var_value(reader, name, node))
-    fields = reader.section(node, f"var {name}", ("default", "about", "offer", "host", "optional"))
+    fields = reader.section(node, f"var {name}", ("default", "about", "offer", "host", "optional", "secret", "env"))
     offer = reader.text(fields.get("offer"), "offer")
     if offer is not None and offer not in all_offers():
         reader.problem(offer, f"there is no offer '{offer}'. {did_you_mean(offer, all_offers())}")
@@ -92,4 +92,19 @@ def _declare(reader: Reader, name: str, node: Node) -> Declared:
         offer=offer,
         host=reader.value(fields.get("host"), "host", str, "local"),
         optional=reader.value(fields.get("optional"), "optional", parse_switch, False),
+        env=_source_of_secret(reader, name, fields),
     )
+
+
+def _source_of_secret(reader: Reader, name: str, fields: Mapping[str, Node]) -> str:
+    if not reader.value(fields.get("secret"), "secret", parse_switch, False):
+        if "env" in fields:
+            reader.problem(fields["env"], f"var {name}: `env:` is for a secret var. Add `secret: true`.")
+        return ""
+    if "default" in fields:
+        reader.problem(fields["default"], f"var {name} is secret, and this file is stored. Take out its `default:`.")
+    env = reader.value(fields.get("env"), "env", str, "")
+    if env and not re.fullmatch(NAME, env):
+        reader.problem(fields["env"], f"var {name}: `env:` takes an environment variable's name, such as PGPASSWORD.")
+        env = ""
+    return env or name.upper()

@@ -12,6 +12,7 @@ import yaml
 
 from bench.discovery import VarValue
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.secrets import mark_of
 from bench.scenario.document import Document, read_var_value
 from bench.scenario.reader import Reader
 from bench.scenario.tree import Text, parse_tree, read_text, without_lines
@@ -38,16 +39,23 @@ def saved_answers(document: Document) -> dict[str, VarValue]:
 
 
 def gather_vars(document: Document, sources: GivenVars) -> Variables:
-    """Later sources win: the defaults, NAME.local.yaml, each --vars file, each --set."""
+    """Later sources win: the defaults, NAME.local.yaml, each --vars file, each --set. A secret var gets its mark."""
     given = saved_answers(document)
     for path in sources.files:
         given |= _read_vars(path, document)
     for name, value in [*map(_assignment, sources.assignments), *sources.values.items()]:
         if name not in document.declared:
             raise BenchError(f"--set: {document.source} has no var '{name}'. {did_you_mean(name, document.declared)}")
+        if document.declared[name].env and name not in sources.values:
+            raise BenchError(f"--set: {_not_here(document.declared[name])}")
         is_list = isinstance(value, list | tuple)
         given[name] = [str(each) for each in value] if is_list else typed_value(document.declared[name], str(value))
+    given |= {name: mark_of(name) for name, var in document.declared.items() if var.env}
     return Variables(document.declared, given)
+
+
+def _not_here(var: Declared) -> str:
+    return f"{var.name} is secret, and others could read it here. Set {var.env} in the environment instead."
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -111,6 +119,8 @@ def _parse_vars(text: str, path: Path, document: Document) -> dict[str, VarValue
         name = str(key) if key in document.declared else by_lower.get(key.lower())
         if name is None:
             reader.problem(key, f"{document.source} has no var '{key}'. {did_you_mean(key, document.declared)}")
+        elif document.declared[name].env:
+            reader.problem(key, _not_here(document.declared[name]))
         elif (value := read_var_value(reader, name, node)) is not None:
             values[name] = value
     reader.raise_problems()

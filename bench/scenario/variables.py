@@ -24,6 +24,7 @@ class Declared:
     offer: str | None = None
     host: str = "local"  # where the offer looks
     optional: bool = False
+    env: str = ""  # only a secret var has it: the environment variable with its value
 
 
 class Unsettled(Exception):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from bench.hosts import Host, Process
@@ -43,9 +43,10 @@ class Session:
     # Call once, just before starting the measuring process, with how much later than `warmup` seconds from now
     # the window is expected to open. Telemetry and the progress bar time themselves by it.
     starting: Callable[[float], None] = lambda lead: None
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # by var; `start` puts them for their marks
 
     def start(self, host: str, command: str | Sequence[str], limit: float) -> Process:
-        return self.hosts[host].start(command, limit=limit, tag=self.tag)
+        return self.hosts[host].start(command, limit=limit, tag=self.tag, secrets=self.secrets)
 
 
 class Workload(ABC):

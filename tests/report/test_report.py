@@ -207,18 +207,16 @@ def leaks(text):
 
 def test_a_redacted_report_leaks_nothing_and_its_notebook_runs_again(bench_here):
     results_of(private_run())
-    bench_here("report", "--out", "reports/1-host-1-disks")
-    folder = Path("reports/1-host-1-disks")
-    assert leaks((folder / "index.html").read_text()) == list(PRIVATE)
-    (folder / "notes.txt").write_text("mine")
+    bench_here("report", "--out", "plain")
+    assert leaks(Path("plain/index.html").read_text()) == list(PRIVATE)
+    folder = Path("reports/1-host-2-disks-redacted")
 
     assert not leaks(bench_here("report", "on-zebra7", "--redact").stdout)
     assert list(Path("reports").iterdir()) == [folder]
     for path in folder.iterdir():
         assert not leaks(f"{path} {path.read_text('latin-1')}"), path
     assert not any(Image.open(path).info for path in folder.glob("*.png"))
-    assert (folder / "notes.txt").read_text() == "mine"
-    assert "pin-host-1" in page_text(folder)
+    assert "pin-host-2" in page_text(folder)
 
     written, again = nbformat.read(folder / "report.ipynb", 4), executed(folder / "report.ipynb")
     assert len(pixels(written)) == len(list(folder.glob("*.png"))) > 2
@@ -230,6 +228,6 @@ def test_a_redacted_report_leaks_nothing_and_its_notebook_runs_again(bench_here)
 def test_a_redacted_comparison_takes_the_real_names_and_hides_the_databases_place(bench_here, undrawn):
     results_of(private_run(), path="customers/acme/bench.db")
     bench_here("report", "baseline", "pin-zebra7", "--redact", "--db", "customers/acme/bench.db")
-    for path in Path("reports/1-baseline-vs-1-pin-host-1").iterdir():
+    for path in Path("reports/1-baseline-vs-1-pin-host-2-redacted").iterdir():
         assert not leaks(path.read_text())
         assert "acme" not in path.read_text()

@@ -126,8 +126,8 @@ def show(store: Store, run: str | None, metrics: list[str], tolerance: float, fo
 @click.command()
 @click.argument("first", metavar="[RUN]", required=False, shell_complete=complete_run)
 @click.argument("second", metavar="[OTHER]", required=False, shell_complete=complete_run)
-@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Default: reports/RUN-NAME/.")
-@click.option("--redact", is_flag=True, help="Take out host names, addresses and serial numbers, for publishing.")
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Default: reports/RUN-NAME[-redacted]/.")
+@click.option("--redact", is_flag=True, help="Hide free values, names and addresses, and list what is kept.")
 @with_store
 def report(store: Store, first: str | None, second: str | None, out: Path | None, redact: bool) -> None:
     """Write a run's charts, page and notebook.
@@ -138,7 +138,7 @@ def report(store: Store, first: str | None, second: str | None, out: Path | None
     from bench.report.publish import write_report
 
     written = write_report(store, [word for word in (first, second) if word is not None], out, redact=redact)
-    for line in written.headlines:
+    for line in [*written.headlines, *written.listing]:
         click.echo(line)
     click.echo(f"Wrote {written.page}, with report.md, report.ipynb and the charts beside it.")
 

@@ -1,0 +1,124 @@
+"""Real runs with a private word in every place that a user can type one."""
+
+import base64
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+import bench
+from bench.report.style import Chart
+from tests.support.reports import page_text, results_of
+from tests.support.runs import make_run
+from tests.support.sshd import Sshd
+
+PLANTED = (
+    *("lxweb41", "filer3", "acme-bank", "Tr0ub4dor", "918273", "quokka", "wombat", "numbat", "bilby", "dingo", "galah"),
+    *("kookab", "echidna", "platypus", "taipan", "cassow", "wallaby", "potoroo", "бухгалтерия", "test-host"),
+)
+
+
+def found_in(text):
+    embedded = b"".join(map(base64.b64decode, re.findall(r'svg\+xml;base64,([^"]*)', text))).decode()
+    return [word for word in PLANTED if word.lower() in (text + embedded).lower()]
+
+
+@pytest.fixture
+def planted_run(tmp_path, sshd, bench_here):
+    second = Sshd(tmp_path / "cassowary").start()
+    data = tmp_path / "quokka"
+    data.mkdir()
+    (data / "dingo.conf").write_text("owner galah\n")
+    (data / "mode").write_text("wallaby")
+    switch = {"get": f"cat {data}/mode", "set": f"printf %s $value > {data}/mode # kookaburra", "value": "echidna"}
+    scenario = {
+        "name": "payroll on lxweb41",
+        "description": "How fast filer3 answers",
+        "vars": {
+            "client": "lxweb41",
+            "peer": "filer3.acme-bank.de",
+            "size": "4k",
+            "team": "бухгалтерия",
+            "cpus": "0-1",
+        },
+        "hosts": {"lxweb41": {"ssh": sshd.destination}, "potoroo": {"ssh": second.destination}},
+        "workloads": {
+            "db": {
+                "tool": "command",
+                "host": "$client",
+                "run": "echo numbat $peer $PGPASSWORD >&2; echo '{\"tps\": 5}'",
+                "env_PGPASSWORD": "Tr0ub4dor&3",
+                "env_DB_PASS": "918273",
+                "env_SITE": ["wombat east", "a", "A"],
+            },
+            "broken": {"tool": "command", "host": "potoroo", "run": "echo taipan | tr t T; echo platy'pus'; false"},
+            "disk": {"tool": "fio", "host": "potoroo", "directory": str(data), "size": "1M", "bs": "$size"}
+            | {"ioengine": "psync", "direct": 0, "rw": "randread"},
+        },
+        "warmup": 0,
+        "measure": 0.2,
+        "rounds": 1,
+        "telemetry": "off",
+        "steps": [
+            {
+                "name": "conf",
+                "host": "potoroo",
+                "apply": [{"file": {"path": f"{data}/dingo.conf", "value": "owner bilby"}}, {"command": switch}],
+                "with": {"db": {"env_PGPASSWORD": "Tr0ub4dor&4"}},
+            }
+        ],
+    }
+    Path("quokka.yaml").write_text("# for platypus\n" + yaml.safe_dump(scenario, sort_keys=False))
+    try:
+        bench_here("run", "quokka.yaml", "--yes", "--label", "for-acme-bank", code=1)
+    finally:
+        second.stop()
+
+
+def test_no_planted_word_reaches_a_redacted_report_or_redacted_results(planted_run, bench_here, monkeypatch):
+    monkeypatch.setattr(Chart, "png", lambda chart: b"")  # the SVG of the same figure has its text
+    said = bench_here("report", "--redact").stdout
+    print(said)
+    bench_here("report", "baseline", "conf", "--redact")
+    assert not found_in(said)
+    for path in Path("reports").rglob("*"):
+        text = path.read_text() if path.is_file() else ""
+        text = json.dumps(json.loads(text), ensure_ascii=False) if path.suffix == ".ipynb" else text
+        assert not found_in(f"{path} {text}"), path
+
+    hidden, kept = said.split("Kept")
+    assert all(what in hidden for what in ("var peer", "db env_pgpassword", "db run", "disk directory", "step conf"))
+    assert all(text in kept for text in ("payroll on host-1", "How fast", "conf", "tps"))
+    (folder,) = Path("reports").glob("1-payroll-*-redacted")
+    assert all(text in page_text(folder) for text in ("size 4k", "cpus 0-1", "--rw=randread", "ioengine: psync"))
+
+    with bench.open_results() as plain:
+        results = plain.redacted(1)
+        trials = results.trials()
+        assert trials["point"].nunique() == plain.trials()["point"].nunique()
+        assert trials["value"].equals(plain.trials()["value"])
+        frames = [results.runs(), trials, results.settings(), results.ladder(), results.samples(), results.telemetry()]
+        texts = [*(frame.to_csv() for frame in frames), *results.warnings(), repr(results.store.run(1))]
+        assert not found_in(" ".join([*texts, *(repr(results.store.trial(each)) for each in set(trials["trial"]))]))
+
+
+def test_a_redacted_report_shares_its_folder_with_nothing(bench_here, monkeypatch):
+    monkeypatch.setattr(Chart, "png", lambda chart: b"")
+    monkeypatch.setattr(Chart, "svg", lambda chart: b"")
+    results_of(make_run({"baseline": 1}, rounds=1))
+    bench_here("report", "--out", "plain")
+    assert "a folder of its own" in bench_here("report", "--redact", "--out", "plain", code=2).output
+
+    bench_here("report", "--redact", "--out", "public")
+    assert "holds a redacted report" in bench_here("report", "--out", "public", code=2).output
+    copy = Path("public/.ipynb_checkpoints/report-checkpoint.ipynb")
+    copy.parent.mkdir()
+    copy.write_text("lxweb41")
+    bench_here("report", "--redact", "--out", "public")
+    assert not copy.exists()
+    for mine in (Path("public/notes.txt"), copy.with_name("mine-checkpoint.ipynb")):
+        mine.write_text("mine")
+        assert mine.name in bench_here("report", "--redact", "--out", "public", code=2).output
+        mine.unlink()
