@@ -20,14 +20,15 @@ _KEYWORDS = """
     performance powersave schedutil ondemand conservative userspace balance_performance balance_power power
     menu teo ladder haltpoll poll halt nomwait pt nosmt domain managed_irq active passive numa round-robin queue-depth
     stopped running started inactive masked irqbalance tuned native threads writeback writethrough directsync unsafe
-    virtio virtio-scsi-single virtio-scsi-pci lsi fifo rr other batch idle
+    virtio virtio-scsi-single virtio-scsi-pci lsi fifo rr other batch idle rest match legacy new ef
+    ext2 ext3 ext4 xfs btrfs zfs f2fs tmpfs nfs nfs4 overlay jfs2
 """
 _PLAIN = re.compile(
     r"[+-]?\d{1,15}(?:\.\d{1,9})?(?:e[+-]?\d{1,2}|[kmgtp]i?b?|b|[nuµm]?s|[um]?sec|min|h|d|%|[kmg]?hz|[kmg]bit)?"
     r"|\d{1,3}m\d{1,2}s|\d{1,3}h\d{1,2}m|\d{1,9}[kmg]?-\d{1,9}[kmg]?"  # durations and ranges
     r"|0x[0-9a-f]{1,8}|0[0-9a-f]{1,7}|[137]?f{1,8}"  # masks
     r"|(?:eth|bond|br|vmbr|ib|ent?|eno|scsi|virtio|sata|ide|hdisk|fcs|loop|md|dm-|nullb)\d{1,4}"
-    r"|lo|c[0-9]e?|en(?:p\d{1,3})?s\d{1,3}(?:f\d)?(?:np\d)?|(?:sd|vd|xvd)[a-z]\d{0,2}|nvme\d{1,3}(?:n\d{1,3}(?:p\d{1,2})?)?",
+    r"|lo|c[0-9]e?|tx\d{1,2}-rx\d{1,2}|en(?:p\d{1,3})?s\d{1,3}(?:f\d)?(?:np\d)?|(?:sd|vd|xvd)[a-z]\d{0,2}|nvme\d{1,3}(?:n\d{1,3}(?:p\d{1,2})?)?",
     re.IGNORECASE,
 )
 _NUMBERED = re.compile(r"(?:cpu|node|state|policy|index|x|p|v)\d{1,4}")  # as in sysfs; a host may be named so too

@@ -11,6 +11,7 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, cast
 
 import pandas as pd
@@ -57,6 +58,7 @@ class Redactor:
         """Stand-ins are numbered in the order of `runs`, whatever is asked for first."""
         self._kinds: dict[str, str] = {}  # the hidden values and their words, to be looked for in other texts
         self._swept: dict[str, str] = {}  # by `option=value`: where it is from
+        self._numbers: set[str] = set()  # long ones inside hidden values, which a program may repeat
         self._stand_ins = StandIns({})
         self._hidden: dict[str, dict[str, None]] = defaultdict(dict)
         self._kept: dict[str, dict[str, None]] = defaultdict(dict)
@@ -66,11 +68,13 @@ class Redactor:
             SettingRecord: self._of_setting,
             TrialRecord: self._of_trial,
         }
+        self._scenario = cache(partial(redacted_scenario, rules=self))  # many runs share one
         # A first pass learns the values, since one may occur in a text that comes before it.
         self.clean([*runs, *others])
         kinds = dict(self._kinds)
         kinds |= {word: kind for run in reversed([*runs, *others]) for word, kind in host_words(run)}
         self._stand_ins = StandIns(kinds)
+        self._scenario.cache_clear()
         self._hidden.clear()
         self._kept.clear()
         self.clean(runs)
@@ -136,7 +140,8 @@ class Redactor:
 
     def _known_words(self, text: str, hide: Callable[[str, str], str]) -> str:
         def shown(word: re.Match[str]) -> str:
-            return word[0] if is_own(word[0]) or word[0] in names else hide(word[0], "word")
+            is_known = (is_own(word[0]) or word[0] in names) and word[0] not in self._numbers
+            return word[0] if is_known else hide(word[0], "word")
 
         kept = (self._kept.get(what, ()) for what in ("states", "workloads", "vars", "metrics", "sysctls", "settings"))
         names = {word for texts in kept for each in texts for word in WORD.findall(each)}
@@ -149,6 +154,7 @@ class Redactor:
         is_common = is_own(text) and WORD.fullmatch(text) and not re.search(r"[a-z]\d", text)
         if text not in self._kinds and (not is_common or (is_named_like_a_password(name) and len(text) > 3)):
             self._kinds[text] = kind
+            self._numbers.update(re.findall(r"\d{5,}", text))
             # Its words may occur alone, as a host's short name does. Those of a long text are mostly common ones.
             is_long = kind == "command" or len(text.split()) > 3
             for word in WORD.findall(text):
@@ -226,7 +232,7 @@ class Redactor:
                 for name, value in run.vars.items()
             },
             "states": self.clean(run.states),
-            "scenario_text": redacted_scenario(run.scenario_text, self),
+            "scenario_text": self._scenario(run.scenario_text),
             "environment": {
                 hosts[name]: self._environment(hosts[name], found) for name, found in run.environment.items()
             },
@@ -251,7 +257,11 @@ class Redactor:
     def _fact(self, host: str, label: str, text: str) -> tuple[str, str]:
         """Makers name their products. Disks, mounts and boot options are named by users."""
         label = self.key(label, "devices")
-        text = self.text(text) if _MAKERS_FACT.fullmatch(label) else self._known_words(text, self._stand_ins.of)
+        if _MAKERS_FACT.fullmatch(label):
+            text = self.text(text)
+        else:
+            place, bracket, model = text.partition(" (") if label == "disk under test" else (text, "", "")
+            text = self._known_words(place, self._stand_ins.of) + bracket + self.text(model)
         if not is_own(text):
             self.kept(text, f"facts of {host}")
         return label, text

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from bench.model.metrics import METRICS
 from bench.model.records import RunRecord
 from bench.model.secrets import MARK
-from bench.report.harmless import is_harmless, is_own
+from bench.report.harmless import is_own
 
 # bench's own words identify nobody, and the analysis goes by them.
 _OWN_WORDS = {"local", "localhost", "auto", "none", "baseline", "tuned", "as-found", "overall", "bench", "fio"}
@@ -107,7 +107,8 @@ def host_words(run: RunRecord) -> Iterator[tuple[str, str]]:
         destinations.append(re.sub(r"\$\{?(\w+)\}?", lambda var: str(run.vars.get(var[1]) or ""), typed))
     for destination in destinations:
         name = re.sub(r"^\w+://|^.*@|:\d+/?$", "", destination)
-        if not is_harmless(name) and (name not in run.environment or f"ssh: {name}" in run.scenario_text):
+        is_common = is_own(name) and re.fullmatch(r"[A-Za-z_]+|[0-9]+", name)  # such as the name of a var or a role
+        if not is_common and (name not in run.environment or f"ssh: {name}" in run.scenario_text):
             yield from _name_forms(name)
 
 

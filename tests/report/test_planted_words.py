@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from tests.support.sshd import Sshd
 
 PLANTED = (
     *("lxweb41", "filer3", "acme-bank", "Tr0ub4dor", "918273", "quokka", "wombat", "numbat", "bilby", "dingo", "galah"),
-    *("kookab", "echidna", "platypus", "taipan", "cassow", "wallaby", "potoroo", "бухгалтерия", "test-host"),
+    *("kookab", "echidna", "platypus", "taipan", "cassow", "wallaby", "potoroo", "бухгалтерия", "test-host", "564738"),
 )
 
 
@@ -53,7 +54,11 @@ def planted_run(tmp_path, sshd, bench_here):
                 "env_DB_PASS": "918273",
                 "env_SITE": ["wombat east", "a", "A"],
             },
-            "broken": {"tool": "command", "host": "potoroo", "run": "echo taipan | tr t T; echo platy'pus'; false"},
+            "broken": {
+                "tool": "command",
+                "host": "potoroo",
+                "run": "echo taipan | tr t T; echo platy'pus' 564738; false",
+            },
             "disk": {"tool": "fio", "host": "potoroo", "directory": str(data), "size": "1M", "bs": "$size"}
             | {"ioengine": "psync", "direct": 0, "rw": "randread"},
         },
@@ -80,7 +85,6 @@ def planted_run(tmp_path, sshd, bench_here):
 def test_no_planted_word_reaches_a_redacted_report_or_redacted_results(planted_run, bench_here, monkeypatch):
     monkeypatch.setattr(Chart, "png", lambda chart: b"")  # the SVG of the same figure has its text
     said = bench_here("report", "--redact").stdout
-    print(said)
     bench_here("report", "baseline", "conf", "--redact")
     assert not found_in(said)
     for path in Path("reports").rglob("*"):
@@ -102,6 +106,18 @@ def test_no_planted_word_reaches_a_redacted_report_or_redacted_results(planted_r
         frames = [results.runs(), trials, results.settings(), results.ladder(), results.samples(), results.telemetry()]
         texts = [*(frame.to_csv() for frame in frames), *results.warnings(), repr(results.store.run(1))]
         assert not found_in(" ".join([*texts, *(repr(results.store.trial(each)) for each in set(trials["trial"]))]))
+
+
+def test_an_import_keeps_no_path_or_file_name(bench_here, monkeypatch):
+    monkeypatch.setattr(Chart, "png", lambda chart: b"")
+    Path("quokka").mkdir()
+    job = ["--name=w", "--filename=quokka/dingo.img", "--size=1M", "--ioengine=psync", "--output-format=json"]
+    subprocess.run(["fio", *job, "--output=quokka/lxweb41.json"], check=True)
+    bench_here("import", "quokka/lxweb41.json")
+    kept = bench_here("report", "--redact").stdout.partition("Kept")[2]
+    for path in Path("reports").rglob("*.*"):
+        assert set(found_in(f"{path} {path.read_text()}")) <= set(found_in(kept)), path
+    assert "dingo" not in kept
 
 
 def test_a_redacted_report_shares_its_folder_with_nothing(bench_here, monkeypatch):

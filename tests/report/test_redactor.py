@@ -1,4 +1,5 @@
 import random
+import re
 import string
 
 import pandas as pd
@@ -68,3 +69,22 @@ def test_different_names_stay_different():
     shown = {hide.text(name) for name in names}
     assert len(shown) == len(names)
     assert not shown & names
+
+
+@pytest.mark.parametrize(
+    "value", ["4k", "1.5GiB", "0-3,8", "90s", "io_uring", "zipf:1.2", "[none] kyber", "/dev/nvme0n1"]
+)
+def test_a_plainly_harmless_value_stays(value):
+    assert redactor(x=value).value(value, "x", "") == value
+
+
+@pytest.mark.parametrize(
+    "value", ["fast", "node12", "10.1.2.3", "2001:db8::1", "00:11:22:33:44:55", "/1/2", "a.b", "鯨"]
+)
+def test_any_other_value_goes(value):
+    assert re.fullmatch(r"[a-z]+-1", redactor(x=value).value(value, "x", ""))
+
+
+def test_a_common_word_as_a_value_leaves_the_names_alone():
+    assert redactor(mode="fast").text("fast path") == "fast path"
+    assert redactor(password="fast").text("fast path") == "value-1 path"

@@ -103,6 +103,19 @@ def test_a_call_from_python_never_reboots_this_machine(scenario, bed, bench_here
     assert (raised.value.run, raised.value.exit_code, Path("rebooted").exists()) == (1, 4, False)
 
 
+def test_a_run_with_a_secret_waits_for_its_user_after_a_reboot(scenario, bench_here, monkeypatch):
+    monkeypatch.setattr(own_reboot, "can_come_back", lambda journal: True)
+    monkeypatch.setattr(own_reboot, "arrange_return", lambda *_: pytest.fail("the unit would lack the secret"))
+    monkeypatch.setattr(active_run, "REBOOT_COMMAND", "touch rebooted")
+    monkeypatch.setenv("API_TOKEN", "wombat42")
+    path = scenario("reboot", vars={"api_token": {"secret": "true"}})
+    assert "then set API_TOKEN again" in bench_here("run", path, "--yes", "--allow", "reboots", code=4).stderr
+    reboot()
+    monkeypatch.delenv("API_TOKEN")
+    assert "Set API_TOKEN" in bench_here("resume", code=2).stderr
+    assert stored_run().status == "paused"
+
+
 def test_a_round_that_began_before_a_reboot_is_finished_though_the_budget_is_spent(scenario, bench_here):
     bench_here("run", scenario("reboot", rounds=3), "--yes", "--allow", "reboots", "--budget", "9h", code=4)
     reboot()

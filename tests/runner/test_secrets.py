@@ -70,6 +70,14 @@ def test_a_secret_that_looks_like_a_result_changes_none(bed):
     assert stored_trials()[0].measurement.metrics[0].value == 101
 
 
+def test_the_plan_warns_of_a_setting_that_holds_a_secret(bed, bench_here, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "Wombat42")
+    (bed.folder / "a").write_text("pw=Wombat42")
+    said = bench_here("plan", scenario(bed)).output
+    assert "holds a secret's value now" in said
+    assert "Wombat42" not in said
+
+
 def test_escaped_forms_go_too():
     hidden = Secrets({"p": 'pä"ss/w'}).out_of(json.dumps('pä"ss/w') + " p%C3%A4%22ss%2Fw")
     assert hidden == '"@secret:p@" @secret:p@'

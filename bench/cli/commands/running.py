@@ -74,9 +74,10 @@ def plan(**options: Any) -> None:
     from bench.runner import running
 
     path, given, request = _parsed(**options)
-    checked = running.plan(path, given, request, TerminalUser())
+    user = TerminalUser()
+    checked = running.plan(path, given, request, user)
     lacking = (str(need) for need in checked.needs if need.consent not in request.allowed)
-    click.echo("\n".join([*plan_lines(checked), *lacking]))
+    click.echo(user.without_secrets("\n".join([*plan_lines(checked), *lacking])))
     echo_warnings(checked.warnings)
     checked.refuse_if_blocked()
 
