@@ -156,7 +156,7 @@ class Redactor:
             self._kinds[text] = kind
             self._numbers.update(re.findall(r"\d{5,}", text))
             # Its words may occur alone, as a host's short name does. Those of a long text are mostly common ones.
-            is_long = kind == "command" or len(text.split()) > 3
+            is_long = kind in ("command", "file") or len(text.split()) > 3
             for word in WORD.findall(text):
                 if len(word) > 2 and not is_own(word) and not (is_long and word.isalpha()):
                     self._kinds.setdefault(word, "word")
@@ -226,7 +226,12 @@ class Redactor:
     def _of_run(self, run: RunRecord) -> dict[str, Any]:
         hosts = {name: self.host(name) for name in run.environment}
         self.clean([found.get("private", ()) for found in run.environment.values()])  # they get the first numbers
+        origin = run.description.removeprefix("From ") if run.status == "imported" else run.description
         return {
+            # An import describes itself by its paths.
+            "description": self.kept(origin, "descriptions")
+            if origin == run.description
+            else f"From {self._hide(origin, 'file', 'imported files')}",
             "vars": {
                 (shown := self.kept(name, "vars")): self._option(value, name, f"var {shown}", hosts)
                 for name, value in run.vars.items()
@@ -236,7 +241,7 @@ class Redactor:
             "environment": {
                 hosts[name]: self._environment(hosts[name], found) for name, found in run.environment.items()
             },
-            "sources": {digest: self._stand_ins.of(name, "file") for digest, name in run.sources.items()},
+            "sources": {digest: self._hide(name, "file", "imported files") for digest, name in run.sources.items()},
             "owner": None,
             "checkpoint": None,
         }

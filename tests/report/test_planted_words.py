@@ -114,10 +114,9 @@ def test_an_import_keeps_no_path_or_file_name(bench_here, monkeypatch):
     job = ["--name=w", "--filename=quokka/dingo.img", "--size=1M", "--ioengine=psync", "--output-format=json"]
     subprocess.run(["fio", *job, "--output=quokka/lxweb41.json"], check=True)
     bench_here("import", "quokka/lxweb41.json")
-    kept = bench_here("report", "--redact").stdout.partition("Kept")[2]
+    assert not found_in(bench_here("report", "--redact").stdout)
     for path in Path("reports").rglob("*.*"):
-        assert set(found_in(f"{path} {path.read_text()}")) <= set(found_in(kept)), path
-    assert "dingo" not in kept
+        assert not found_in(f"{path} {path.read_text()}"), path
 
 
 def test_a_redacted_report_shares_its_folder_with_nothing(bench_here, monkeypatch):
