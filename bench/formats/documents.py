@@ -16,6 +16,8 @@ _OPENING = re.compile(
     r'\{\s{0,200}"(?:fio version|jobs|client_stats|disk_util|global options|timestamp(?:_ms)?|time'
     r'|start|end|intervals|error|event|data|title|extra_data)"\s{0,200}:'
 )
+# C prints 0/0 and 1/0 as words that are no JSON.
+_NOT_A_NUMBER = re.compile(r'(?<=[^\\]":)(\s{0,9})-?(?:nan|inf)(?=\s{0,200}[,}])')
 # A decoded value takes up to 100 bytes, whatever its length in the text.
 MAX_VALUES = 2_000_000
 MAX_DOCUMENTS = 100_000
@@ -29,6 +31,7 @@ class FoundJson:
 
 def find_documents(text: str, *, limited: bool = False) -> FoundJson:
     """`limited` caps the number of JSON values. It is for imported files, not for a trial's own output."""
+    text = _NOT_A_NUMBER.sub(r"\1null", text) if "nan" in text or "inf" in text else text
     opening = _OPENING.search(text)
     if opening and limited and text.count(",") + 2 * (text.count("{") + text.count("[")) > MAX_VALUES:
         raise Unusable(f"its JSON has over {MAX_VALUES:,} values. Split the file, or leave out its intervals")

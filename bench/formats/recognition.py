@@ -11,6 +11,7 @@ from bench.formats.fio.terse import is_terse, read_terse
 from bench.formats.fio.text import is_fio_text
 from bench.formats.fio.text import read_text as read_fio_text
 from bench.formats.iperf3 import json_output as iperf3_json
+from bench.formats.iperf3.checks import result_of
 from bench.formats.iperf3.text import is_iperf3
 from bench.formats.iperf3.text import read_text as read_iperf3_text
 from bench.formats.netperf import is_netperf, read_netperf
@@ -51,7 +52,7 @@ def read_output(text: str) -> list[Execution]:
         transfers = iperf3_json.read_documents(documents)
         if is_iperf3(notes) and (not documents or "/sec" in notes):
             transfers += read_iperf3_text(notes)
-        results = [transfer.result() for transfer in transfers]
+        results: list[Result] = [result_of(transfer) for transfer in transfers]
         results += read_netperf(notes) if is_netperf(notes) else []
         results += read_sockperf(notes) if is_sockperf(notes) else []
     if executions or results:

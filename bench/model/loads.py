@@ -16,8 +16,8 @@ def storage_load(rw: str, block_size: int | str | None, iodepth: int | None = 1,
     return f"rw={pattern} bs={size} iodepth={iodepth or '?'} numjobs={numjobs}"
 
 
-def stream_load(protocol: str, streams: int = 1) -> str:
-    return f"protocol={protocol.lower()} streams={streams}"
+def stream_load(protocol: str, streams: int | None = 1) -> str:
+    return f"protocol={protocol.lower()} streams={streams or '?'}"
 
 
 def request_response_load(protocol: str, sockets: int = 1) -> str:

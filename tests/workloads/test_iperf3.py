@@ -68,14 +68,29 @@ def test_a_warmup_beyond_iperf3s_limit_is_left_out_by_bench():
     assert [sample.warmup for sample in cut.samples()] == [True] * 300 + [False] * 10
 
 
+@pytest.mark.parametrize("warmup", [2, 0.5])
+def test_udp_loss_is_the_receivers_inside_the_window(warmup):
+    lossy = job(udp="on", bitrate="200M", length=1400, window="4k", warmup=warmup, measure=1, interval=0.5)
+    result = trial(Iperf3(), lossy, session())
+    server = json.loads(result.raw_output)["server_output_json"]
+    inside = [
+        each["sum"] for each, sample in zip(server["intervals"], result.samples, strict=False) if not sample.warmup
+    ]
+    counted = [server["end"]["sum"]] if warmup == 2 else inside
+    expected = 100 * sum(each["lost_packets"] for each in counted) / sum(each["packets"] for each in counted)
+    assert values(result)["loss"] == pytest.approx(expected)
+
+
 def test_udp_in_both_directions_has_loss_and_jitter():
     result = trial(Iperf3(), job(udp="on", bidir="on", bitrate="5M", length=1000, measure=1), session())
-    end = json.loads(result.raw_output)["end"]
+    raw = json.loads(result.raw_output)
+    ends = {"forward": raw["server_output_json"]["end"], "reverse": raw["end"]}
     for direction, key in (("forward", "sum_received"), ("reverse", "sum_received_bidir_reverse")):
+        end = ends[direction]
         assert values(result, direction) == {
             "throughput": end[key]["bits_per_second"],
             "jitter": end[key]["jitter_ms"] * 1000,
-            "loss": end[key]["lost_percent"],
+            "loss": pytest.approx(end[key]["lost_percent"]),
         }
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bench.formats.base import Unusable, damage_refused, figure, moment
 from bench.formats.documents import JsonDocument
-from bench.formats.iperf3.transfer import SENDER_ONLY, Traffic, TrafficInterval, Transfer, delivered
+from bench.formats.iperf3.text import with_server_text
+from bench.formats.iperf3.transfer import Connection, Traffic, TrafficInterval, Transfer
+from bench.model.loads import format_block_size
 
 _SECOND_DIRECTION = "_bidir_reverse"
 
@@ -37,24 +40,58 @@ def read_document(document: JsonDocument) -> Transfer:
         both = any(key.endswith(_SECOND_DIRECTION) for key in end) or bool(figure(test.get("bidir", 0)))
         suffixes = {"reverse" if figure(test.get("reverse", 0)) else "forward": ""}
         suffixes |= {"reverse": _SECOND_DIRECTION} if both else {}
-        intervals = _intervals(document, suffixes)
-        other_side = document.get("server_output_json") or {}
-        totals, warnings = {}, []
+        by_server = "accepted_connection" in start
+        totals = {}
+        sent: dict[str, Traffic] = {}
         for direction, suffix in suffixes.items():
-            blind = "accepted_connection" in start and direction == "reverse"
-            own = [interval for interval in intervals if interval.direction == direction]
-            totals[direction], said = _total(end, suffix, own, udp=protocol == "udp", blind=blind)
-            warnings += said
-        return Transfer(
+            blind = by_server and direction == "reverse"
+            totals[direction], theirs = _totals(end, suffix, udp=protocol == "udp", blind=blind)
+            sent |= {direction: theirs} if theirs else {}
+        stamp = start.get("timestamp", {})
+        started_at = moment(stamp.get("timesecs"))
+        transfer = Transfer(
             protocol=protocol,
-            streams=int(figure(test["num_streams"])),
+            streams=int(figure(test.get("num_streams", 0))) or None,
             totals=totals,
-            intervals=intervals + (_intervals(other_side, suffixes, server=True) if other_side else []),
+            intervals=_intervals(document, suffixes, by_server=by_server),
+            sent=sent,
+            settings=_settings(start, end),
+            length=_optional(test, "blksize"),
+            warmup=bool(_optional(test, "omit")),
+            by_server=by_server,
+            cookie=str(start.get("cookie", "")),
+            connection=_connection(start, by_server=by_server),
+            title=str(document.get("title", "")),
             version=str(start.get("version", "")).removeprefix("iperf "),
-            started_at=moment(start.get("timestamp", {}).get("timesecs")),
-            bitrate=figure(start["target_bitrate"]) if "target_bitrate" in start else None,
-            warnings=warnings,
+            started_at=started_at,
+            clock=started_at.timestamp() if started_at else None,
         )
+        if server := document.get("server_output_json"):
+            theirs = _figures(server["end"]["sum"]) if server.get("end", {}).get("sum") else None
+            return transfer.with_server(_intervals(server, suffixes, by_server=True), theirs)
+        return with_server_text(transfer, str(document.get("server_output_text", "")))
+
+
+def _settings(start: JsonDocument, end: JsonDocument) -> dict[str, str]:
+    """Under the names of a scenario's options."""
+    given = start | start["test_start"]
+    rates = {"bitrate": _optional(given, "target_bitrate"), "fq-rate": _optional(given, "fqrate")}
+    sizes = {"length": _optional(given, "blksize"), "window": _optional(given, "sock_bufsize")}
+    mss = given.get("tcp_mss", "default" if "tcp_mss_default" in given else None)
+    words = {"tos": given.get("tos"), "set-mss": mss, "congestion": end.get("sender_tcp_congestion")}
+    return (
+        {name: f"{rate / 1e6:g}M" for name, rate in rates.items() if rate is not None}
+        | {name: format_block_size(int(size)) for name, size in sizes.items() if size is not None}
+        | {name: str(word) for name, word in words.items() if word is not None}
+    )
+
+
+def _connection(start: JsonDocument, *, by_server: bool) -> Connection | None:
+    first = (start.get("connected") or [{}])[0]
+    if not {"local_host", "local_port", "remote_host", "remote_port"} <= first.keys():
+        return None
+    near, far = ((str(first[f"{end}_host"]), int(figure(first[f"{end}_port"]))) for end in ("local", "remote"))
+    return Connection(*far, *near) if by_server else Connection(*near, *far)
 
 
 def _whole_documents(documents: Sequence[JsonDocument]) -> Iterator[JsonDocument]:
@@ -82,46 +119,53 @@ def _is_idle_server(test: JsonDocument) -> bool:
     return not test["start"].get("connected") and "the server has terminated" in str(test.get("error"))
 
 
-def _receives(document: JsonDocument, direction: str, *, server: bool = False) -> bool:
-    return (server or "accepted_connection" in document["start"]) == (direction == "forward")
-
-
-def _intervals(document: JsonDocument, suffixes: dict[str, str], *, server: bool = False) -> list[TrafficInterval]:
+def _intervals(document: JsonDocument, suffixes: dict[str, str], *, by_server: bool) -> list[TrafficInterval]:
     return [
-        TrafficInterval(
-            direction, _figures(fields), bool(fields.get("omitted")), _receives(document, direction, server=server)
-        )
+        TrafficInterval(direction, _figures(fields), bool(fields.get("omitted")), by_server == (direction == "forward"))
         for interval in document.get("intervals", ())
         for direction, suffix in suffixes.items()
-        if (fields := interval.get(f"sum{suffix}")) and fields["seconds"] > 0
+        if (fields := interval.get(f"sum{suffix}")) and _optional(fields, "seconds")
     ]
 
 
+def _optional(fields: JsonDocument, key: str) -> float | None:
+    """iperf3 prints nan or null for 0/0, and -1 or its unsigned twin for unknown. Reordering makes a loss negative."""
+    value = fields.get(key)
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    if isinstance(value, int | float) and not 0 <= value < 2**63:
+        return 0 if key.startswith("lost") and value < 0 else None
+    return figure(value)
+
+
 def _figures(fields: JsonDocument) -> Traffic:
-    def optional(key: str, scale: float = 1) -> float | None:
-        # Reordered datagrams can make a loss negative; -1 retransmits means unknown.
-        value = fields.get(key)
-        return None if value is None or (value < 0 and key == "retransmits") else figure(max(value, 0)) * scale
-
-    return Traffic(
+    seconds, rate, jitter = (
         figure(fields["seconds"]),
-        figure(fields["bits_per_second"]),
-        optional("retransmits"),
-        optional("jitter_ms", 1000),
-        optional("lost_percent"),
+        _optional(fields, "bits_per_second"),
+        _optional(fields, "jitter_ms"),
     )
+    traffic = Traffic(
+        seconds,
+        figure(8 * figure(fields["bytes"]) / seconds if rate is None and seconds else fields["bits_per_second"]),
+        _optional(fields, "retransmits"),
+        None if jitter is None else jitter * 1000,
+        _optional(fields, "lost_percent"),
+        _optional(fields, "bytes"),
+        _optional(fields, "lost_packets"),
+        _optional(fields, "packets"),
+    )
+    return replace(traffic, loss=traffic.counted_loss) if traffic.loss is None else traffic
 
 
-def _total(
-    end: JsonDocument, suffix: str, intervals: Sequence[TrafficInterval], *, udp: bool, blind: bool
-) -> tuple[Traffic, list[str]]:
-    """A server that sends is `blind`: it prints its totals without having heard the receiver's."""
-    received, sent = end.get(f"sum_received{suffix}"), end.get(f"sum_sent{suffix}")
+def _totals(end: JsonDocument, suffix: str, *, udp: bool, blind: bool) -> tuple[Traffic, Traffic | None]:
+    """The best total and the sender's. A server that sends is `blind`: it has not heard the receiver's."""
+    received, sent = (end.get(f"sum_{side}{suffix}") for side in ("received", "sent"))
+    theirs = _figures(sent) if sent and sent["bytes"] else None
     if received and received["bytes"]:
-        retransmits = _figures(sent).retransmits if sent and sent["bytes"] else None
-        return replace(_figures(received), retransmits=retransmits), []
+        return replace(_figures(received), retransmits=theirs.retransmits if theirs else None), theirs
     if udp and not received:
-        return delivered(_figures(end[f"sum{suffix}"]), intervals)
-    if blind and sent and sent["bytes"]:
-        return replace(_figures(sent), jitter=None, loss=None), [SENDER_ONLY]
-    raise Unusable("the iperf3 test did not finish, or nothing arrived: the receiver's total is 0")
+        theirs = _figures(end[f"sum{suffix}"])
+    elif not (blind and theirs):
+        raise Unusable("the iperf3 test did not finish, or nothing arrived: the receiver's total is 0")
+    total = replace(theirs, jitter=None, loss=None, lost=None) if blind else theirs
+    return total, total

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from statistics import median
+from statistics import fmean, median
 
-from bench.formats.base import Result, Unusable
-from bench.model.loads import stream_load
 from bench.model.records import Metric, Sample
 
 
@@ -21,6 +19,13 @@ class Traffic:
     retransmits: float | None = None
     jitter: float | None = None  # µs
     loss: float | None = None  # %
+    size: float | None = None  # bytes
+    lost: float | None = None  # datagrams
+    datagrams: float | None = None  # with the lost ones
+
+    @property
+    def counted_loss(self) -> float | None:
+        return 100 * self.lost / self.datagrams if self.lost is not None and self.datagrams else None
 
     def by_metric(self) -> dict[str, float]:
         values = {name: getattr(self, name) for name in ("throughput", "retransmits", "jitter", "loss")}
@@ -36,15 +41,60 @@ class TrafficInterval:
 
 
 @dataclass(frozen=True)
+class Connection:
+    """The two ends of a test's first stream."""
+
+    client: str
+    client_port: int
+    server: str
+    server_port: int
+
+
+@dataclass(frozen=True)
 class Transfer:
+    """The figures are as printed, until `checks.checked` has held them against each other."""
+
     protocol: str
-    streams: int
+    streams: int | None
     totals: Mapping[str, Traffic]  # by direction
     intervals: Sequence[TrafficInterval]
+    sent: Mapping[str, Traffic] = field(default_factory=dict)  # the sender's totals. One may stand in `totals` too
+    settings: Mapping[str, str] = field(default_factory=dict)  # those that the output gives
+    length: float | None = None  # of a block or datagram, in bytes
+    warmup: bool = False
+    rounded: bool = False  # to three digits, as in text
+    by_server: bool = False
+    has_servers_loss: bool = False  # in a client's output, in place of what the client made of it
+    cookie: str = ""
+    connection: Connection | None = None
+    title: str = ""
     version: str = ""
     started_at: datetime | None = None
-    bitrate: float | None = None  # asked for; 0 is no limit
+    clock: float | None = None  # the start in seconds, in whatever zone the output is
+    interleaved: object = None  # shared by tests whose lines are mixed
     warnings: Sequence[str] = ()
+
+    def with_server(self, intervals: Sequence[TrafficInterval], total: Traffic | None) -> Transfer:
+        """A client's test, completed by the server's intervals and its total of the forward direction."""
+        known = {(each.direction, each.received) for each in self.intervals}
+        added = [each for each in intervals if (each.direction, each.received) not in known]
+        both = replace(self, intervals=[*self.intervals, *added])
+        if total is None and (window := both.window("forward")):
+            total = one_after_another(window)
+        if total is None or total.loss is None or "forward" not in self.totals:
+            return both
+        loss = total.loss if total.counted_loss is None else total.counted_loss
+        forward = replace(self.totals["forward"], loss=loss, lost=total.lost, datagrams=total.datagrams)
+        sent = {**self.sent, "forward": forward} if self.has_senders_rate("forward") else self.sent
+        return replace(both, totals={**self.totals, "forward": forward}, sent=sent, has_servers_loss=True)
+
+    def has_senders_rate(self, direction: str) -> bool:
+        return self.totals[direction] is self.sent.get(direction)
+
+    def window(self, direction: str) -> list[Traffic]:
+        """All that the receiver reported after the warm-up."""
+        own = (each for each in self.intervals if each.direction == direction)
+        return [each.figures for each in own if each.received and not each.omitted]
 
     def series(self, direction: str, *, received: bool) -> list[TrafficInterval]:
         """One side's intervals, without the sliver that may end them, whose rate can be wild."""
@@ -63,21 +113,6 @@ class Transfer:
                 samples.append(Sample(round(at, 3), interval.omitted, interval.figures.by_metric(), direction))
         return samples
 
-    def result(self) -> Result:
-        samples = self.samples()
-        return Result(
-            "iperf3",
-            stream_load(self.protocol, self.streams),
-            metrics_of(self.totals),
-            samples,
-            settings={} if self.bitrate is None else {"bitrate": f"{self.bitrate / 1e6:g}M"},
-            version=self.version,
-            started_at=self.started_at,
-            warmup=max((round(sample.at) for sample in samples if sample.warmup), default=0),
-            measure=max(total.seconds for total in self.totals.values()),
-            warnings=self.warnings,
-        )
-
 
 def metrics_of(totals: Mapping[str, Traffic]) -> list[Metric]:
     return [
@@ -87,21 +122,51 @@ def metrics_of(totals: Mapping[str, Traffic]) -> list[Metric]:
     ]
 
 
-SENDER_ONLY = "the output has only the sender's rate, so that stands in for the receiver's"
+def one_after_another(parts: Sequence[Traffic]) -> Traffic:
+    seconds = sum(part.seconds for part in parts)
+    throughput = sum(part.throughput * part.seconds for part in parts) / seconds
+    return replace(_added(parts), seconds=seconds, throughput=throughput)
 
 
-def mean_throughput(parts: Sequence[Traffic]) -> float:
-    return sum(part.throughput * part.seconds for part in parts) / sum(part.seconds for part in parts)
+def side_by_side(transfers: Sequence[Transfer]) -> Transfer:
+    """The sum of processes that started together, so their intervals are added in order."""
+    first, intervals = transfers[0], []
+    for direction in first.totals:
+        series = [each.series(direction, received=True) or each.series(direction, received=False) for each in transfers]
+        for omitted in (True, False):
+            phases = ([interval for interval in one if interval.omitted == omitted] for one in series)
+            for together in zip(*phases, strict=False):
+                intervals.append(replace(together[0], figures=_added([each.figures for each in together])))
+    counts = [each.streams for each in transfers]
+    return replace(
+        first,
+        streams=None if None in counts else sum(filter(None, counts)),
+        totals={direction: _added([each.totals[direction] for each in transfers]) for direction in first.totals},
+        intervals=intervals,
+        warnings=list(dict.fromkeys(text for each in transfers for text in each.warnings)),
+    )
 
 
-def delivered(total: Traffic, intervals: Sequence[TrafficInterval]) -> tuple[Traffic, list[str]]:
-    """An older UDP total pairs the sender's rate, which a server gives as 0, with the receiver's loss."""
-    received = [each.figures for each in intervals if each.received and not each.omitted]
-    if any(part.throughput for part in received) and (total.loss or not total.throughput):
-        return replace(total, throughput=mean_throughput(received)), []
-    if not total.throughput:
-        raise Unusable("the iperf3 test did not finish, or nothing arrived: its total is 0")
-    if not total.loss:
-        return total, []
-    warning = f"{total.loss:.3g}% of the datagrams were lost, and the throughput is the sender's rate less that share"
-    return replace(total, throughput=total.throughput * max(1 - total.loss / 100, 0)), [warning]
+def _added(parts: Sequence[Traffic]) -> Traffic:
+    if len(parts) == 1:
+        return parts[0]
+
+    def total(name: str) -> float | None:
+        values = [getattr(part, name) for part in parts]
+        return None if None in values else sum(values)
+
+    jitters = [part.jitter for part in parts if part.jitter is not None]
+    # By datagrams, not by what arrived: a part that lost all of them weighs too.
+    losses = [(part.loss, part.datagrams) for part in parts if part.loss is not None and part.datagrams]
+    datagrams = sum(count for _, count in losses)
+    lost = sum(loss * count for loss, count in losses) / 100
+    return Traffic(
+        parts[0].seconds,
+        sum(part.throughput for part in parts),
+        total("retransmits"),
+        fmean(jitters) if jitters else None,
+        min(100 * lost / datagrams, 100) if datagrams else None,
+        total("size"),
+        lost if datagrams else None,
+        datagrams or None,
+    )

@@ -5,18 +5,17 @@ from __future__ import annotations
 import contextlib
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
 from bench.formats.base import Unusable
-from bench.formats.documents import JsonDocument, find_documents
+from bench.formats.documents import find_documents
+from bench.formats.iperf3.checks import checked
 from bench.formats.iperf3.json_output import read_document
-from bench.formats.iperf3.text import read_intervals
-from bench.formats.iperf3.transfer import Transfer, metrics_of
+from bench.formats.iperf3.transfer import metrics_of, side_by_side
 from bench.hosts import Completed
 from bench.model.records import Measurement
 from bench.workloads.common import IN_TEMPORARY_FOLDER
 from bench.workloads.iperf3.options import Iperf3Options
-from bench.workloads.iperf3.window import Window, side_by_side, summed_samples
+from bench.workloads.iperf3.window import Window
 
 
 def server_commands(options: Iperf3Options, window: Window, address: str, ports: range) -> list[str]:
@@ -63,17 +62,11 @@ def read_trial(window: Window, commands: Sequence[str], processes: int, done: Co
         if done.timed_out:
             raise Unusable("iperf3 hung: it did not finish in time and was stopped")
         # No version has a dependable exit code: some give 0 with an error in the JSON.
-        transfers = [window.cut(_transfer(document)) for document in find_documents(done.stdout).documents]
+        transfers = [window.cut(checked(read_document(each))) for each in find_documents(done.stdout).documents]
         if not done.ok or len(transfers) != processes:
             raise Unusable(f"iperf3 failed: {complaint(done)}")
     except Unusable as error:
         return Measurement(command=command, raw_output=raw, error=str(error))
-    totals = {each: side_by_side([transfer.totals[each] for transfer in transfers]) for each in transfers[0].totals}
-    warnings = list(dict.fromkeys(f"iperf3: {text}." for transfer in transfers for text in transfer.warnings))
-    return Measurement(metrics_of(totals), summed_samples(transfers), command, raw, transfers[0].version, "", warnings)
-
-
-def _transfer(document: JsonDocument) -> Transfer:
-    transfer = read_document(document)
-    theirs = read_intervals(str(document.get("server_output_text", "")), transfer)  # a server without --json
-    return replace(transfer, intervals=[*transfer.intervals, *theirs])
+    whole = side_by_side(transfers)
+    warnings = [f"iperf3: {text}." for text in whole.warnings]
+    return Measurement(metrics_of(whole.totals), whole.samples(), command, raw, whole.version, "", warnings)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 from bench.formats.base import Unusable
-from bench.formats.iperf3.transfer import Traffic, TrafficInterval, Transfer, mean_throughput
-from bench.model.records import Sample
+from bench.formats.iperf3.transfer import TrafficInterval, Transfer, one_after_another
 
 MAX_SECONDS = 86400
 _MAX_OMIT = 60
@@ -58,7 +56,7 @@ class Window:
                 raise Unusable("iperf3's receiver reported no interval inside the measurement window")
             counts = [each.figures.retransmits for each in sent if not each.omitted]
             retransmits = sum(filter(None, counts)) if counts and None not in counts else None
-            totals[direction] = replace(_one_after_another(inside), retransmits=retransmits)
+            totals[direction] = replace(one_after_another(inside), retransmits=retransmits)
         return replace(transfer, totals=totals, intervals=intervals)
 
     def _marked(self, series: Sequence[TrafficInterval]) -> list[TrafficInterval]:
@@ -70,36 +68,3 @@ class Window:
                 marked.append(replace(interval, omitted=middle < self.warmup))
             start += interval.figures.seconds
         return marked
-
-
-def _one_after_another(parts: Sequence[Traffic]) -> Traffic:
-    return Traffic(sum(part.seconds for part in parts), mean_throughput(parts), None, *_jitter_and_loss(parts))
-
-
-def side_by_side(parts: Sequence[Traffic]) -> Traffic:
-    """The sum of several processes."""
-    if len(parts) == 1:
-        return parts[0]
-    counts = [part.retransmits for part in parts if part.retransmits is not None]
-    throughput = sum(part.throughput for part in parts)
-    return Traffic(parts[0].seconds, throughput, sum(counts) if counts else None, *_jitter_and_loss(parts))
-
-
-def _jitter_and_loss(parts: Sequence[Traffic]) -> tuple[float | None, float | None]:
-    jitters = [part.jitter for part in parts if part.jitter is not None]
-    losses = [(part.throughput * part.seconds, part.loss) for part in parts if part.loss is not None]
-    sent = sum(arrived / (1 - loss / 100) for arrived, loss in losses if loss < 100)
-    loss = max(100 * (1 - sum(arrived for arrived, _ in losses) / sent), 0) if sent else None
-    return fmean(jitters) if jitters else None, loss
-
-
-def summed_samples(transfers: Sequence[Transfer]) -> list[Sample]:
-    """The processes start together, so their intervals are added in order."""
-    intervals = []
-    for direction in transfers[0].totals:
-        series = [each.series(direction, received=True) or each.series(direction, received=False) for each in transfers]
-        for omitted in (True, False):
-            phases = ([interval for interval in one if interval.omitted == omitted] for one in series)
-            for together in zip(*phases, strict=False):
-                intervals.append(replace(together[0], figures=side_by_side([each.figures for each in together])))
-    return replace(transfers[0], intervals=intervals).samples()
