@@ -77,10 +77,13 @@ def _agree(one: Transfer, other: Transfer) -> bool:
     if (one.protocol, one.totals.keys()) != (other.protocol, other.totals.keys()):
         return False
     for direction, total in other.totals.items():
-        ours = (one.sent if other.has_senders_rate(direction) else one.totals).get(direction)
-        if not ours or not total.throughput:  # an older UDP server has no rate
-            continue
-        if abs(ours.throughput / total.throughput - 1) > 0.011 or abs(ours.seconds - total.seconds) > 0.1:
+        # Both ends print the receiver's total alike. Each works out the sender's over a time of its own.
+        exact = not (one.has_senders_rate(direction) or other.has_senders_rate(direction))
+        ours = (one.sent if other.has_senders_rate(direction) else one.totals).get(direction, one.totals[direction])
+        comparable = total.throughput and (exact or (other.has_senders_rate(direction) and direction in one.sent))
+        if comparable and abs(ours.throughput / total.throughput - 1) > (0.011 if exact else 0.1):
+            return False
+        if abs(ours.seconds - total.seconds) > (0.1 if exact else 0.5):
             return False
     return one.streams == other.streams or None in (one.streams, other.streams)
 

@@ -179,6 +179,14 @@ def test_repeats_from_both_ends_are_rounds_and_other_lengths_are_points(form):
     assert places(*outputs) == [("length=1400", 1), ("length=1400", 2), ("length=64", 1), ("length=64", 2)]
 
 
+def test_both_ends_of_an_old_udp_test_count_once():
+    client, server = (json.loads(recorded(f"iperf3-json-udp{end}.txt")) for end in ("", "-server"))
+    for document in (client, server):
+        document["end"] = {"sum": document["end"]["sum"]}
+    del server["start"]["cookie"]
+    assert places(client, server) == [("", 1)]
+
+
 def test_directions_are_points():
     texts = [recorded(f"iperf3-text-{kind}.txt") for kind in ("tcp", "bidir")]
     assert places(*texts) == [("direction=bidir", 1), ("direction=forward", 1)]
