@@ -35,6 +35,7 @@ class Result:
     settings: Mapping[str, str] = field(default_factory=dict)  # beyond the load: runs that differ are no repeats
     version: str = ""
     started_at: datetime | None = None
+    clock: float | None = None  # the start in seconds, where the output gives a time without its zone
     warmup: float | None = None
     measure: float | None = None
     warnings: Sequence[str] = ()

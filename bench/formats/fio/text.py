@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from itertools import pairwise
 
 from bench.formats.base import NUMBER, Result, Unusable, as_words
@@ -42,7 +43,17 @@ def is_fio_text(text: str) -> bool:
 
 def read_text(text: str) -> list[list[Result]]:
     """The results of each execution."""
-    return [_results(execution, text) for execution in _executions(as_words(text))]
+    return [_timed(_results(execution, text), execution) for execution in _executions(as_words(text))]
+
+
+def _timed(results: list[Result], execution: _Execution) -> list[Result]:
+    """A report is dated at its end, in local time."""
+    try:
+        dates = re.findall(r"pid=[0-9]{1,10}: (\w{3} \w{3} [0-9]{1,2} [0-9:]{8} [0-9]{4})", "".join(execution.text))
+        end = datetime.strptime(dates[-1], "%a %b %d %H:%M:%S %Y").replace(tzinfo=UTC).timestamp()
+    except (IndexError, ValueError):
+        return results
+    return [replace(result, clock=end - (result.measure or 0) - (result.warmup or 0)) for result in results]
 
 
 def _executions(words: str) -> Iterator[_Execution]:

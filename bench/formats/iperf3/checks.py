@@ -33,6 +33,7 @@ def result_of(printed: Transfer, transfer: Transfer | None = None) -> Iperf3Resu
         | dict(transfer.settings),
         version=transfer.version,
         started_at=transfer.started_at,
+        clock=transfer.clock,
         warmup=max((round(sample.at) for sample in samples if sample.warmup), default=0),
         measure=max(total.seconds for total in transfer.totals.values()),
         warnings=transfer.warnings,
@@ -74,7 +75,9 @@ def _with_true_loss(transfer: Transfer, direction: str, warnings: list[str]) -> 
         excess = ((loss or 0) - by_bytes) * (1 if transfer.warmup else -1)
         if loss is None or loss > 100 or (doubtful and excess > slack):
             said = "no loss" if total.loss is None else f"a loss of {total.loss:.3g}%"
-            warnings.append(f"the output gives {said}; the bytes that arrived show about {by_bytes:.3g}%, which is taken")
+            warnings.append(
+                f"the output gives {said}; the bytes that arrived show about {by_bytes:.3g}%, which is taken"
+            )
             return replace(total, loss=by_bytes)
     if loss is not None and loss > 100:
         if transfer.has_senders_rate(direction) and not transfer.window(direction):

@@ -47,8 +47,6 @@ def read_document(document: JsonDocument) -> Transfer:
             blind = by_server and direction == "reverse"
             totals[direction], theirs = _totals(end, suffix, udp=protocol == "udp", blind=blind)
             sent |= {direction: theirs} if theirs else {}
-        stamp = start.get("timestamp", {})
-        started_at = moment(stamp.get("timesecs"))
         transfer = Transfer(
             protocol=protocol,
             streams=int(figure(test.get("num_streams", 0))) or None,
@@ -63,8 +61,7 @@ def read_document(document: JsonDocument) -> Transfer:
             connection=_connection(start, by_server=by_server),
             title=str(document.get("title", "")),
             version=str(start.get("version", "")).removeprefix("iperf "),
-            started_at=started_at,
-            clock=started_at.timestamp() if started_at else None,
+            started_at=moment(start.get("timestamp", {}).get("timesecs")),
         )
         if server := document.get("server_output_json"):
             theirs = _figures(server["end"]["sum"]) if server.get("end", {}).get("sum") else None

@@ -100,9 +100,7 @@ def _transfers(words: str) -> Iterator[Transfer]:
 
     for test, started_at in _tests(_SERVER_OUTPUT.sub(set_aside, words)):
         transfer, server = _transfer(test), _SET_ASIDE.search(test)
-        if started_at:
-            transfer = replace(transfer, started_at=started_at, clock=started_at.timestamp())
-        yield with_server_text(transfer, servers[int(server[1])] if server else "")
+        yield with_server_text(replace(transfer, started_at=started_at), servers[int(server[1])] if server else "")
 
 
 def _tests(words: str) -> Iterator[tuple[str, datetime | None]]:

@@ -70,7 +70,7 @@ class Transfer:
     title: str = ""
     version: str = ""
     started_at: datetime | None = None
-    clock: float | None = None  # the start in seconds, in whatever zone the output is
+    clock: float | None = None  # as in `Result`
     interleaved: object = None  # shared by tests whose lines are mixed
     warnings: Sequence[str] = ()
 

@@ -115,9 +115,7 @@ def without_side_by_side(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _start(entry: Entry) -> float | None:
-    if entry.test:
-        return entry.test.clock
-    return entry.result.started_at.timestamp() if entry.result.started_at else None
+    return entry.result.started_at.timestamp() if entry.result.started_at else entry.result.clock
 
 
 def _groups(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
@@ -159,7 +157,7 @@ def _titled(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
 def _in_step(group: Sequence[Entry]) -> list[Transfer]:
     """The iperf3 tests, if their rates can be added."""
     tests = [entry.test for entry in group if entry.test]
-    starts = [test.clock for test in tests if test.clock is not None]
+    starts = [at for entry in group if (at := _start(entry)) is not None]
     if len(tests) < len(group) or not (starts or tests[0].interleaved):
         return []
     lengths = [entry.result.measure or 0 for entry in group]

@@ -226,6 +226,16 @@ def test_tests_over_the_same_time_are_added_and_those_that_only_overlap_are_poin
     assert places(*documents) == [("", 1), ("", 2)]
 
 
+@pytest.mark.parametrize("form", ["normal", "json"])
+def test_fio_processes_that_overlap_are_points(form):
+    command = (
+        f"fio --name=job --ioengine=null --size=1m --rate_iops=100 --time_based --runtime=5 --output-format={form}"
+    )
+    with ThreadPoolExecutor(2) as pool:
+        texts = list(pool.map(lambda _: subprocess.check_output(command.split(), text=True, timeout=60), range(2)))
+    assert places(*texts) == [("process=1", 1), ("process=2", 1)]
+
+
 @pytest.mark.parametrize(("later", "rounds"), [(0, [1, 1]), (5, [1, 1]), (9, [1, 2]), (60, [1, 2])])
 def test_any_tools_processes_that_overlap_are_no_repeats(later, rounds):
     starts = [datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds) for seconds in (0, later)]
