@@ -204,6 +204,8 @@ class RunData:
         if self._is_queued(workload) or self._changes_its_rate_limit(workload):
             order = (*WORK_METRICS, *order)
         present = sorted(metrics)
+        if "sync_mean" in present and self._always_flushes(workload) and not self._changes_its_rate_limit(workload):
+            return "sync_mean"
         return min(present, key=lambda name: (name == "cpu", order.index(name) if name in order else len(order)))
 
     @cached_property
@@ -213,6 +215,12 @@ class RunData:
             workload: self.headline_among(workload, (series.metric for series in every if series.workload == workload))
             for workload in self.workloads
         }
+
+    def _always_flushes(self, workload: str) -> bool:
+        """In every state and at every point: the flush time cannot judge those that have none."""
+        flushes = Series(workload, "sync_mean", unit="us")
+        places = ((state, point) for state, name, point in self.loads if name == workload)
+        return all(point in self._values.get(state, {}).get(flushes, {}) for state, point in places)
 
     def _is_queued(self, workload: str) -> bool:
         loads = [load_options(load or point) for (_, name, point), load in self.loads.items() if name == workload]

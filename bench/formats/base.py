@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,10 @@ class Unusable(BenchError):
 
 class Unrecognised(Unusable):
     """It is no output of a tool that bench knows."""
+
+
+class Damaged(ValueError):
+    """Says what is wrong with a value. `damage_refused` adds whose it is."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +58,15 @@ def require_short(text: str) -> None:
 
 def figure(value: object) -> float:
     """A rate, count or time from a tool's output. Anything else is damage."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
-        raise TypeError(f"{str(value)[:40]} stands where a number should")
-    number = float(value)
-    if not (math.isfinite(number) and 0 <= number < 1e21):
-        raise ValueError(f"{str(value)[:40]} cannot have been measured")
+    try:
+        number = float(value) if isinstance(value, int | float | str) and not isinstance(value, bool) else None
+    except (OverflowError, ValueError):
+        number = None
+    if number is None or math.isnan(number):
+        shown = "nan" if number else json.dumps(value, ensure_ascii=False, default=str)
+        raise Damaged(f"{shown[:40]} stands where a number should")
+    if not 0 <= number < 1e21:
+        raise Damaged(f"{str(value)[:40]} cannot have been measured")
     return number
 
 
@@ -73,5 +82,9 @@ def damage_refused(what: str) -> Iterator[None]:
         yield
     except KeyError as error:
         raise Unusable(f"the {what} is damaged or incomplete: it lacks {str(error)[:60]}") from None
-    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
-        raise Unusable(f"the {what} is damaged: {str(error)[:200]}") from None
+    except Damaged as error:
+        raise Unusable(f"the {what} is damaged: {error}. Use it as the tool wrote it") from None
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
+        raise Unusable(
+            f"the {what} is damaged: a field is missing or holds the wrong kind of value. Use it as the tool wrote it"
+        ) from None

@@ -65,6 +65,7 @@ def _decode(text: str, start: int) -> tuple[JsonDocument, int]:
     except json.JSONDecodeError as error:
         if "}" not in text[error.pos :] or error.msg.startswith("Unterminated"):
             raise Unusable(f"it is truncated: the JSON breaks off at line {error.lineno}") from None
-        raise Unusable(f"its JSON is damaged or truncated at line {error.lineno}: {error.msg.lower()}") from None
+        rest = text[error.pos : error.pos + 30].partition("\n")[0]
+        raise Unusable(f"its JSON is damaged or truncated at line {error.lineno}, before {rest!r}") from None
     except ValueError:
         raise Unusable("its JSON holds a number too long to have been measured") from None

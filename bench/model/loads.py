@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 _SIZE_UNITS = (("g", 1 << 30), ("m", 1 << 20), ("k", 1 << 10))
 
 
@@ -9,11 +11,20 @@ def format_block_size(size: int) -> str:
     return next((f"{size // unit}{suffix}" for suffix, unit in _SIZE_UNITS if size and size % unit == 0), str(size))
 
 
-def storage_load(rw: str, block_size: int | str | None, iodepth: int | None = 1, numjobs: int = 1) -> str:
-    """Gives a load like `rw=randread bs=4k iodepth=1 numjobs=1`, with `?` for what is unknown."""
+def storage_load(
+    rw: str,
+    block_size: int | str | None,
+    iodepth: int | str | None = 1,
+    numjobs: int | None = 1,
+    *,
+    direct: str = "",
+    mix: str = "",
+) -> str:
+    """Gives a load like `rw=randrw bs=4k iodepth=1 numjobs=1 direct=1 rwmixread=70`, with `?` for what is unknown."""
     pattern = {"readwrite": "rw", "": "?"}.get(rw.lower(), rw.lower())
     size = format_block_size(block_size) if isinstance(block_size, int) else block_size or "?"
-    return f"rw={pattern} bs={size} iodepth={iodepth or '?'} numjobs={numjobs}"
+    more = "".join(f" {name}={value}" for name, value in (("direct", direct), ("rwmixread", mix)) if value)
+    return f"rw={pattern} bs={size} iodepth={iodepth or '?'} numjobs={numjobs or '?'}{more}"
 
 
 def stream_load(protocol: str, streams: int = 1) -> str:
@@ -26,3 +37,10 @@ def request_response_load(protocol: str, sockets: int = 1) -> str:
 
 def load_options(load: str) -> dict[str, str]:
     return {name: value for name, _, value in (word.partition("=") for word in load.split())}
+
+
+def fullest(load: str, loads: Iterable[str]) -> str:
+    """The one of `loads` that only adds `direct` or the mix, which ordinary text and older runs lack; else `load`."""
+    known = set(load.split()) - {"direct=?", "rwmixread=?"}
+    fuller = [other for other in loads if known and "?" not in other and known < set(other.split())]
+    return fuller[0] if len(fuller) == 1 else load

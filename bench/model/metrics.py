@@ -13,6 +13,11 @@ class MetricKind:
 
 
 METRICS = {
+    # Only a job that flushes has these. Its writes go to a cache, and it waits for the storage here.
+    "sync_mean": MetricKind("mean flush time", "us", True),
+    "sync_p50": MetricKind("median flush time", "us", True),
+    "sync_p99": MetricKind("p99 flush time", "us", True),
+    "sync_p999": MetricKind("p99.9 flush time", "us", True),
     "latency_mean": MetricKind("mean latency", "us", True),
     "latency_p50": MetricKind("median latency", "us", True),
     "latency_p99": MetricKind("p99 latency", "us", True),

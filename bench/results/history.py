@@ -12,6 +12,7 @@ from typing import Any
 from bench.analysis.naming import TUNED, tuned_of
 from bench.analysis.wording import metric_label, place_label
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.loads import fullest
 from bench.store import RunSummary, Store
 from bench.store.queries import CountedValue
 
@@ -82,6 +83,9 @@ def _fits(row: CountedValue, column: str, wanted: str) -> bool:
 
 def _by_load(rows: Sequence[CountedValue]) -> list[list[CountedValue]]:
     """Rows of one load form one line. Workload and point part them only if the load is unknown, or a run repeats it."""
+    loads = {row.load for row in rows}
+    fuller = {load: fullest(load, loads) for load in loads}
+    rows = [row._replace(load=fuller[row.load]) for row in rows]
     places = defaultdict(set)
     for row in rows:
         places[row.run, row.load].add((row.workload, row.point))

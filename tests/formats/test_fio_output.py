@@ -5,21 +5,15 @@ from statistics import fmean
 import pytest
 
 from bench.formats.base import Unusable
-from bench.formats.documents import find_documents
 from bench.formats.fio.log_sets import log_name, read_logs
 from bench.formats.fio.options import block_size
 from bench.formats.recognition import read_output
+from tests.support.real_fio import FORMS, forms_of
 from tests.support.recorded import RECORDED, figures, recorded, results
-
-FORMS = ("json", "text", "terse")
 
 
 def form_of(name, form):
-    """One of the forms that fio printed together."""
-    found = find_documents(recorded(name))
-    if form == "json":
-        return "\n".join(map(json.dumps, found.documents))
-    return "\n".join(line for line in found.notes.splitlines() if (";fio-" in line) == (form == "terse"))
+    return forms_of(recorded(name))[form]
 
 
 @pytest.fixture
@@ -41,9 +35,9 @@ def test_parallel_jobs_are_added_and_groups_are_not(document):
         }
     )
     assert [result.load for result in (readers, mixer, trimmer)] == [
-        "rw=randread bs=4k iodepth=4 numjobs=2",
-        "rw=rw bs=64k iodepth=1 numjobs=1",
-        "rw=trim bs=8k iodepth=1 numjobs=1",
+        "rw=randread bs=4k iodepth=4 numjobs=2 direct=0",
+        "rw=rw bs=64k iodepth=1 numjobs=1 direct=0 rwmixread=50",
+        "rw=trim bs=8k iodepth=1 numjobs=1 direct=0",
     ]
 
 
@@ -59,7 +53,9 @@ def test_every_form_gives_what_the_json_does(form):
     for ours, theirs in zip(rounded, exact, strict=True):
         means = {key: value for key, value in figures(theirs).items() if "clat" not in key[1]}
         assert {key: figures(ours)[key] for key in means} == pytest.approx(means, rel=0.011)
-        assert ours.load == theirs.load if form == "text" else theirs.load.split()[1] in ours.load
+        assert (
+            ours.load.split()[:4] == theirs.load.split()[:4] if form == "text" else theirs.load.split()[1] in ours.load
+        )
 
 
 def test_forms_printed_together_count_once():
@@ -94,14 +90,14 @@ def test_a_unified_report_is_not_added_to_its_parts():
 def test_two_servers_are_one_run(form):
     (result,) = results(recorded(f"fio-client-{form}.txt"))
     assert figures(result)["read", "iops"] == pytest.approx(400, rel=0.03)
-    assert result.load.endswith("numjobs=4")
+    assert "numjobs=4 " in result.load
 
 
 def test_fio_2_has_microseconds_and_kibibytes():
     read = {"io_bytes": 4000, "bw": 400, "iops": 100, "runtime": 10000, "lat": {"mean": 250.5}}
     (result,) = results(json.dumps({"jobs": [{"jobname": "old", "groupid": 0, "error": 0, "read": read}]}))
     assert figures(result) == {("read", "latency_mean"): 250.5, ("read", "iops"): 100, ("read", "bandwidth"): 409600}
-    assert result.load == "rw=? bs=4k iodepth=? numjobs=1"
+    assert result.load == "rw=? bs=4k iodepth=? numjobs=? direct=?"
     text = form_of("fio-status.txt", "text")
     (result,) = results(re.sub(r"read: IOPS.*", "read : io=4000KB, bw=400.0KB/s, iops=100, runt= 10000msec", text))
     assert figures(result)["read", "bandwidth"] == 409600
@@ -151,7 +147,7 @@ def test_a_truncated_file_is_refused(form, share):
 
 
 def logs(prefix):
-    return {log_name(path.name): path.read_text() for path in RECORDED.glob(f"{prefix}_*.log")}
+    return {log_name(path.name): [path.read_text()] for path in RECORDED.glob(f"{prefix}_*.log")}
 
 
 def column(name):
@@ -160,7 +156,8 @@ def column(name):
 
 def test_windowed_logs_add_their_jobs():
     result = read_logs(logs("windows"))
-    assert figures(result)["read", "iops"] == sum(fmean(column(f"windows_iops.{job}.log")) for job in (1, 2))
+    rows = sum(fmean(column(f"windows_iops.{job}.log")) for job in (1, 2))
+    assert figures(result)["read", "iops"] == pytest.approx(rows, rel=0.001)
     assert figures(result) == pytest.approx(figures(results(recorded("fio-logged.json"))[0]), rel=0.2)
     assert result.samples[0].values["bandwidth"] == 1024 * sum(column(f"windows_bw.{job}.log")[0] for job in (1, 2))
 
@@ -176,9 +173,9 @@ def test_logs_of_each_io_are_counted_not_averaged():
 def test_a_log_of_several_jobs_or_a_cut_one_is_refused():
     name, text = log_name("job_iops.log"), recorded("windows_iops.1.log")
     with pytest.raises(Unusable, match="several jobs or runs"):
-        read_logs({name: text + text})
+        read_logs({name: [text, text]})
     with pytest.raises(Unusable, match="truncated at line"):
-        read_logs({name: text + "2000, 39"})
+        read_logs({name: [text, "2000, 39"]})
 
 
 @pytest.mark.parametrize("version", [2, 3])

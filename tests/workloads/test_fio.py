@@ -187,9 +187,19 @@ def test_two_names_of_one_option_and_two_targets_are_refused(target):
 @pytest.mark.parametrize(
     ("options", "load"),
     [
-        ({}, "rw=read bs=4k iodepth=1 numjobs=1"),
-        ({"readwrite": "readwrite", "blocksize": "64KiB", "iodepth": 8}, "rw=rw bs=64k iodepth=8 numjobs=1"),
-        ({"rw": "write", "bs": "4k,1024k", "ioengine": "psync", "iodepth": 8}, "rw=write bs=1m iodepth=1 numjobs=1"),
+        ({}, "rw=read bs=4k iodepth=1 numjobs=1 direct=1"),
+        (
+            {"readwrite": "readwrite", "blocksize": "64KiB", "iodepth": 8},
+            "rw=rw bs=64k iodepth=8 numjobs=1 direct=1 rwmixread=50",
+        ),
+        (
+            {"rw": "write", "bs": "4k,1024k", "ioengine": "psync", "iodepth": 8},
+            "rw=write bs=1m iodepth=1 numjobs=1 direct=1",
+        ),
+        (
+            {"rw": "randrw", "rwmixwrite": 30, "buffered": 1},
+            "rw=randrw bs=4k iodepth=1 numjobs=1 direct=0 rwmixread=70",
+        ),
     ],
 )
 def test_the_load_has_one_spelling(options, load):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,12 +12,27 @@ from typing import Any
 
 from bench.formats.base import NUMBER, Result, Unusable, damage_refused, figure, moment
 from bench.formats.documents import JsonDocument
-from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioFlow, FioJob, add_up, percentile_metrics, usual_depth
-from bench.formats.fio.options import PATTERNS, block_size, effective_depth
+from bench.formats.fio.contradictions import fits_block_size, fixed_size
+from bench.formats.fio.groups import add_up
+from bench.formats.fio.jobs import (
+    ALL_CLIENTS,
+    DIRECTIONS,
+    FioFlow,
+    FioFlushes,
+    FioJob,
+    directed,
+    percentile_metrics,
+    shows_flushes,
+    usual_depth,
+)
+from bench.formats.fio.options import PATTERNS, block_size, effective_depth, is_direct, stated_mix
 
 _ALIASES = {"readwrite": "rw", "blocksize": "bs", "blocksize_range": "bsrange", "timeout": "runtime"}
 _SECONDS_PER = {"": 1, "s": 1, "sec": 1, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "usec": 1e-6, "m": 60, "h": 3600}
-_SETTINGS = ("ioengine", "direct", "rwmixread", "rwmixwrite", "rate", "rate_iops", "sync", "fsync", "fdatasync")
+_SETTINGS = (
+    *("ioengine", "rate", "rate_iops", "thinktime", "sync", "fsync", "fdatasync", "sync_file_range"),
+    *("random_distribution", "percentage_random", "verify"),
+)
 
 
 def is_fio(document: JsonDocument) -> bool:
@@ -46,15 +62,75 @@ def read_jobs(document: JsonDocument) -> list[FioJob]:
     shared = shared[0] if isinstance(shared, list) and shared else shared or {}  # a client lists them by server
     entries = _entries(document)
     parts = [entry for entry in entries if entry["jobname"] != ALL_CLIENTS] or entries
-    options = [
-        {_ALIASES.get(name, name): str(value) for given in (shared, own) for name, value in given.items()}
-        for own in (entry.get("job options", {}) for entry in parts)
-    ]
-    jobs = [_job(entry, given, stated="job options" in entry) for entry, given in zip(parts, options, strict=True)]
     places = [(entry.get("hostname"), entry.get("port"), entry["groupid"]) for entry in parts]
-    alone = {place for place, count in Counter(places).items() if count == 1}
-    # Alone in its group, an entry is a group's report of all its clones. Otherwise each clone has its own.
-    return [job if place in alone else replace(job, numjobs=1) for job, place in zip(jobs, places, strict=True)]
+    entries_at = Counter(places)
+    # Alone in its group, an entry may be the report of all its jobs. Otherwise each job has its own.
+    jobs = [
+        _group_job(entry, _named(shared)) if entries_at[place] == 1 else _job(entry, _options(entry, shared), 1)
+        for entry, place in zip(parts, places, strict=True)
+    ]
+    ends: dict[tuple[object, str], float] = {}
+    first_start: dict[object, float] = {}
+    for entry, place in zip(parts, places, strict=True):
+        first_start[place] = min(first_start.get(place, math.inf), figure(entry.get("job_start", 0)))
+    for index, (entry, place) in enumerate(zip(parts, places, strict=True)):
+        if entries_at[place] == 1:
+            continue
+        job, options = jobs[index], _options(entry, shared)
+        if first_start[place]:  # from fio 3.36
+            start: float | None = (figure(entry["job_start"]) - first_start[place]) / 1000
+        elif (start := _seconds(options.get("startdelay", "0"))) is not None:
+            start = max(start, ends.get((place, options.get("wait_for", "")), 0)) + (job.warmup or 0)
+        ends[place, job.name] = max(ends.get((place, job.name), 0), (start or 0) + job.seconds)
+        jobs[index] = replace(job, start=start)
+    return _from_zero(jobs, places)
+
+
+def _from_zero(jobs: Sequence[FioJob], places: Sequence[object]) -> list[FioJob]:
+    """Counts each server's starts from its first, since servers begin together."""
+    first: dict[object, float] = {}
+    for job, place in zip(jobs, places, strict=True):
+        first[place] = min(first.get(place, math.inf), job.start or 0)
+    return [replace(job, start=job.start and job.start - first[place]) for job, place in zip(jobs, places, strict=True)]
+
+
+def _named(options: Mapping[str, object]) -> dict[str, str]:
+    return {_ALIASES.get(name, name): str(value) for name, value in options.items()}
+
+
+def _options(entry: JsonDocument, shared: Mapping[str, object]) -> dict[str, str]:
+    own = _named(entry.get("job options", {}))
+    return {name: value for name, value in _named(shared).items() if name not in own} | own
+
+
+def _group_job(entry: JsonDocument, shared: Mapping[str, str]) -> FioJob:
+    """`group_reporting` gives several sections the first one's name and the last one's options."""
+    options, own = _options(entry, shared), _named(entry.get("job options", {}))
+    count = _count(options.get("numjobs", "1")) if "job options" in entry else None
+    job = _job(entry, options, count)
+    # `job_runtime` adds up the time of all jobs. A job that verifies reads after it has written.
+    seconds = sum(flow.seconds for flow in job.flows.values()) if "verify" in options else job.seconds
+    running = figure(entry.get("job_runtime", 0)) / 1000 / seconds if seconds > 0.05 else 0
+    more = running > (count or 1) * 1.02 + 0.1 + (count or 1) * (0.02 + (job.warmup or 0)) / max(seconds, 0.05)
+    size = None if job.warmup else fixed_size(job.block_size)  # I/O in flight as a ramp ends counts only as bytes
+    unlike = ("job options" in entry and not job.pattern) or (
+        bool(size) and not all(fits_block_size(_counted(flow), size or 0) for flow in job.flows.values())
+    )
+    if not (more or unlike or own.get("name", job.name) != job.name):
+        return job
+    common = {name: value for name, value in shared.items() if name not in own and not (unlike and name == "bs")}
+    common |= {name: value for name, value in own.items() if name == "lat_percentiles"}
+    # That sum counts the jobs only if they ran equally long.
+    alike = "runtime" in common or round(running) == 2
+    count = round(running) if more and alike and abs(running - round(running)) < 0.1 else None
+    waited = "wait_for" in own or "startdelay" in own
+    return replace(_job(entry, common, count, whole=False), start=None if waited else 0)
+
+
+def _counted(flow: FioFlow) -> FioFlow:
+    if not (flow.ios and flow.bytes and flow.seconds):
+        return flow
+    return replace(flow, iops=flow.ios / flow.seconds, bandwidth=flow.bytes / flow.seconds)
 
 
 def _entries(document: JsonDocument) -> list[JsonDocument]:
@@ -82,29 +158,31 @@ def _reported_at(document: JsonDocument) -> float:
     )
 
 
-def _job(entry: JsonDocument, options: Mapping[str, str], *, stated: bool) -> FioJob:
+def _job(entry: JsonDocument, options: Mapping[str, str], numjobs: int | None, *, whole: bool = True) -> FioJob:
+    """Only if `options` are the `whole` of what was given does a missing one have its default."""
+    stated = whole and "job options" in entry
     total_percentiles = options.get("lat_percentiles") in ("", "1")
-    flows = {name: flow for name in DIRECTIONS if (flow := _flow(entry.get(name), total_percentiles))}
-    if not flows and (mixed := _flow(entry.get("mixed"), total_percentiles)):
-        flows = {"": mixed}
+    flows = {name: flow for name in (*DIRECTIONS, "") if (flow := _flow(entry.get(name or "mixed"), total_percentiles))}
     pattern = options.get("rw", "read" if stated else "").partition(":")[0].lower()
-    if pattern not in PATTERNS or not set(flows) <= {
-        "",
-        *PATTERNS[pattern],
-        *(["read"] if "verify" in options else []),
-    }:
+    if not set(flows) <= {"", *PATTERNS.get(pattern, ()), *(["read"] if "verify" in options else [])}:
         pattern, options = "", {name: value for name, value in options.items() if name != "bs"}  # unlike jobs, merged
-    if "" in flows and len(PATTERNS.get(pattern, ())) == 1:
-        flows = {PATTERNS[pattern][0]: flows[""]}
+    pattern = pattern if pattern in PATTERNS else ""
+    shares = {int(level.lstrip(">=")): figure(share or 0) for level, share in entry.get("iodepth_level", {}).items()}
     return FioJob(
         name=str(entry["jobname"]),
         group=int(figure(entry["groupid"])),
-        flows=flows,
+        flows=directed(flows, pattern),
         error=int(figure(abs(entry["error"] or entry.get("first_error", 0)))),
         pattern=pattern,
         block_size=_block_size(options, pattern),
-        iodepth=_depth(entry, options),
-        numjobs=_count(options.get("numjobs", "")) or 1,
+        iodepth=_depth(shares, options),
+        numjobs=numjobs,
+        direct=is_direct(options) if stated or {"direct", "buffered"} & set(options) else None,
+        mix=stated_mix(options) if stated or {"rwmixread", "rwmixwrite"} & set(options) else "",
+        flushes=_flushes(entry.get("sync", {})),
+        flushed=any(options.get(name, "0") != "0" for name in ("fsync", "fdatasync")) and "write" in flows
+        if stated
+        else "sync" not in entry and shows_flushes(shares, flows),
         planned_seconds=_seconds(options.get("runtime", "")) if options.get("time_based") in ("", "1") else None,
         warmup=_seconds(options.get("ramp_time", "")),
         settings={name: options.get(name, "default") for name in _SETTINGS} if stated else {},
@@ -127,10 +205,21 @@ def _flow(fields: Mapping[str, Any] | None, total_percentiles: bool) -> FioFlow 
         iops=figure(fields["iops"]),
         bandwidth=figure(fields["bw_bytes"]) if "bw_bytes" in fields else figure(fields["bw"]) * 1024,
         seconds=figure(fields["runtime"]) / 1000,
-        latency=figure(total["mean"]) / per_us or None,
+        latency=figure(total["mean"] or 0) / per_us or None,
         percentiles=found,
         ios=figure(fields.get("total_ios", 0)) or None,
+        bytes=figure(fields["io_bytes"]) * (1 if "io_kbytes" in fields else 1024),
+        extremes=(figure(total.get("min", 0)) / per_us, figure(total.get("max", 0)) / per_us),
     )
+
+
+def _flushes(fields: Mapping[str, Any]) -> FioFlushes | None:
+    times = fields.get("lat_ns", {})
+    if not (mean := figure(times.get("mean") or 0)):
+        return None
+    pairs = ((float(percent), figure(value) / 1000) for percent, value in times.get("percentile", {}).items())
+    count = figure(times.get("N", fields.get("total_ios", 0)))
+    return FioFlushes(mean / 1000, percentile_metrics("sync", pairs), count or None)
 
 
 def _block_size(options: Mapping[str, str], pattern: str) -> str:
@@ -142,8 +231,7 @@ def _block_size(options: Mapping[str, str], pattern: str) -> str:
     return ""
 
 
-def _depth(entry: JsonDocument, options: Mapping[str, str]) -> int | None:
-    levels = {int(level.lstrip(">=")): figure(share) for level, share in entry.get("iodepth_level", {}).items()}
+def _depth(levels: Mapping[int, float], options: Mapping[str, str]) -> int | None:
     stated = _count(options.get("iodepth", ""))
     if not stated or ("ioengine" not in options and usual_depth(levels) == 1):  # the default engine is synchronous
         return usual_depth(levels)

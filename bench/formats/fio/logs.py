@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,8 +14,12 @@ from bench.model.records import Sample
 
 # By kind: the metric, and what turns a row's value into its unit.
 KINDS = {"lat": ("latency_mean", 1e-3), "clat": ("clat_mean", 1e-3), "iops": ("iops", 1.0), "bw": ("bandwidth", 1024.0)}
-ROW = re.compile(r" *([0-9]{1,15}), *([0-9]{1,18}), *([012]), *([0-9]{1,12})(?:, *(?:0x)?[0-9a-f]{1,20}){0,3} *")
-_LINE = re.compile(r"[^\r\n]+")
+RATES = ("iops", "bandwidth")
+# fio writes no row for a window without I/O. A row that comes so many windows after the last is not merely late.
+IDLE_GAP = 1.75
+_START, _END = r" *([0-9]{1,15}), *([0-9]{1,18}),", r" *([012]), *([0-9]{1,12})(?:, *(?:0x)?[0-9a-f]{1,20}){0,3} *"
+_ROW = re.compile(_START + _END)
+_ROW_WITH_MAXIMUM = re.compile(_START + r" *[0-9]{1,18}," + _END)  # from log_window_value=both
 
 
 class LogRow(NamedTuple):
@@ -28,15 +32,35 @@ class LogRow(NamedTuple):
 @dataclass(frozen=True)
 class Log:
     kind: str
-    text: str
+    blocks: Iterable[str]  # of whole lines, so that a long log need not be in memory
 
     def rows(self) -> Iterator[LogRow]:
-        for line in _LINE.finditer(self.text):
-            if row := ROW.fullmatch(line[0]):
-                yield LogRow(int(row[1]), int(row[2]), DIRECTIONS[int(row[3])], int(row[4]))
-            elif line[0].strip():
-                number = self.text.count("\n", 0, line.start()) + 1
-                raise Unusable(f"the fio log is damaged or truncated at line {number}: {line[0][:60]!r}")
+        layout, number = None, 0
+        for block in self.blocks:
+            layout = layout or row_layout(block)
+            match = (layout or _ROW).fullmatch
+            for line in block.splitlines():
+                number += 1
+                if row := match(line):
+                    time, value, direction, size = row.groups()
+                    yield LogRow(int(time), int(value), DIRECTIONS[int(direction)], int(size))
+                elif line.strip():
+                    raise Unusable(f"the fio log is damaged or truncated at line {number}: {line[:60]!r}")
+
+
+def row_layout(text: str) -> re.Pattern[str] | None:
+    """The pattern of a log's rows, from its start. None if that is no row."""
+    lines = text[:4096].strip().splitlines()
+    lines = lines[:-1] or lines
+
+    def has_maximum(line: str) -> bool:
+        row = _ROW_WITH_MAXIMUM.fullmatch(line)
+        return bool(row and row[4] == "0" and int(line.split(",")[2]) >= max(int(row[2]), 1))
+
+    if lines and not _ROW.fullmatch(lines[0]):
+        return _ROW_WITH_MAXIMUM if _ROW_WITH_MAXIMUM.fullmatch(lines[0]) else None
+    # A maximum of 1 or 2 looks like a direction.
+    return (_ROW_WITH_MAXIMUM if all(map(has_maximum, lines)) else _ROW) if lines else None
 
 
 def windowed_samples(jobs: Sequence[Sequence[Log]], interval: float, *, offset: float, warmup: bool) -> list[Sample]:
@@ -49,8 +73,11 @@ def windowed_samples(jobs: Sequence[Sequence[Log]], interval: float, *, offset: 
             for row in log.rows():
                 span = (row.milliseconds - previous.get(row.direction, 0)) / 1000
                 previous[row.direction] = row.milliseconds
+                slot = round(row.milliseconds / 1000 / interval)
+                if metric in RATES and span > IDLE_GAP * interval:
+                    for idle in range(slot - round(span / interval) + 1, slot):
+                        windows[idle, row.direction][number].setdefault(metric, 0.0)
                 if span > interval / 2:  # a sliver at the end can have a wild rate
-                    slot = round(row.milliseconds / 1000 / interval)
                     windows[slot, row.direction][number].setdefault(metric, row.value * scale)
     return [
         Sample(round(offset + slot * interval, 3), warmup, values, direction)
@@ -62,7 +89,7 @@ def windowed_samples(jobs: Sequence[Sequence[Log]], interval: float, *, offset: 
 def add_jobs(jobs: Sequence[Mapping[str, float]], expected: int) -> dict[str, float]:
     """Rates add up, if every job has one. Latency is weighted by IOPS, where they are known."""
     values = {}
-    for name in ("iops", "bandwidth"):
+    for name in RATES:
         rates = [job[name] for job in jobs if name in job]
         if len(rates) == expected:
             values[name] = sum(rates)

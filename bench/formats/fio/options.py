@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from bench.model.loads import format_block_size
 
@@ -44,6 +45,24 @@ def block_size(spelling: str, pattern: str, *, kb_base: int | None = None) -> st
             sizes.append("-".join(dict.fromkeys(map(format_block_size, ends))))
     by_direction = dict(zip(("read", "write", "trim"), sizes, strict=True))
     return ",".join(dict.fromkeys(by_direction[direction] for direction in PATTERNS.get(pattern, ("read",))))
+
+
+def is_direct(options: Mapping[str, str]) -> bool:
+    return options.get("direct") in ("", "1") or options.get("buffered") == "0"
+
+
+def stated_mix(options: Mapping[str, str]) -> str:
+    """The percentage of reads that a job of reads and writes asks for. Of the two options, fio takes the later."""
+    mix = "50"
+    for name, value in options.items():
+        if name in ("rwmixread", "rwmixwrite"):
+            known = re.fullmatch("100|[0-9]{1,2}", value)
+            mix = str(int(value) if name == "rwmixread" else 100 - int(value)) if known else "?"
+    return mix
+
+
+def is_mixed(pattern: str) -> bool:
+    return PATTERNS.get(pattern) == ("read", "write")
 
 
 def effective_depth(engine: str, iodepth: int) -> int:

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from bench.formats.base import Result, Unusable, damage_refused, figure
-from bench.formats.fio.jobs import ALL_CLIENTS, DIRECTIONS, FioFlow, FioJob, add_up, percentile_metrics, usual_depth
+from bench.formats.fio.groups import add_up, apparent_block_size
+from bench.formats.fio.jobs import (
+    ALL_CLIENTS,
+    DIRECTIONS,
+    STARTING,
+    FioFlow,
+    FioJob,
+    percentile_metrics,
+    shows_flushes,
+    usual_depth,
+)
 
 _LINE = re.compile(r"(?:^|(?<=\s))(?:[345];fio-|2;[^;\n]{0,256};[0-9]{1,6};[0-9]{1,6};[0-9])[^\n]*")
 # Two percentiles side by side identify a line with an unknown start, even after a spreadsheet has saved it.
@@ -19,6 +30,7 @@ _CPU_FIELDS = 5
 _DEPTHS = (1, 2, 4, 8, 16, 32, 64)
 _HISTOGRAM_FIELDS = 22
 _ROUNDING = 0.002
+_MOST_TRIED = 128  # lines of one group
 
 
 @dataclass(frozen=True)
@@ -40,7 +52,6 @@ def is_terse(text: str) -> bool:
 def read_terse(text: str) -> list[list[Result]]:
     """The results of each execution."""
     with damage_refused("terse fio output"):
-        lines = [_line(line[0].strip().split(";")) for line in _LINE.finditer(text)]
         rest = _LINE.sub("", text)
         if stray := _PERCENTILES.search(rest):
             number = rest.count("\n", 0, stray.start()) + 1
@@ -48,10 +59,24 @@ def read_terse(text: str) -> list[list[Result]]:
                 f"line {number} is fio's terse output, but has lost its start or was saved by a spreadsheet. "
                 "Import the file as fio wrote it"
             )
-        executions = _totals_of_servers(lines) or _executions(lines)
-        if _are_status_reports(executions):
-            executions = executions[-1:]
+        executions: list[list[_Line]] = []
+        servers = 0
+        for part in STARTING.split(text)[::2]:
+            if lines := [_line(line[0].strip().split(";")) for line in _LINE.finditer(part)]:
+                found = _of_servers(lines, servers) or [_counted(each, 1) for each in _executions(lines)]
+                executions += found[-1:] if _are_status_reports(found) else found
+                servers = 0
+            servers += 1
         return [_results(execution, text[:4096]) for execution in executions]
+
+
+def _counted(lines: Sequence[_Line], servers: int) -> list[_Line]:
+    """A server's only line for a group may stand for any number of jobs. Of several lines, each is one job."""
+    in_group = Counter(line.job.group for line in lines)
+    return [
+        replace(line, job=replace(line.job, numjobs=1)) if in_group[line.job.group] > servers else line
+        for line in lines
+    ]
 
 
 def _results(lines: Sequence[_Line], notes: str) -> list[Result]:
@@ -68,6 +93,7 @@ def _line(fields: list[str]) -> _Line:
     if fields[0] == "2":
         fields.insert(1, "")
         blocks = 3 if len(fields) > 5 + 3 * length and "=" in fields[5 + 2 * length + 12] else 2
+    fields[5:] = (field.replace("-nan", "0").replace("nan", "0") for field in fields[5:])  # 0/0, as C prints it
     depths_at = 5 + blocks * length + _CPU_FIELDS
     last = depths_at + len(_DEPTHS) + _HISTOGRAM_FIELDS - 1
     if len(fields) <= last or not fields[last].endswith("%"):
@@ -79,38 +105,79 @@ def _line(fields: list[str]) -> _Line:
         if figure(block[0]):
             flows[direction] = _flow(block)
             share = figure(block[38].rstrip("%"))  # the job's percentage of the group's bandwidth, at most 100
+            if figure(block[39]) * 1024 > 2 * flows[direction].bandwidth and share >= 100:
+                share = 0  # it is of the mean of fio's samples, which under `write_bw_log` are single I/Os
             group_bandwidth[direction] = (
                 0 if share >= 100 else figure(block[39]) * 102400 / share if share else math.inf
             )
     shares = {depth: figure(text.rstrip("%")) for depth, text in zip(_DEPTHS, fields[depths_at:], strict=False)}
-    job = FioJob(fields[2], int(fields[3]), flows, int(fields[4]), iodepth=usual_depth(shares))
+    job = FioJob(
+        fields[2],
+        int(fields[3]),
+        flows,
+        int(fields[4]),
+        iodepth=usual_depth(shares),
+        flushed=shows_flushes(shares, flows),
+    )
     return _Line(job, fields[1], group_bandwidth, growing, fields[last + 1 :] if len(fields) > last + 9 else [])
 
 
 def _flow(block: Sequence[str]) -> FioFlow:
     pairs = (text.split("%=") for text in block[12:32])
     percentiles = percentile_metrics("clat", ((float(percent), figure(value)) for percent, value in pairs))
-    seconds = figure(block[3]) / 1000
-    return FioFlow(figure(block[2]), figure(block[1]) * 1024, seconds, figure(block[34]) or None, percentiles)
+    moved, bandwidth, iops, seconds = (
+        figure(block[0]) * 1024,
+        figure(block[1]) * 1024,
+        figure(block[2]),
+        figure(block[3]) / 1000,
+    )
+    # The rates are rounded down to whole numbers, which is much for a slow job.
+    if seconds and 0 <= moved / seconds - bandwidth < 1024:
+        bandwidth = moved / seconds
+    extremes = figure(block[32]), figure(block[33])
+    flow = FioFlow(iops, bandwidth, seconds, figure(block[34]) or None, percentiles, bytes=moved, extremes=extremes)
+    size = apparent_block_size(replace(flow, iops=iops + 0.5))
+    return replace(flow, iops=bandwidth / size) if size and 0 <= bandwidth / size - iops < 1 else flow
 
 
-def _totals_of_servers(lines: Sequence[_Line]) -> list[list[_Line]]:
-    """A client's last line adds up those before it, which do not tell which server they are from."""
+def _of_servers(lines: Sequence[_Line], servers: int) -> list[list[_Line]]:
+    """The reports of a client with several servers, whose lines do not tell which server they are from."""
     ends = [index for index, line in enumerate(lines) if line.job.name == ALL_CLIENTS]
-    return [
-        [replace(lines[end], job=replace(lines[end].job, numjobs=max(end - before - 1, 1)))]
-        for before, end in pairwise([-1, *ends])
-    ]
+    if not ends:
+        if servers < 2:
+            return []
+        # Without a total, only their number tells the servers' lines from those of earlier status reports.
+        reports = [line for each in _executions(lines) for line in _counted(each, 1)]
+        grouped: dict[tuple[str, int], list[_Line]] = {}
+        for line in reports:
+            grouped.setdefault((line.job.name, line.job.group), []).append(line)
+        return [[line for same in grouped.values() for line in (same if same[0].job.numjobs else same[-servers:])]]
+    found = []
+    for before, end in pairwise([-1, *ends]):
+        parts, total = _counted(lines[before + 1 : end], max(servers, 2)), lines[end]
+        if len({line.job.group for line in parts}) > 1:  # the total adds up groups that ran one after another
+            found.append(parts)
+        else:
+            count = sum(line.job.numjobs or 0 for line in parts)
+            found.append([replace(total, job=replace(total.job, numjobs=count or None))])
+    return found
 
 
 def _executions(lines: Sequence[_Line]) -> list[list[_Line]]:
     """Parallel jobs and appended runs look alike, but each line tells how much bandwidth its whole group had."""
     executions: list[list[_Line]] = [[]]
     missing: dict[str, float] = {}  # by direction, the share of the current group's bandwidth not yet seen
-    for previous, line in pairwise([lines[0], *lines]):
+    until = 0  # the end of the lines that are proved to be one group
+    for index, (previous, line) in enumerate(pairwise([lines[0], *lines])):
         if line.job.group != previous.job.group:
             missing = {}
         whole = any(missing.get(each, 1) < _ROUNDING for each in line.job.flows)
+        if index < until or (line.disks == previous.disks and set(line.disks[1:3]) - {"0"} and line != previous):
+            whole = False
+        else:
+            whole = whole or (0 < index == until and any(each in missing for each in line.job.flows))
+            until = index + _group_length(lines[index : index + _MOST_TRIED])
+            until = until if until > index else 0
         if whole or line.job.group < previous.job.group or line.disks[1:5] != previous.disks[1:5]:
             executions.append([])
             missing = {}
@@ -120,6 +187,22 @@ def _executions(lines: Sequence[_Line]) -> list[list[_Line]]:
             # The printed bandwidth is rounded down to a KiB.
             missing[direction] = missing.get(direction, 1) - ((flow.bandwidth + 1024) / total if total else 1)
     return executions
+
+
+def _group_length(lines: Sequence[_Line]) -> int:
+    """How many lines add up to the group's bandwidth, or 0. The share of a job that ended early is cut off at 100%."""
+    told: dict[str, float] = {}
+    moved: dict[str, float] = defaultdict(float)
+    seconds: dict[str, float] = defaultdict(float)
+    for length, line in enumerate(takewhile(lambda line: line.job.group == lines[0].job.group, lines), 1):
+        for direction, flow in line.job.flows.items():
+            moved[direction] += flow.bytes or 0
+            seconds[direction] = max(seconds[direction], flow.seconds, 0.001)
+            if 0 < line.group_bandwidth[direction] < math.inf:
+                told.setdefault(direction, line.group_bandwidth[direction])
+        if told and all(abs(moved[each] / seconds[each] / told[each] - 1) < _ROUNDING for each in told):
+            return length
+    return 0
 
 
 def _are_status_reports(executions: Sequence[Sequence[_Line]]) -> bool:

@@ -16,7 +16,7 @@ from bench.report.view import ChartChoices, RunView
 
 _MOST_HIGHLIGHTS = 4
 _MOST_CONCLUSIONS = 3
-_ALSO_TELLING = ("iops", "latency_p99", "cpu")
+_ALSO_TELLING = ("iops", "sync_p99", "latency_p99", "cpu")
 
 
 def notices(view: RunView) -> Iterator[Block]:

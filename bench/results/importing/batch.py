@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from bench.formats.base import Unrecognised, Unusable, damage_refused
-from bench.formats.fio.log_sets import LogName, is_log, log_name, read_logs
+from bench.formats.base import Unrecognised, Unusable
+from bench.formats.fio.log_sets import LogName, is_log
 from bench.formats.pack import is_pack, read_pack
 from bench.formats.recognition import Execution, read_output, without_debris
 from bench.formats.text import decode
@@ -17,6 +17,7 @@ from bench.formats.tidy import is_tidy, read_tidy
 from bench.model.errors import BenchError
 from bench.model.records import RunRecord, TrialRecord
 from bench.results.importing.files import InputFile, printable
+from bench.results.importing.fio_logs import as_log, read_log_files
 
 MAX_BATCH_BYTES = 1 << 30
 
@@ -54,12 +55,15 @@ class _Reader:
         self._label = label
         self._batch = Batch()
         self._first_with: dict[str, str] = {}  # a file's name by its digest
-        self._logs: dict[tuple[str, str], dict[LogName, tuple[InputFile, str]]] = defaultdict(dict)
+        self._logs: dict[tuple[str, str], dict[LogName, InputFile]] = defaultdict(dict)
         self._strangers: list[str] = []
         self._bytes = 0
 
     def read(self, file: InputFile) -> None:
         try:
+            if name := as_log(file):
+                self._logs[os.path.dirname(os.path.abspath(file.path)), name.prefix][name] = file
+                return
             data = file.content()
             self._bytes += len(data)
             if self._bytes <= MAX_BATCH_BYTES:
@@ -78,17 +82,14 @@ class _Reader:
 
     def finish(self) -> Batch:
         for logs in self._logs.values():
-            files = [file.shown for file, _ in logs.values()]
+            files = [file.shown for file in logs.values()]
             name = files[0] + (f" and {len(files) - 1} more of its logs" if len(files) > 1 else "")
-            parts = [f"==> {os.path.basename(file.shown)} <==\n{text}" for file, text in logs.values()]
-            original = "\n".join(parts) if len(logs) > 1 else next(iter(logs.values()))[1]
             try:
-                with damage_refused("fio log"):
-                    result = read_logs({key: without_debris(text) for key, (_, text) in logs.items()})
+                result, digest, original = read_log_files(logs)
             except Unusable as error:
                 self._refuse(name, error)
             else:
-                self._add(Source(name, _digest(original.encode()), original, [[result]], of_logs=True))
+                self._add(Source(name, digest, original, [[result]], of_logs=True))
         if self._strangers:
             some = ", ".join(self._strangers[:5]) + (", ..." if len(self._strangers) > 5 else "")
             self._batch.notes.append(f"{len(self._strangers)} file(s) hold no results and are passed over: {some}")
@@ -100,15 +101,12 @@ class _Reader:
             self._add(replace(source, runs=[read_pack(data, file.shown, self._label)]))
             return
         text = decode(data)
-        name = log_name(os.path.basename(file.path))
-        if is_log(without_debris(text[:300])) or (name and name.kind == "slat" and not text.strip()):
-            if not name:
-                raise Unusable(
-                    "it is a fio log, whose kind only its name tells. Name it like job_lat.1.log, job_iops.1.log or "
-                    "job_bw.1.log"
-                )
-            self._logs[os.path.dirname(os.path.abspath(file.path)), name.prefix][name] = (file, text)
-        elif is_tidy(text):
+        if is_log(without_debris(text[:300])):
+            raise Unusable(
+                "it is a fio log, whose kind only its name tells. Name it like job_lat.1.log, job_iops.1.log or "
+                "job_bw.1.log"
+            )
+        if is_tidy(text):
             self._add(replace(source, runs=read_tidy(text, file.shown, self._label)))
         else:
             self._add(replace(source, original=text, executions=read_output(text)))

@@ -9,16 +9,19 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from bench.formats.base import Unrecognised, Unusable
 from bench.formats.pack import LARGEST_FILE, is_pack
-from bench.formats.text import decode
+from bench.formats.text import decode, encoding_of
 from bench.model import characters
 
 MAX_BYTES = 64 << 20  # of one file, unpacked
+MAX_STREAMED = 4 << 30  # of a file that is read in blocks
+_BLOCK = 1 << 18
 STDIN = "-"
 _GZIP = b"\x1f\x8b"
 
@@ -33,17 +36,35 @@ class InputFile:
         return "standard input" if self.path == STDIN else printable(self.path)
 
     def content(self) -> bytes:
-        try:
+        with _failures_refused():
             if self.path == STDIN:
                 return _unpacked(sys.stdin.buffer)
             with open(self.path, "rb") as stream:
                 return _unpacked(stream)
-        except EOFError:
-            raise Unusable("it is truncated: the gzip data breaks off") from None
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise Unusable(f"its gzip data is damaged ({error})") from None
-        except OSError as error:
-            raise Unusable(f"it cannot be read: {error.strerror or error}") from None
+
+    def blocks(self) -> Iterator[str]:
+        """A regular file's text, in pieces that end with a line."""
+        with _failures_refused(), open(self.path, "rb") as raw:
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
+            encoding, size = encoding_of(stream.read(_BLOCK)), 0
+            stream.seek(0)
+            with io.TextIOWrapper(stream, encoding, errors="replace", newline="") as text:
+                while block := text.read(_BLOCK) + text.readline(_BLOCK):
+                    if (size := size + len(block)) > MAX_STREAMED:
+                        raise Unusable(f"it is larger than the limit of {MAX_STREAMED >> 30} GiB. Use log_avg_msec")
+                    yield block
+
+
+@contextmanager
+def _failures_refused() -> Iterator[None]:
+    try:
+        yield
+    except EOFError:
+        raise Unusable("it is truncated: the gzip data breaks off") from None
+    except (gzip.BadGzipFile, zlib.error):
+        raise Unusable("its gzip data is damaged. Copy or pack it again") from None
+    except OSError as error:
+        raise Unusable(f"it cannot be read: {error.strerror or error}") from None
 
 
 def printable(text: str) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from bench.formats.base import Unusable, damage_refused
 from bench.formats.documents import find_documents
+from bench.formats.fio.groups import STOPPED_EARLY
 from bench.formats.fio.jobs import WARMUP_JOB, FioJob, complaints, is_short
 from bench.formats.fio.json_output import read_document, read_jobs
 from bench.formats.fio.logs import Log, windowed_samples
@@ -69,8 +70,9 @@ def read_trial(job: Job, command: str, done: Completed) -> Measurement:
             raise Unusable(f"fio failed: {Completed(done.code, output, done.stderr).reason}")
         result = read_document(found.documents[-1], done.stderr + found.notes)[-1]
         measured = (result.measure or 0) if result.name == MEASURING_JOB else 0
-        if result.warnings or is_short(measured, job.measure):
-            why = "; ".join(result.warnings) or f"fio measured {measured:.3g} s of {job.measure:g}. {complaints(raw)}"
+        stopped = [text for text in result.warnings if text.startswith(STOPPED_EARLY)]
+        if stopped or is_short(measured, job.measure):
+            why = "; ".join(stopped) or f"fio measured {measured:.3g} s of {job.measure:g}. {complaints(raw)}"
             raise Unusable(f"the run was cut short: {why.strip()}")
         if not done.ok:
             raise Unusable(f"fio ended with exit code {done.code}: {complaints(raw) or done.stderr.strip()[-300:]}")
@@ -78,10 +80,11 @@ def read_trial(job: Job, command: str, done: Completed) -> Measurement:
             totals = {entry.name: entry for entry in read_jobs(found.documents[-1])}
     except Unusable as error:
         return Measurement(command=command, raw_output=raw, error=str(error))
+    warnings = [f"In a trial, {text}." for text in result.warnings]
     try:
-        samples, warnings = _samples(job, logs, totals), []
+        samples = _samples(job, logs, totals)
     except Unusable as error:
-        samples, warnings = [], [f"A trial has no samples: {error}."]
+        samples, warnings = [], [*warnings, f"A trial has no samples: {error}."]
     return Measurement(result.metrics, samples, command, raw, result.version, warnings=warnings)
 
 
@@ -97,7 +100,7 @@ def _samples(job: Job, printed: list[str], totals: Mapping[str, FioJob]) -> list
     logs: dict[str, dict[str, list[Log]]] = defaultdict(lambda: defaultdict(list))
     for name, _, text in (part.partition("\n") for part in printed):
         phase, kind, number = re.split("[_.]", name)[:3]
-        logs[phase][number].append(Log(kind, text))
+        logs[phase][number].append(Log(kind, [text]))
     samples: list[Sample] = []
     for phase, seconds in phases(job).items():
         warmup = phase == WARMUP_JOB

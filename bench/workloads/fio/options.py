@@ -13,7 +13,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from bench.formats.fio.options import PATTERNS, block_size, effective_depth, parse_size
+from bench.formats.fio.options import PATTERNS, block_size, effective_depth, is_direct, is_mixed, parse_size, stated_mix
 from bench.model.cpusets import format_cpu_list
 from bench.model.loads import storage_load
 from bench.model.quantities import parse_switch
@@ -193,7 +193,7 @@ class FioOptions(Options):
 
     @property
     def is_direct(self) -> bool:
-        return self.passed.get("direct") == "1" or self.passed.get("buffered") == "0"
+        return is_direct(self.passed)
 
     @property
     def load(self) -> str:
@@ -202,7 +202,8 @@ class FioOptions(Options):
         except ValueError:
             size = self.passed["bsrange"]
         depth = effective_depth(self.ioengine, self.iodepth)
-        return storage_load(self.pattern, self.passed.get("bssplit", size).lower(), depth, self.numjobs)
+        size, mix = self.passed.get("bssplit", size).lower(), stated_mix(self.passed) if is_mixed(self.pattern) else ""
+        return storage_load(self.pattern, size, depth, self.numjobs, direct=str(int(self.is_direct)), mix=mix)
 
     def span(self, target_bytes: int) -> range:
         """The bytes that the jobs may touch, on a target of that size."""
