@@ -63,6 +63,7 @@ def test_every_form_of_a_random_run_gives_the_same(seed, tmp_path):
                     continue  # JSON then gives total latency instead, and terse output does not say which it gives
                 # Text cuts percentiles down to whole units, which may be milliseconds.
                 slack = 0 if "_p" not in key[1] else 1 if value % 1000 or other is others[1] else 1000
+                slack += len(entries) * (key[1] == "iops" and other is others[1])  # terse IOPS are whole numbers
                 assert value == pytest.approx(values[key], rel=0.011, abs=slack + 0.01), key
             for name, value in load_options(other.load).items():
                 stated = load_options(ours.load).get(name, "?")

@@ -84,6 +84,13 @@ def test_servers_are_added_without_their_total(form, same_pids):
     assert "numjobs=4 " in result.load
 
 
+@pytest.mark.parametrize(("unified", "directions"), [("both", {"read", "write"}), ("mixed", {""})])
+def test_a_unified_report_counts_only_without_its_parts(tmp_path, unified, directions):
+    forms = run_fio(tmp_path, f"{BRIEF} --name=a --rw=randrw --unified_rw_reporting={unified}")
+    for output in forms.values():
+        assert {direction for direction, _ in figures(results(output)[0])} == directions
+
+
 def test_a_lost_carry_is_made_good_from_the_counts():
     text = forms_of(recorded("fio-appended.txt"))["text"].partition("Run status")[0]
     text = re.sub("IOPS=.*", "IOPS=10.0k, BW=42.9MiB/s (44.0MB/s)(85.9MiB/2001msec)", text)

@@ -112,25 +112,19 @@ def _group_job(entry: JsonDocument, shared: Mapping[str, str]) -> FioJob:
     seconds = sum(flow.seconds for flow in job.flows.values()) if "verify" in options else job.seconds
     running = figure(entry.get("job_runtime", 0)) / 1000 / seconds if seconds > 0.05 else 0
     more = running > (count or 1) * 1.02 + 0.1 + (count or 1) * (0.02 + (job.warmup or 0)) / max(seconds, 0.05)
-    size = None if job.warmup else fixed_size(job.block_size)  # I/O in flight as a ramp ends counts only as bytes
-    unlike = ("job options" in entry and not job.pattern) or (
-        bool(size) and not all(fits_block_size(_counted(flow), size or 0) for flow in job.flows.values())
-    )
-    if not (more or unlike or own.get("name", job.name) != job.name):
+    misfit = "job options" in entry and not job.pattern
+    if not (more or misfit or own.get("name", job.name) != job.name):
         return job
-    common = {name: value for name, value in shared.items() if name not in own and not (unlike and name == "bs")}
+    common = {name: value for name, value in shared.items() if name not in own}
+    size = fixed_size(job.block_size)
+    if size and not all(fits_block_size(flow, size) for flow in job.flows.values()):
+        common.pop("bs", None)  # an earlier section had its own
     common |= {name: value for name, value in own.items() if name == "lat_percentiles"}
     # That sum counts the jobs only if they ran equally long.
     alike = "runtime" in common or round(running) == 2
     count = round(running) if more and alike and abs(running - round(running)) < 0.1 else None
     waited = "wait_for" in own or "startdelay" in own
     return replace(_job(entry, common, count, whole=False), start=None if waited else 0)
-
-
-def _counted(flow: FioFlow) -> FioFlow:
-    if not (flow.ios and flow.bytes and flow.seconds):
-        return flow
-    return replace(flow, iops=flow.ios / flow.seconds, bandwidth=flow.bytes / flow.seconds)
 
 
 def _entries(document: JsonDocument) -> list[JsonDocument]:

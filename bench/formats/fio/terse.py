@@ -89,17 +89,19 @@ def _results(lines: Sequence[_Line], notes: str) -> list[Result]:
 
 
 def _line(fields: list[str]) -> _Line:
-    length, blocks = _LAYOUTS[fields[0]]
+    length, most = _LAYOUTS[fields[0]]
     if fields[0] == "2":
         fields.insert(1, "")
-        blocks = 3 if len(fields) > 5 + 3 * length and "=" in fields[5 + 2 * length + 12] else 2
     fields[5:] = (field.replace("-nan", "0").replace("nan", "0") for field in fields[5:])  # 0/0, as C prints it
-    depths_at = 5 + blocks * length + _CPU_FIELDS
+    # A unified report has one block, or one more than the directions. Each has percentiles from its 13th field on.
+    blocks = len(list(takewhile(lambda field: "%=" in field, fields[5 + 12 :: length])))
+    directions = ("",) if blocks == 1 else DIRECTIONS[: min(blocks, most)]
+    depths_at = 5 + (blocks or most) * length + _CPU_FIELDS
     last = depths_at + len(_DEPTHS) + _HISTOGRAM_FIELDS - 1
     if len(fields) <= last or not fields[last].endswith("%"):
-        raise Unusable(f"it is truncated: a terse line has {len(fields)} fields, and should have at least {last + 1}")
+        raise Unusable(f"it is truncated: a terse line breaks off after {len(fields)} fields")
     flows, group_bandwidth, growing = {}, {}, []
-    for index, direction in enumerate(DIRECTIONS[:blocks]):
+    for index, direction in enumerate(directions):
         block = fields[5 + index * length :][:length]
         growing += [figure(block[0]), figure(block[3]), figure(block[33])]
         if figure(block[0]):

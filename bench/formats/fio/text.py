@@ -136,6 +136,7 @@ def _job(name: str, report: re.Match[str], text: str, execution: _Execution) -> 
         # A unified report has its count in the place of the reads'.
         kind.replace("mixed", ""): _flow(rest, counts.get(kind.replace("mixed", "read")), fixed_size(job.block_size))
         for kind, rest in zip(pieces[1::2], pieces[2::2], strict=True)
+        if kind != "mixed" or len(pieces) == 3  # beside its parts, fio prints it without units, or as zeros
     }
     flushes = None
     if times := _FLUSHES.search(text):

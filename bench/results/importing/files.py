@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import gzip
 import io
 import os
@@ -46,8 +47,9 @@ class InputFile:
         """A regular file's text, in pieces that end with a line."""
         with _failures_refused(), open(self.path, "rb") as raw:
             stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
-            encoding, size = encoding_of(stream.read(_BLOCK)), 0
-            stream.seek(0)
+            head, size = stream.read(_BLOCK), 0
+            stream.seek(len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8))
+            encoding = encoding_of(head.removeprefix(codecs.BOM_UTF8))
             with io.TextIOWrapper(stream, encoding, errors="replace", newline="") as text:
                 while block := text.read(_BLOCK) + text.readline(_BLOCK):
                     if (size := size + len(block)) > MAX_STREAMED:
