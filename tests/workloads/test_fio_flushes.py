@@ -19,7 +19,8 @@ rounds: 1
 def test_a_job_is_judged_by_its_flushes_if_every_point_has_them(bench_here, every, headline):
     Path("wal.yaml").write_text(SCENARIO % every)
     for _ in range(2):
-        bench_here("run", "wal.yaml", "--yes")
+        said = bench_here("run", "wal.yaml", "--yes").output
+    assert ("page cache" in said) == (headline != "sync_mean")
     rows = json.loads(bench_here("compare", "1", "2", "--json", "--metric", "all").stdout)["rows"]
     assert {"sync_mean", "sync_p50", "sync_p99", "sync_p999"} <= {row["metric"] for row in rows}
     rows = json.loads(bench_here("compare", "1", "2", "--json").stdout)["rows"]

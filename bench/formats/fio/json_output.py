@@ -78,7 +78,8 @@ def read_jobs(document: JsonDocument) -> list[FioJob]:
             continue
         job, options = jobs[index], _options(entry, shared)
         if first_start[place]:  # from fio 3.36
-            start: float | None = (figure(entry["job_start"]) - first_start[place]) / 1000
+            late = (figure(entry["job_start"]) - first_start[place]) / 1000
+            start: float | None = late if late > 0.1 else 0  # fio starts even parallel jobs one by one
         elif (start := _seconds(options.get("startdelay", "0"))) is not None:
             start = max(start, ends.get((place, options.get("wait_for", "")), 0)) + (job.warmup or 0)
         ends[place, job.name] = max(ends.get((place, job.name), 0), (start or 0) + job.seconds)

@@ -43,7 +43,7 @@ def check_build(host: Host, all_options: Sequence[FioOptions]) -> Iterator[Findi
 def check_options(options: FioOptions) -> Iterator[Finding]:
     if options.ioengine == "null":
         yield Finding("The null engine does no I/O: the numbers are fio's own overhead, not a disk's.")
-    elif not options.is_direct:
+    elif options.measures_cache:
         yield Finding("Without direct I/O, the numbers are the page cache's more than the disk's. Set `direct: 1`.")
     if options.ioengine in SYNC_ENGINES and options.iodepth > 1:
         yield Finding(

@@ -196,6 +196,12 @@ class FioOptions(Options):
         return is_direct(self.passed)
 
     @property
+    def measures_cache(self) -> bool:
+        """Buffered writes still wait for the storage if they are flushed."""
+        flushes = any(self.passed.get(name, "0") not in ("0", "none") for name in ("fsync", "fdatasync", "sync"))
+        return not self.is_direct and not (flushes and PATTERNS[self.pattern] == ("write",))
+
+    @property
     def load(self) -> str:
         try:
             size = block_size(self.passed.get("bsrange") or self.bs, self.pattern)
