@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bench.formats.base import Unusable, damage_refused, figure, moment
+from bench.formats.base import Damaged, Unusable, damage_refused, figure, moment
 from bench.formats.documents import JsonDocument
 from bench.formats.iperf3.text import with_server_text
 from bench.formats.iperf3.transfer import Connection, Traffic, TrafficInterval, Transfer
@@ -36,7 +36,7 @@ def read_document(document: JsonDocument) -> Transfer:
         start, end = document["start"], document["end"]
         test = start["test_start"]
         if (protocol := test["protocol"].strip().lower()) not in ("tcp", "udp", "sctp"):
-            raise ValueError(f"{protocol[:20]!r} is no protocol")
+            raise Damaged(f"{protocol[:20]!r} is no protocol")
         both = any(key.endswith(_SECOND_DIRECTION) for key in end) or bool(figure(test.get("bidir", 0)))
         suffixes = {"reverse" if figure(test.get("reverse", 0)) else "forward": ""}
         suffixes |= {"reverse": _SECOND_DIRECTION} if both else {}
