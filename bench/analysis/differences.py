@@ -43,6 +43,8 @@ def _of_hosts(base: Side, new: Side) -> Iterator[str]:
 
 
 def _of_workloads(base: Side, new: Side) -> Iterator[str]:
+    records = (base.run.record, new.run.record)
+    imported = [each.status == "imported" and not each.scenario_text for each in records]  # a pack has its scenario
     for b, a in match_points(base.loads, new.loads).items():
         options = []
         for side, place in ((base, a), (new, b)):
@@ -50,7 +52,9 @@ def _of_workloads(base: Side, new: Side) -> Iterator[str]:
             swept = {name for name, value in own.items() if isinstance(value, list | tuple)}
             own |= {name: value for name, value in load_options(place.point).items() if name in swept}
             options.append({name: value for name, value in own.items() if name not in _LOAD_OPTIONS})
-        if all(options):
+        if all(imported):  # an option that an output does not give may still have been set
+            yield from _changed(b.workload, options[0], {k: v for k, v in options[1].items() if k in options[0]})
+        elif all(options) and not any(imported):
             unset = dict.fromkeys([*options[0], *options[1]], "not set")
             yield from _changed(b.workload, unset | options[0], unset | options[1])
         windows = base.run.windows[base.state, a.workload], new.run.windows[new.state, b.workload]

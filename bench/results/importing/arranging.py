@@ -34,7 +34,7 @@ def arrange(sources: Sequence[Source], label: str) -> ImportedRun:
         name="import",
         status="imported",
         # `tuned` also names the last step of any run. So the state is a step only if that is its label.
-        states=[StateRecord(label, "step" if label == "tuned" else "baseline")],
+        states=[StateRecord(label, "step" if label == "tuned" else "baseline", options=_common_options(entries))],
         label=label,
         description=f"From {sources[0].name}" + (f" and {len(sources) - 1} more" if len(sources) > 1 else ""),
         bench_version=__version__,
@@ -45,6 +45,14 @@ def arrange(sources: Sequence[Source], label: str) -> ImportedRun:
         sources={source.digest: source.name for source in sources},
     )
     return run, trials
+
+
+def _common_options(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
+    """What all iperf3 tests give alike. It names no point, but may differ from another import."""
+    tests = [entry.test for entry in entries if entry.test]
+    given = [{pair for pair in test.settings.items() if pair[0] != "length" or not test.rounded} for test in tests]
+    common = {name: printable(value)[:80] for name, value in sorted(set.intersection(*given))} if given else {}
+    return {"iperf3": common} if common else {}
 
 
 def _entries(source: Source) -> Iterator[Entry]:

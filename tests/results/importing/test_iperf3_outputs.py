@@ -179,6 +179,14 @@ def test_repeats_from_both_ends_are_rounds_and_other_lengths_are_points(form):
     assert places(*outputs) == [("length=1400", 1), ("length=1400", 2), ("length=64", 1), ("length=64", 2)]
 
 
+def test_two_imports_of_other_lengths_are_compared_with_a_warning(bench_here):
+    for length, (client, _) in zip(
+        ("1k", "8k"), at_once([(f"-b 5M -l {it} -J", "-J") for it in ("1k", "8k")]), strict=True
+    ):
+        bench_here("import", "-", "--label", f"l{length}", stdin=client)
+    assert "iperf3 length: 1k -> 8k" in bench_here("compare", "l1k", "l8k").output
+
+
 def test_both_ends_of_an_old_udp_test_count_once():
     client, server = (json.loads(recorded(f"iperf3-json-udp{end}.txt")) for end in ("", "-server"))
     for document in (client, server):
