@@ -21,7 +21,7 @@ from bench.model.errors import BenchError
 from bench.model.labels import check_label
 from bench.model.records import RunRecord, TrialRecord, plain
 
-FORMAT = 1
+FORMAT = 2  # 2 added the goal, without which an older bench would judge the run wrongly
 LARGEST_FILE = 200 << 20
 LARGEST_PART = 256 << 20
 LARGEST_TOTAL = 4 << 30

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
+
+Better = Literal["lower", "higher", ""]
 
 
 @dataclass(frozen=True)
@@ -10,6 +13,14 @@ class MetricKind:
     label: str
     unit: str
     lower_is_better: bool
+
+
+@dataclass(frozen=True)
+class DeclaredMetric:
+    """What a workload or a scenario says of a metric that is not in `METRICS`."""
+
+    unit: str = ""
+    better: Better = ""
 
 
 METRICS = {
@@ -38,3 +49,14 @@ METRICS = {
 }
 
 DIRECTIONS = ("", "read", "write", "trim", "forward", "reverse")
+
+
+def in_section(section: str, direction: str) -> str:
+    """The direction of a figure that belongs to one of several jobs that ran together: `reader/read`."""
+    return f"{section}/{direction}" if section else direction
+
+
+def split_direction(direction: str) -> tuple[str, str]:
+    """The section, if there is one, and the plain direction."""
+    section, _, plain = direction.rpartition("/")
+    return section, plain

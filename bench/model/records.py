@@ -8,6 +8,9 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from bench.model.checkpoint import Checkpoint
+from bench.model.goal import Goal
+from bench.model.inputs import Inputs
+from bench.model.metrics import DeclaredMetric
 from bench.model.owner import Owner
 
 StateKind = Literal["as-found", "baseline", "step", "variant", "reference"]
@@ -181,6 +184,9 @@ class RunRecord:
     notes: str = ""
     tags: Sequence[str] = ()
     sources: Mapping[str, str] = field(default_factory=dict)  # of an imported run: file names by digest of content
+    goal: Goal | None = None  # None in a run from before there were goals, which keeps the headlines that it had
+    metrics: Mapping[str, Mapping[str, DeclaredMetric]] = field(default_factory=dict)  # by workload and name
+    inputs: Inputs = field(default_factory=Inputs)
 
 
 def plain(value: Any) -> Any:

@@ -16,6 +16,7 @@ from typing import Any, cast
 
 import pandas as pd
 
+from bench.model.inputs import Inputs
 from bench.model.metrics import METRICS
 from bench.model.records import RunRecord, SettingRecord, StateRecord, TrialRecord
 from bench.model.secrets import is_named_like_a_password
@@ -242,6 +243,7 @@ class Redactor:
                 hosts[name]: self._environment(hosts[name], found) for name, found in run.environment.items()
             },
             "sources": {digest: self._hide(name, "file", "imported files") for digest, name in run.sources.items()},
+            "inputs": Inputs(),
             "owner": None,
             "checkpoint": None,
         }

@@ -165,7 +165,7 @@ def _prepare_again(
     active: ActiveRun, run: RunRecord, allowed: frozenset[Consent], more_rounds: int
 ) -> tuple[Preflight, CheckedPlan]:
     checkpoint = active.checkpoint
-    document = parse_document(run.scenario_text, checkpoint.source)
+    document = parse_document(run.scenario_text, checkpoint.source, run.inputs)
     if run.status == "paused":  # nobody stopped it, so its consents still stand
         allowed |= frozenset(map(Consent, checkpoint.allowed))
     skip = {state.name: state.skipped for state in run.states if state.skipped}

@@ -16,6 +16,7 @@ from bench.changes.presence import Presence
 from bench.changes.taking import release_ended_run
 from bench.model.checkpoint import Checkpoint, TrialWindows
 from bench.model.errors import BenchError
+from bench.model.goal import Goal
 from bench.model.owner import this_process
 from bench.model.records import HostEnvironment, RunRecord
 from bench.model.version import __version__
@@ -132,6 +133,8 @@ def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environme
         restored=not checkpoint.journals,
         owner=this_process(),
         checkpoint=checkpoint,
+        goal=Goal(),
+        inputs=preflight.document.inputs.seen,
     )
     context = preflight.context
     presence = Presence(hosts, checkpoint, holder_of(checkpoint.token, store, None), context)

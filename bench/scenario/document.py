@@ -9,7 +9,9 @@ from pathlib import Path
 
 from bench.discovery import VarValue, all_offers
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.inputs import Inputs
 from bench.model.quantities import parse_switch
+from bench.scenario.inputs import InputReader
 from bench.scenario.reader import Reader
 from bench.scenario.tree import Items, Keys, Node, is_null, parse_tree, read_text, without_lines
 from bench.scenario.variables import NAME, Declared, names_in
@@ -29,6 +31,7 @@ class Document:
     sections: Mapping[str, Node]
     declared: Mapping[str, Declared]
     problems: Sequence[str]  # they are reported later, together with those of the rest of the file
+    inputs: InputReader
 
     def spared_vars(self, skip: Collection[str]) -> set[str]:
         """The vars that only skipped steps use, and that the user therefore need not give."""
@@ -53,7 +56,7 @@ def read_document(path: Path) -> Document:
     return parse_document(read_text(path), str(path))
 
 
-def parse_document(text: str, source: str) -> Document:
+def parse_document(text: str, source: str, stored: Inputs | None = None) -> Document:
     tree = parse_tree(text, source)
     if not isinstance(tree, Keys):
         raise BenchError(f"{source} is not a scenario: it needs `name:` and `workloads:`. See `bench init`.")
@@ -67,7 +70,7 @@ def parse_document(text: str, source: str) -> Document:
         if not re.fullmatch(NAME, name):
             reader.problem(name, f"'{name}' cannot name a var. Use letters, digits and _.")
         declared[str(name)] = _declare(reader, str(name), node)
-    return Document(source, text, sections, declared, reader.problems)
+    return Document(source, text, sections, declared, reader.problems, InputReader(Path(source).parent, stored))
 
 
 def read_var_value(reader: Reader, name: str, node: Node | None) -> VarValue | None:

@@ -9,8 +9,10 @@ from dataclasses import asdict
 from typing import Any
 
 from bench.model.checkpoint import Checkpoint
+from bench.model.goal import Goal
+from bench.model.inputs import Inputs
 from bench.model.labels import check_label
-from bench.model.metrics import METRICS
+from bench.model.metrics import METRICS, DeclaredMetric
 from bench.model.owner import Owner, is_alive
 from bench.model.records import Measurement, Metric, RunRecord, SettingRecord, StateRecord, TrialRecord
 from bench.store import series
@@ -48,6 +50,12 @@ def run_record(row: Mapping[Any, Any], states: Iterable[StateRecord], sources: M
     values = {**_fields_for(RunRecord, row, "warnings", "tags"), "status": present_status(row)}
     values["owner"] = Owner.from_json(row["owner"])
     values["checkpoint"] = Checkpoint.from_json(row["control"]) if row["control"] else None
+    values["goal"] = Goal(**_fields_for(Goal, row["goal"], "require")) if row["goal"] else None
+    values["metrics"] = {
+        workload: {name: DeclaredMetric(**_fields_for(DeclaredMetric, each)) for name, each in declared.items()}
+        for workload, declared in (row["metrics"] or {}).items()
+    }
+    values["inputs"] = Inputs(**_fields_for(Inputs, row["inputs"] or {}))
     return RunRecord(**values, states=tuple(states), sources=sources)
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Larg
 
 from bench.store.column_types import AnyText, Json, UtcTime
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "bench_version"  # not Alembic's default, which any other program's database may have
 LARGEST_KEY = 2**31 - 1  # the most that an Integer column holds in PostgreSQL
 
@@ -40,6 +40,7 @@ runs = Table(
     # The bulky ones come last, where SQLite need not read past them for a list of runs.
     *_required(AnyText, "scenario_text"),
     *_required(Json, "environment", "control"),
+    *(Column(name, Json) for name in ("goal", "metrics", "inputs")),
     sqlite_autoincrement=True,
 )
 

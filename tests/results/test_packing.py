@@ -60,7 +60,7 @@ def test_a_pack_gives_nothing_to_resume_or_restore(pack):
 
 def test_unsound_packs_are_refused(pack):
     cases = [
-        (INDEX, lambda index: index.update(format=2, run=None), "newer bench"),
+        (INDEX, lambda index: index.update(format=999, run=None), "newer bench"),
         (INDEX, lambda index: index.update(trials=10**12), "should hold"),
         (INDEX, lambda index: index["run"].update(label="7"), "is a number"),
         (INDEX, lambda index: index["run"].update(environment={"h": {"facts": [1]}}), "environment of h"),

@@ -1,0 +1,32 @@
+"""Reads the files and environment variables that a scenario refers to, and remembers them for the run's record."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench.model.inputs import Inputs
+from bench.scenario.tree import read_text
+
+
+@dataclass(frozen=True)
+class InputReader:
+    """With `stored`, a run's own inputs are used again, and neither the disk nor the environment is asked."""
+
+    folder: Path
+    stored: Inputs | None = None
+    seen: Inputs = field(default_factory=Inputs)
+
+    def read(self, name: str) -> str:
+        """A relative name starts at the scenario's folder."""
+        if name not in self.seen.files:
+            known = self.stored.files if self.stored else {}
+            self.seen.files[name] = known[name] if name in known else read_text(self.folder / name)
+        return self.seen.files[name]
+
+    def variable(self, name: str) -> str | None:
+        value = (self.stored.environment if self.stored else os.environ).get(name)
+        if value is not None:
+            self.seen.environment[name] = value
+        return value
