@@ -5,6 +5,7 @@ from bench.knobs import Absent, Change, ConfFile, Knob, NotYet, Persistence, Rea
 from bench.model.arguments import Arguments, CpuList
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
+from bench.model.metrics import DeclaredMetric
 from bench.model.records import Measurement, Metric, Sample
 from bench.workloads import Job, OptionProblem, Session, Workload
 
@@ -17,6 +18,7 @@ __all__ = [
     "ConfFile",
     "Consent",
     "CpuList",
+    "DeclaredMetric",
     "Finding",
     "Host",
     "Job",

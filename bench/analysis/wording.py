@@ -21,6 +21,7 @@ UNFINISHED = {
 }
 _PREFIXED = {
     "us": ((1e6, " s"), (1e3, " ms"), (1, " µs")),
+    "s": ((1, " s"), (1e-3, " ms")),
     "B/s": ((1e10, " GB/s"), (1e6, " MB/s"), (1e3, " kB/s"), (1, " B/s")),
     "bit/s": ((1e9, " Gbit/s"), (1e6, " Mbit/s"), (1e3, " kbit/s"), (1, " bit/s")),
     "1/s": ((1e4, "k/s"), (1, "/s")),

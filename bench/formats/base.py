@@ -24,6 +24,10 @@ class Unrecognised(Unusable):
     """It is no output of a tool that bench knows."""
 
 
+class BrokenJson(Unusable):
+    """It begins as JSON, of a tool that cannot be told."""
+
+
 class Damaged(ValueError):
     """Says what is wrong with a value. `damage_refused` adds whose it is."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from bench.formats.base import MAX_TEXT, Result, Unrecognised, Unusable, damage_refused, require_short
+from bench.formats.base import MAX_TEXT, BrokenJson, Result, Unrecognised, Unusable, damage_refused, require_short
 from bench.formats.documents import find_documents
 from bench.formats.fio import json_output as fio_json
 from bench.formats.fio.terse import is_terse, read_terse
@@ -24,12 +24,16 @@ _QUOTING = re.compile(r"(?m)^(?:> ?){1,20}")
 _DEBRIS = {"\r\n": "\n", "\r": "\n", "\xa0": " ", "\ufeff": "", "\u200b": "", "\0": "", "\x1a": ""}
 
 
+def without_terminal_codes(text: str) -> str:
+    return _TERMINAL_CODE.sub("", text)
+
+
 def without_debris(text: str) -> str:
     """Removes the characters that terminals, editors, mail and web pages add to a text."""
     for debris, replacement in _DEBRIS.items():
         text = text.replace(debris, replacement)
     head = text[:MAX_TEXT]  # beyond it lie only the rows of a log or a document
-    return _TERMINAL_CODE.sub("", _QUOTING.sub("", head) if "\n>" in head else head) + text[MAX_TEXT:]
+    return without_terminal_codes(_QUOTING.sub("", head) if "\n>" in head else head) + text[MAX_TEXT:]
 
 
 def read_output(text: str) -> list[Execution]:
@@ -60,7 +64,7 @@ def read_output(text: str) -> list[Execution]:
     if said := re.search(r"(?m)^(?:fio|iperf3): .{1,200}", notes[:65536]):
         raise Unusable(f"it holds no result, only the tool's complaint: {said[0]}")
     if notes.strip()[:1] == "{" and not notes.rstrip().endswith("}"):
-        raise Unusable("it is truncated: the JSON breaks off")
+        raise BrokenJson("it is truncated: the JSON breaks off")
     raise Unrecognised(
         "it is not output of fio, iperf3, netperf (with its headers) or sockperf, tidy CSV or a packed run"
         if text.strip()

@@ -5,10 +5,30 @@ from __future__ import annotations
 import re
 import unicodedata
 
-_MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
+from bench.formats.base import Unusable
+from bench.model.metrics import METRICS
+from bench.model.records import Metric
+
+_MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9}
 _WORDS = {"nano": "n", "micro": "u", "milli": "m", "μ": "u", "seconds": "s", "second": "s", "secs": "s", "sec": "s"}
 _RATE = re.compile(r"(?P<prefix>[kmgt]i?)?(?P<what>bits?|bytes?|b)(?:/s|/sec|ps)", re.IGNORECASE)
-_PER_SECOND = ("", "1/s", "/s", "iops", "io/s", "ops/s", "op/s", "tps", "trans/s", "hz")
+_PER_SECOND = (
+    "",
+    "1/s",
+    "/s",
+    "iops",
+    "io/s",
+    "ops/s",
+    "op/s",
+    "tps",
+    "trans/s",
+    "hz",
+    "rps",
+    "qps",
+    "req/s",
+    "requests/s",
+    "events/s",
+)
 _SPELLINGS = {
     "1/s": {**dict.fromkeys(_PER_SECOND, 1.0), "kiops": 1e3, "k/s": 1e3},
     "count": dict.fromkeys(("", "count", "1"), 1.0),
@@ -20,13 +40,25 @@ _SPELLINGS = {
 def factor(unit: str, wanted: str) -> float | None:
     """What a value in `unit` is multiplied by to be in `wanted`. None where that is not certain."""
     typed = unicodedata.normalize("NFKC", unit).replace(" ", "")
-    if typed == wanted:
+    if typed == wanted or (typed, wanted) == ("", "s"):
         return 1.0
     if wanted in ("B/s", "bit/s"):
         bits = _bits_per_second(typed)
         return bits / 8 if bits and wanted == "B/s" else bits
     short = re.sub("|".join(_WORDS), lambda word: _WORDS[word[0]], typed.lower())
-    return (_MICROSECONDS if wanted == "us" else _SPELLINGS.get(wanted, {})).get(short)
+    if wanted in _MICROSECONDS:
+        return _MICROSECONDS[short] / _MICROSECONDS[wanted] if short in _MICROSECONDS else None
+    return _SPELLINGS.get(wanted, {}).get(short)
+
+
+def as_kept(name: str, value: float, unit: str, declared: str) -> Metric:
+    """A program's figure in bench's unit for that name, or else in the declared one. `unit` is the program's own."""
+    unit = unit or declared
+    wanted = METRICS[name].unit if name in METRICS else declared or unit
+    scale = 1.0 if unit in ("", wanted) else factor(unit, wanted)
+    if scale is None:
+        raise Unusable(f"the program gave '{name}' in {unit}, but bench keeps it in {wanted} and cannot convert that")
+    return Metric(name, value * scale, unit="" if name in METRICS else wanted)
 
 
 def _bits_per_second(unit: str) -> float | None:

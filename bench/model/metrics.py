@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +22,13 @@ class DeclaredMetric:
 
     unit: str = ""
     better: Better = ""
+
+
+@dataclass(frozen=True)
+class ExpectedMetric(DeclaredMetric):
+    """An entry of a workload's `metrics:`. For a name in `METRICS`, the unit is the one that the program prints."""
+
+    match: str = ""
 
 
 METRICS = {
@@ -45,10 +53,19 @@ METRICS = {
     "retransmits": MetricKind("retransmits", "count", True),
     "jitter": MetricKind("jitter", "us", True),
     "loss": MetricKind("packet loss", "%", True),
+    "duration": MetricKind("duration", "s", True),
     "cpu": MetricKind("CPU use", "cores", True),
 }
 
 DIRECTIONS = ("", "read", "write", "trim", "forward", "reverse")
+
+
+def is_metric_name(text: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w ./%+-]{0,63}", text))
+
+
+def is_unit(text: str) -> bool:
+    return text.isprintable() and len(text) <= 32
 
 
 def in_section(section: str, direction: str) -> str:

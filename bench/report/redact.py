@@ -43,7 +43,7 @@ _LISTED = {
     "tool": "tools",
 }
 _HOST_OPTIONS = ("host", "client", "server")
-_SHELL_TEXT = ("run", "get", "set")
+_SHELL_TEXT = ("run", "before_trial", "get", "set")
 _BUILT_COMMANDS = ("fio", "iperf3", "tcp_rr")
 _MAKERS_FACT = re.compile(
     r"machine|BIOS|CPU.*|microcode|operating system|kernel|virtualisation|mitigations|idle .*|TCP .*|fio|iperf3|QEMU"

@@ -25,6 +25,7 @@ from bench.runner import open_runs
 from bench.runner.active_run import ActiveRun, holder_of
 from bench.runner.checked_plan import CheckedPlan, changed_hosts, distinct_jobs, interfaces_on, vms_on
 from bench.runner.preflight import Preflight
+from bench.scenario.workloads import declared_metrics
 from bench.store import Store
 from bench.system.doctor import HostUse, before_run
 from bench.system.environment import record_environment
@@ -134,6 +135,7 @@ def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environme
         owner=this_process(),
         checkpoint=checkpoint,
         goal=Goal(),
+        metrics={spec.name: declared for spec in scenario.workloads if (declared := declared_metrics(spec))},
         inputs=preflight.document.inputs.seen,
     )
     context = preflight.context

@@ -9,12 +9,14 @@ from dataclasses import replace
 
 from bench.analysis.steadiness import is_steady
 from bench.hosts import Host
-from bench.model.quantities import format_duration
+from bench.model.metrics import METRICS
+from bench.model.quantities import duration_setting, format_duration
 from bench.model.records import Counter, Measurement, Metric, Sample
 from bench.runner.active_run import ActiveRun
 from bench.scenario.points import Point
 from bench.system.telemetry import Recorder, Recording
 from bench.workloads import Job, Session, Workload
+from bench.workloads.common import exporting
 
 _SAMPLES_A_BURST = 5
 _WARMING_METRICS = ("latency_mean", "throughput", "iops", "transactions")
@@ -25,6 +27,8 @@ def measure(
 ) -> tuple[Measurement, list[Counter], float]:
     """The measurement, its telemetry, and how long the warm-up was."""
     job, earlier, warmed = point.job, Measurement(), 0.0
+    if failure := _before_trial(job, tool, session):
+        return failure, [], warmed
     if point.auto_warmup:
         active.listener.phase("warm-up")
         earlier, warmed = _warm_until_steady(job, tool, session)
@@ -49,11 +53,43 @@ def measure(
         metrics += [Metric("cpu", busy[host], host=host) for host in _one_per_kernel(list(busy), session)]
     measurement = replace(
         measurement,
-        metrics=metrics,
+        metrics=[_with_its_unit(metric, job, tool) for metric in metrics],
+        error=measurement.error or _missing_metric(metrics, job),
         samples=[*earlier.samples, *(replace(sample, at=sample.at + warmed) for sample in measurement.samples)],
         warnings=[*earlier.warnings, *measurement.warnings],
     )
     return measurement, [counter for _, counters in telemetry.values() for counter in counters], warmed + job.warmup
+
+
+def _before_trial(job: Job, tool: Workload, session: Session) -> Measurement | None:
+    """The failed trial, if that is what comes of it."""
+    if not job.before_trial:
+        return None
+    command = exporting(tool.variables(job)) + job.before_trial
+    limit = duration_setting("BENCH_BEFORE_TRIAL_LIMIT", "10m")
+    with session.start(tool.hosts(job)[0], command, limit) as process:
+        done = process.wait()
+    if done.ok:
+        return None
+    how = f"$BENCH_BEFORE_TRIAL_LIMIT is {format_duration(limit)}" if done.timed_out else f"exit code {done.code}"
+    error = f"before_trial failed ({how}): {done.reason}"
+    return Measurement(command=command, raw_output=done.stderr + done.stdout, error=error)
+
+
+def _with_its_unit(metric: Metric, job: Job, tool: Workload) -> Metric:
+    units = (each[metric.name].unit for each in (tool.declared_metrics, job.metrics) if metric.name in each)
+    return metric if metric.unit or metric.name in METRICS else replace(metric, unit=next(filter(None, units), ""))
+
+
+def _missing_metric(metrics: list[Metric], job: Job) -> str:
+    given = dict.fromkeys(metric.name for metric in metrics)
+    missing = next((name for name in job.metrics if name not in given), None)
+    if missing is None:
+        return ""
+    return (
+        f"'{missing}' is declared in `metrics:`, but the trial gave only {', '.join(given)[:300]}. "
+        "Correct the name. A `command` must print it in its last line's JSON, or needs a `match` for it"
+    )
 
 
 def end_strays(host: Host, tag: str) -> None:

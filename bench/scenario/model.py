@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from bench.hosts import HostSpec
 from bench.knobs import Item
+from bench.model.metrics import ExpectedMetric
 
 OptionValue = str | tuple[str, ...]  # a tuple is a sweep
 
@@ -39,6 +40,8 @@ class WorkloadSpec:
     optional: bool = False
     line: int = 0
     option_lines: Mapping[str, int] = field(default_factory=dict)
+    metrics: Mapping[str, ExpectedMetric] = field(default_factory=dict)
+    before_trial: str = ""
 
     @property
     def longest_warmup(self) -> float:

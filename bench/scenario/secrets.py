@@ -17,14 +17,15 @@ def check_secret_uses(reader: Reader, document: Document, variables: Variables) 
     """Only a workload's own program gets a secret. A setting is journalled, and must be undone without one."""
     secret = {name for name, var in document.declared.items() if var.env}
     secret |= {name for name, value in variables.known.items() if secret & set(MARK.findall(str(value)))}
-    shell = {option for tool in all_tools().values() for option in tool.shell_options}
+    shell = {option for tool in all_tools().values() for option in tool.shell_options} | {"before_trial"}
     for key, section in document.sections.items():
         for text in _closed_texts(section, (key,), shell) if secret and key != "vars" else ():
             for name in sorted(names_in(text) & secret):
                 reader.problem(
                     text,
-                    f"${name} is secret, so it can stand only in a workload's `run:` or `env_NAME:`. Anything else is "
-                    "stored, and a host must be restorable without it. Let the host read it from a file of its own.",
+                    f"${name} is secret, so it can stand only in a workload's `run:` or `env_NAME:`, or in its "
+                    "`before_trial:`. Anything else is stored, and a host must be restorable without it. "
+                    "Let the host read it from a file of its own.",
                 )
 
 

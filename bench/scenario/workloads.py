@@ -6,16 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bench.model.errors import did_you_mean
+from bench.model.metrics import METRICS, DeclaredMetric
 from bench.model.quantities import parse_switch
 from bench.scenario.context import Context
 from bench.scenario.hosts import check_host_name
+from bench.scenario.metrics import read_metrics
 from bench.scenario.model import OptionValue, WorkloadSpec
 from bench.scenario.timing import parse_warmup, parse_window
 from bench.scenario.tree import Items, Keys, Node, Text, is_null
 from bench.scenario.variables import Unsettled, names_in
 from bench.workloads import all_tools
 
-OWN_KEYS = ("tool", "warmup", "max_warmup", "measure", "interval", "optional")
+OWN_KEYS = ("tool", "warmup", "max_warmup", "measure", "interval", "optional", "metrics", "before_trial")
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def read_workload(context: Context, name: Text, node: Node, windows: Windows) ->
     wanted = {key: value for key, value in keys.items() if not any(map(context.variables.is_declined, names_in(value)))}
     try:
         options = read_options(context, tool.lower(), Keys(wanted), {})
+        before_trial = _read_before_trial(context, own.get("before_trial"))
     except Unsettled as unsettled:
         if unsettled.reason and not optional:
             reader.problem(name, f"workload {name} needs {unsettled.name}: {unsettled.reason}. Give it with --set.")
@@ -67,7 +70,28 @@ def read_workload(context: Context, name: Text, node: Node, windows: Windows) ->
         optional=optional,
         line=name.line,
         option_lines={key.lower(): key.line for key in keys},
+        metrics=read_metrics(context, all_tools()[tool.lower()], own.get("metrics")),
+        before_trial=before_trial,
     )
+
+
+def _read_before_trial(context: Context, node: Node | None) -> str:
+    """Raises Unsettled."""
+    if node is None or any(map(context.variables.is_declined, names_in(node))):
+        return ""
+    text = context.reader.value(context.variables.fill_shell(node), "before_trial", str.strip, "")
+    if "\0" in text:
+        context.reader.problem(node, "before_trial holds a NUL character, which no program can be given. Take it out.")
+    return text
+
+
+def declared_metrics(spec: WorkloadSpec) -> dict[str, DeclaredMetric]:
+    """What its tool and the scenario say of the metrics that bench does not know."""
+    declared = dict(all_tools()[spec.tool].declared_metrics)
+    for name, metric in spec.metrics.items():
+        of_tool = declared.get(name, DeclaredMetric())
+        declared[name] = DeclaredMetric(of_tool.unit or metric.unit, metric.better or of_tool.better)
+    return {name: metric for name, metric in declared.items() if name not in METRICS}
 
 
 def read_options(

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from bench.hosts import Host, Process
 from bench.model.findings import Consent, Finding
+from bench.model.metrics import DeclaredMetric, ExpectedMetric
 from bench.model.quantities import duration_setting
 from bench.model.records import Measurement
 from bench.workloads.options import OptionProblem, Options
@@ -23,6 +24,8 @@ class Job:
     warmup: float  # seconds; may be 0
     measure: float
     interval: float = 1.0  # of samples
+    metrics: Mapping[str, ExpectedMetric] = field(default_factory=dict)  # those that the scenario declares
+    before_trial: str = ""  # shell text, which the runner runs
 
     @property
     def limit(self) -> float:
@@ -59,6 +62,8 @@ class Workload(ABC):
     shell_options: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
     cpu_options: ClassVar[Mapping[str, str]] = {}  # where `auto` may stand for one CPU -> the option naming its host
     overhead: ClassVar[float] = 0.2  # seconds per trial beyond its windows, for the plan's estimate
+    declared_metrics: ClassVar[Mapping[str, DeclaredMetric]] = {}  # its own, under names that bench does not know
+    reads_any_output: ClassVar[bool] = False  # internal: it obeys `match` and `unit` in `Job.metrics`
 
     @abstractmethod
     def validate(self, job: Job) -> Iterable[OptionProblem]:
@@ -74,6 +79,10 @@ class Workload(ABC):
     def load(self, job: Job) -> str:
         """See `bench.model.loads`. Where it is empty, points are matched across runs by their names."""
         return ""
+
+    def variables(self, job: Job) -> Mapping[str, str]:
+        """The environment variables that its tool gets, and `before_trial` too."""
+        return {}
 
     def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:
         """All that would stop or spoil one workload's jobs on the live hosts. It changes nothing."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
 
 from bench.hosts import Host
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
@@ -17,6 +18,12 @@ done
 [ -n "$folder" ] && cd "$folder" || { echo "no temporary folder could be made in /tmp" >&2; exit 1; }
 folder=$PWD; trap 'cd /; rm -rf "$folder"' EXIT; trap : TERM; trap 'exit 1' HUP PIPE
 """
+
+
+def exporting(variables: Mapping[str, str]) -> str:
+    """A line of shell text, or nothing."""
+    words = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+    return words and f"export {words}\n"
 
 
 def unusable_cpus(host: Host, cpus: Iterable[int]) -> Finding | None:

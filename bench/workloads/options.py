@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 
 from bench.model.cpusets import parse_cpu_list
 from bench.model.errors import did_you_mean
@@ -72,6 +81,34 @@ class Options(BaseModel):
     def given(self) -> dict[str, Any]:
         """The values that the scenario gives, in its order: a tool may let a later option override an earlier one."""
         return {name: getattr(self, name) for name in self._order}
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("It holds a NUL character, which no program can be given.")
+    return text
+
+
+ProgramText = Annotated[str, AfterValidator(_without_nul)]
+
+
+class OptionsWithVariables(Options):
+    variables: dict[str, ProgramText] = Field(
+        {},
+        alias="env_NAME",
+        description="Sets `$NAME` (in capitals), so that a program's options can be swept or changed by a step.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_variables(cls, given: dict[str, str]) -> dict[str, object]:
+        variables = {name: text for name, text in given.items() if re.fullmatch("env_[A-Za-z_][A-Za-z0-9_]*", name)}
+        return {**{name: text for name, text in given.items() if name not in variables}, "env_NAME": variables}
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """A scenario's keys arrive in lower case."""
+        return {name.removeprefix("env_").upper(): value for name, value in self.variables.items()}
 
 
 ToolOptions = TypeVar("ToolOptions", bound=Options)
