@@ -11,8 +11,9 @@ from bench.changes.settings import shown
 from bench.model.quantities import format_duration
 from bench.model.records import SettingRecord
 from bench.planning.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
-from bench.runner.checked_plan import CheckedPlan
+from bench.runner.checked_plan import CheckedPlan, distinct_jobs
 from bench.scenario.points import count_points
+from bench.workloads import all_tools
 
 _LONG_RUN = 2 * 3600
 _MOST_TIMES = 8
@@ -35,6 +36,9 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
         warmup = f"{'up to ' if spec.warmup is None else ''}{format_duration(spec.longest_warmup)}"
         points = count_of(count_points(spec), "point") + (f" ({sweeps})" if sweeps else "")
         yield f"  {spec.name}: {spec.tool}, {points}, {warmup} of warm-up + {format_duration(spec.measure)} measured"
+        tool = all_tools()[spec.tool]()
+        notes = (note for job in distinct_jobs(plan.measured, spec.name) for note in tool.notes(job))
+        yield from (f"      {note}" for note in dict.fromkeys(notes))
     yield "\nStates:"
     for state in plan.states:
         yield from _state_lines(state, checked)

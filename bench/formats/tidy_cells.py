@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from bench.formats.sheets import cell_text, keyword, number, quoted
 from bench.model.errors import did_you_mean
-from bench.model.metrics import DIRECTIONS, METRICS
+from bench.model.metrics import DIRECTIONS, METRICS, in_section, split_direction
 from bench.model.quantities import parse_switch
 from bench.model.records import StateKind, TrialStatus
 
@@ -55,6 +55,11 @@ def _one_of(words: Sequence[str]) -> Callable[[str], str]:
     return read
 
 
+def _direction(text: str) -> str:
+    section, direction = split_direction(text)
+    return in_section(section.strip(), _one_of(DIRECTIONS)(direction))
+
+
 def _time(text: str) -> datetime:
     try:
         time = datetime.fromisoformat(text.removesuffix(" UTC"))
@@ -78,7 +83,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "state": _name,
     "round": _whole,
     "metric": _metric,
-    "direction": _or("", _one_of(DIRECTIONS)),
+    "direction": _or("", _direction),
     "kind": _or(None, _one_of(get_args(StateKind))),
     "status": _or("ok", _one_of(get_args(TrialStatus))),
     "started_at": _or(None, _time),

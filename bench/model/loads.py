@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 _SIZE_UNITS = (("g", 1 << 30), ("m", 1 << 20), ("k", 1 << 10))
@@ -25,6 +26,12 @@ def storage_load(
     size = format_block_size(block_size) if isinstance(block_size, int) else block_size or "?"
     more = "".join(f" {name}={value}" for name, value in (("direct", direct), ("rwmixread", mix)) if value)
     return f"rw={pattern} bs={size} iodepth={iodepth or '?'} numjobs={numjobs or '?'}{more}"
+
+
+def section_load(section: str, load: str) -> str:
+    """The load of one of several jobs that run together: `reader.rw=randread reader.bs=4k ...`."""
+    prefix = re.sub(r"[\s=?]", "_", section) + "." if section else ""
+    return " ".join(prefix + word for word in load.split())
 
 
 def stream_load(protocol: str, streams: int | None = 1) -> str:

@@ -17,7 +17,7 @@ from typing import Any, cast
 import pandas as pd
 
 from bench.model.inputs import Inputs
-from bench.model.metrics import METRICS
+from bench.model.metrics import METRICS, in_section, split_direction
 from bench.model.records import RunRecord, SettingRecord, StateRecord, TrialRecord
 from bench.model.secrets import is_named_like_a_password
 from bench.report.harmless import WORD, is_harmless, is_own
@@ -191,6 +191,9 @@ class Redactor:
         return value
 
     def _clean_text(self, text: str, field: str) -> str:
+        if field == "direction" and "/" in text:
+            section, direction = split_direction(text)
+            return in_section(self.kept(section, "sections"), direction)
         if not text or (field in _OWN_FIELDS and is_own(text)):
             return text
         if field in _MESSAGES:

@@ -25,7 +25,8 @@ _RESERVED_NAMES = ("baseline", "as-found")
 def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus | None = None) -> Scenario:
     """Parts that wait for a var are left out, so this also serves to check a file before any host is asked."""
     reader, sections = Reader(document.source), document.sections
-    context = Context(reader, variables, host_names(reader, sections.get("hosts")), auto_cpus or AutoCpus())
+    hosts = host_names(reader, sections.get("hosts"))
+    context = Context(reader, variables, hosts, auto_cpus or AutoCpus(), document.inputs)
     defaults = Windows(timing.DEFAULT_WARMUP, timing.DEFAULT_MAX_WARMUP, timing.DEFAULT_MEASURE)
     windows = defaults.overridden(context, sections)
     workloads = {

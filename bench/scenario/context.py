@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from bench.scenario.inputs import InputReader
 from bench.scenario.reader import Reader
 from bench.scenario.tree import Node
 from bench.scenario.variables import Unsettled, Variables
@@ -30,6 +31,7 @@ class Context:
     variables: Variables
     host_names: list[str]
     auto_cpus: AutoCpus
+    inputs: InputReader
 
     def settled(self, node: Node | None) -> Node | None:
         """The node with vars replaced, or None while one of them has no value."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +55,23 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    return parse_document(read_text(path), str(path))
+    text = read_text(path)
+    first = next((line for line in map(str.strip, text.split("\n")) if line and line[0] not in ";#"), "")
+    if re.fullmatch(r"\[[^\[\]{},]+\]\s*([;#].*)?", first) and (
+        path.suffix == ".fio" or re.search(r"(?m)^[\w ]+=", text)
+    ):
+        raise BenchError(_scenario_for_job_file(path))
+    return parse_document(text, str(path))
+
+
+def _scenario_for_job_file(path: Path) -> str:
+    name, file = (each if re.fullmatch(r"\w[\w.-]*", each) else json.dumps(each) for each in (path.stem, path.name))
+    scenario = shlex.quote(str(path.with_name(f"{path.stem}.yaml")))
+    return (
+        f"{path} is a fio job file, and bench runs scenarios. Save these lines as {scenario}:\n\n"
+        f"name: {name}\nworkloads:\n  disk:\n    tool: fio\n    job_file: {file}\n\n"
+        f"Then type: bench run {scenario}"
+    )
 
 
 def parse_document(text: str, source: str, stored: Inputs | None = None) -> Document:

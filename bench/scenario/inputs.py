@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,12 @@ class InputReader:
     folder: Path
     stored: Inputs | None = None
     seen: Inputs = field(default_factory=Inputs)
+
+    def find(self, names: Sequence[str]) -> str | None:
+        """The first of these that is a file, unless the run has used another of them."""
+        known = {**(self.stored.files if self.stored else {}), **self.seen.files}
+        on_disk = (name for name in names if os.path.isfile(self.folder / name))
+        return next((name for name in names if name in known), None) or next(on_disk, None)
 
     def read(self, name: str) -> str:
         """A relative name starts at the scenario's folder."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from bench.hosts import HostSpec
 from bench.knobs import Item
+from bench.workloads.base import InputSource
 
 OptionValue = str | tuple[str, ...]  # a tuple is a sweep
 
@@ -39,6 +40,7 @@ class WorkloadSpec:
     optional: bool = False
     line: int = 0
     option_lines: Mapping[str, int] = field(default_factory=dict)
+    inputs: InputSource | None = field(default=None, repr=False, compare=False)
 
     @property
     def longest_warmup(self) -> float:

@@ -38,6 +38,6 @@ def points_of(spec: WorkloadSpec, options: Mapping[str, OptionValue]) -> list[Po
     for values in itertools.product(*sweeps.values()):
         chosen = dict(zip(sweeps, values, strict=True))
         label = " ".join(f"{option}={value}" for option, value in chosen.items())
-        job = Job(spec.name, fixed | chosen, spec.longest_warmup, spec.measure, spec.interval)
+        job = Job(spec.name, fixed | chosen, spec.longest_warmup, spec.measure, spec.interval, spec.inputs)
         points.append(Point(spec.name, label, spec.tool, job, spec.warmup is None))
     return points

@@ -15,7 +15,7 @@ from bench.scenario.hosts import check_host_name
 from bench.scenario.model import Step, WorkloadSpec
 from bench.scenario.tree import Keys, Node, Text
 from bench.scenario.variables import Unsettled
-from bench.scenario.workloads import OWN_KEYS, read_options
+from bench.scenario.workloads import OWN_KEYS, read_options, with_sections_spelled_out
 
 MAX_STATES = 200
 _STEP_KEYS = ("name", "description", "host", "apply", "with", "needs")
@@ -88,7 +88,7 @@ def _read_step(context: Context, name: str, fields: Mapping[str, Node], workload
         if workload not in workloads:
             reader.problem(workload, f"there is no workload '{workload}'. {did_you_mean(workload, workloads)}")
         elif (spec := workloads[workload]) is not None:
-            keys = reader.mapping(node, f"with {workload}")
+            keys = with_sections_spelled_out(context, spec.tool, reader.mapping(node, f"with {workload}"), spec.options)
             option_lines |= {(spec.name, key.lower()): key.line for key in keys}
             try:
                 options[spec.name] = _read_changed_options(context, spec, keys)

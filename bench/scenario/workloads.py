@@ -13,7 +13,8 @@ from bench.scenario.model import OptionValue, WorkloadSpec
 from bench.scenario.timing import parse_warmup, parse_window
 from bench.scenario.tree import Items, Keys, Node, Text, is_null
 from bench.scenario.variables import Unsettled, names_in
-from bench.workloads import all_tools
+from bench.workloads import Job, all_tools
+from bench.workloads.base import UNSET
 
 OWN_KEYS = ("tool", "warmup", "max_warmup", "measure", "interval", "optional")
 
@@ -48,6 +49,7 @@ def read_workload(context: Context, name: Text, node: Node, windows: Windows) ->
     if tool.lower() not in all_tools():
         reader.problem(tool, f"there is no tool '{tool}'. {did_you_mean(tool, all_tools())}")
         return None
+    keys = with_sections_spelled_out(context, tool.lower(), keys, {})
     wanted = {key: value for key, value in keys.items() if not any(map(context.variables.is_declined, names_in(value)))}
     try:
         options = read_options(context, tool.lower(), Keys(wanted), {})
@@ -56,6 +58,8 @@ def read_workload(context: Context, name: Text, node: Node, windows: Windows) ->
             reader.problem(name, f"workload {name} needs {unsettled.name}: {unsettled.reason}. Give it with --set.")
         return None
     reader.name(name, "a workload's name")
+    fixed = {key: value for key, value in options.items() if isinstance(value, str)}
+    options = {**all_tools()[tool.lower()]().sweeps(Job(str(name), fixed, 0, 0, inputs=context.inputs)), **options}
     return WorkloadSpec(
         str(name),
         tool.lower(),
@@ -67,7 +71,28 @@ def read_workload(context: Context, name: Text, node: Node, windows: Windows) ->
         optional=optional,
         line=name.line,
         option_lines={key.lower(): key.line for key in keys},
+        inputs=context.inputs,
     )
+
+
+def with_sections_spelled_out(
+    context: Context, tool_name: str, keys: Keys, inherited: Mapping[str, OptionValue]
+) -> Keys:
+    """Beside a tool's own file, `reader: {iodepth: 4}` is `reader.iodepth: 4`, and `null` unsets the file's option."""
+    tool = all_tools()[tool_name]
+    if not tool.file_option or tool.file_option not in (*inherited, *(k.lower() for k in keys if not is_null(keys[k]))):
+        return keys
+    flat = Keys((), keys.line)
+    for key, node in keys.items():
+        pairs = [(key, node)]
+        if isinstance(node, Keys) and key.lower() not in OWN_KEYS:
+            pairs = [(Text(f"{key}.{option}", option.line), value) for option, value in node.items()]
+        for name, value in pairs:
+            if name in flat:
+                context.reader.problem(name, f"'{name}' is given twice. Keep one.")
+            unsets = is_null(value) and name.lower() not in (*OWN_KEYS, *tool.host_options, tool.file_option)
+            flat[name] = Text(UNSET, value.line) if unsets else value
+    return flat
 
 
 def read_options(
@@ -93,8 +118,8 @@ def read_options(
         for word in words if option in tool.host_options else ():
             check_host_name(reader, word, context.host_names)
         options[option] = tuple(map(str, words)) if isinstance(node, Items) else str(words[0] if words else "")
-    for option, host_option in tool.cpu_options.items():
-        if isinstance(value := options.get(option), str):
+    for option, value in options.items():
+        if (host_option := tool.cpu_options.get(option.rpartition(".")[2])) and isinstance(value, str):
             host = options.get(host_option) or inherited.get(host_option) or "local"
             options[option] = context.auto_cpus.settle(value, host if isinstance(host, str) else host[0], option)
     return options

@@ -5,13 +5,23 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from bench.hosts import Host, Process
 from bench.model.findings import Consent, Finding
 from bench.model.quantities import duration_setting
 from bench.model.records import Measurement
 from bench.workloads.options import OptionProblem, Options
+
+UNSET = "null"  # the value of an option that a scenario takes out of a tool's own file
+
+
+class InputSource(Protocol):
+    """The files and environment variables that options refer to. What is read here is stored with the run."""
+
+    def find(self, names: Sequence[str]) -> str | None: ...
+    def read(self, name: str) -> str: ...
+    def variable(self, name: str) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,7 @@ class Job:
     warmup: float  # seconds; may be 0
     measure: float
     interval: float = 1.0  # of samples
+    inputs: InputSource | None = field(default=None, repr=False, compare=False)
 
     @property
     def limit(self) -> float:
@@ -58,6 +69,7 @@ class Workload(ABC):
     host_options: ClassVar[tuple[str, ...]] = ("host",)  # options that name a host; left out, each is `local`
     shell_options: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
     cpu_options: ClassVar[Mapping[str, str]] = {}  # where `auto` may stand for one CPU -> the option naming its host
+    file_option: ClassVar[str] = ""  # names a file of the tool's own, whose sections take options as `section.option`
     overhead: ClassVar[float] = 0.2  # seconds per trial beyond its windows, for the plan's estimate
 
     @abstractmethod
@@ -70,6 +82,14 @@ class Workload(ABC):
 
     def hosts(self, job: Job) -> list[str]:
         return list(dict.fromkeys(job.options.get(option, "local") for option in self.host_options))
+
+    def sweeps(self, job: Job) -> Mapping[str, tuple[str, ...]]:
+        """Those that the tool adds to the scenario's own. The job may have problems, and lacks its swept options."""
+        return {}
+
+    def notes(self, job: Job) -> Iterable[str]:
+        """Lines for the plan, on how the options are taken."""
+        return ()
 
     def load(self, job: Job) -> str:
         """See `bench.model.loads`. Where it is empty, points are matched across runs by their names."""

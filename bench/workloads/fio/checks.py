@@ -12,6 +12,7 @@ from bench.system.holders import holders
 from bench.workloads.fio.command import option_arguments
 from bench.workloads.fio.filling import Folder
 from bench.workloads.fio.options import FioOptions
+from bench.workloads.fio.sections import File
 from bench.workloads.fio.target import MEMORY_FILE_SYSTEMS, Target, data_found, empty_share
 
 _JOBS_PER_PARSE = 40
@@ -49,6 +50,14 @@ def check_options(options: FioOptions) -> Iterator[Finding]:
         yield Finding(
             f"The {options.ioengine} engine runs at depth 1, whatever `iodepth` says. Use libaio or io_uring."
         )
+
+
+def check_file(host: Host, file: File) -> Iterator[Finding]:
+    if file.instead_of and file.is_scratch:
+        yield Finding(f"{host.name}: {file.instead_of} does not exist, so a scratch file in its folder stands for it.")
+    if file.filename and file.deleted_by:
+        text = f"{file.deleted_by}: fio's option 'unlink' is refused: it would delete {file.filename}. Take it out."
+        yield Finding(text, blocks=True)
 
 
 def check_file_system(host: Host, path: str, file_system: str) -> Iterator[Finding]:

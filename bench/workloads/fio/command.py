@@ -5,30 +5,32 @@ from __future__ import annotations
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from bench.formats.base import Unusable, damage_refused
+from bench.formats.base import Result, Unusable, damage_refused
 from bench.formats.documents import find_documents
 from bench.formats.fio.groups import STOPPED_EARLY
 from bench.formats.fio.jobs import WARMUP_JOB, FioJob, complaints, is_short
 from bench.formats.fio.json_output import read_document, read_jobs
 from bench.formats.fio.logs import Log, windowed_samples
 from bench.hosts import Completed
+from bench.model.metrics import in_section
 from bench.model.records import Measurement, Sample
 from bench.workloads.base import Job
 from bench.workloads.common import IN_TEMPORARY_FOLDER
-from bench.workloads.fio.options import FioOptions
+from bench.workloads.fio.sections import Section
 
 MEASURING_JOB = "bench-measure"
 _LOGS = ("lat", "iops", "bw")
 _LOG_MARK = "\n== bench log "
+_MISREAD = re.compile(r"[;#]|\s$")  # fio cuts a name at `;` or `#` and trims it, and would then open another file
 
 
 def aimed_at(path: str) -> tuple[str, str]:
     """Shell text to put before fio in a temporary folder, and the argument that makes `path` its one target."""
-    # fio cuts a name at `;` or `#` and trims it, and would then open another file.
-    if re.search(r"[;#]|\s$", path):
-        return f"ln -s {shlex.quote(path)} target && ", "--filename=target"
+    if _MISREAD.search(path):
+        return _links({"target": path}), "--filename=target"
     return "", "--filename=" + path.replace(":", "\\:")  # a bare colon parts two files
 
 
@@ -36,20 +38,50 @@ def option_arguments(options: Mapping[str, str]) -> list[str]:
     return [f"--{name}={value}" for name, value in options.items()]
 
 
-def trial_command(job: Job, options: FioOptions, path: str) -> str:
-    """The warm-up is a job of its own: fio's `ramp_time` would leave no samples of it."""
-    link, filename = aimed_at(path)
+def trial_command(job: Job, sections: Sequence[Section], paths: Sequence[Sequence[str]]) -> str:
+    """The warm-up is a job of its own: fio's `ramp_time` would leave no samples of it. `paths` are by section."""
+    writes = any(section.options.writes for section in sections)
+    aims = [_aim(number, sections, own) for number, own in enumerate(paths)]
     # Without --readonly, even a read job replaces a file that is too short.
-    words = ["fio", "--output-format=json", "--eta=never", *([] if options.writes else ["--readonly"])]
-    for name, seconds in phases(job).items():
-        # Dropping the page cache again would undo the warm-up.
-        passed = {**options.passed, **({"invalidate": "0"} if job.warmup and name == MEASURING_JOB else {})}
-        words += [f"--name={name}", "--stonewall", filename, *option_arguments(passed)]
-        words += ["--allow_file_create=0"] if options.writes and options.ioengine != "null" else []
-        words += ["--thread", "--group_reporting", "--time_based", f"--runtime={milliseconds(seconds)}ms"]
-        words += ["--lat_percentiles=1", f"--log_avg_msec={milliseconds(job.interval)}"]
-        words += [f"--write_{kind}_log={name}" for kind in _LOGS]
-    return link + shlex.join(words)
+    words = ["fio", "--output-format=json", "--eta=never", *([] if writes else ["--readonly"])]
+    for phase, seconds in phases(job).items():
+        for number, section in enumerate(sections):
+            options = section.options
+            # Dropping the page cache again would undo the warm-up.
+            passed = {**options.passed, **({"invalidate": "0"} if job.warmup and phase == MEASURING_JOB else {})}
+            name = _job_name(section, number) if phase == MEASURING_JOB else phase
+            words += [f"--name={name}", "--new_group" if number else "--stonewall", aims[number][1]]
+            words += option_arguments(passed)
+            words += ["--allow_file_create=0"] if writes and options.ioengine != "null" else []
+            words += ["--thread", "--group_reporting", "--time_based", f"--runtime={milliseconds(seconds)}ms"]
+            words += ["--lat_percentiles=1", f"--log_avg_msec={milliseconds(job.interval)}"]
+            words += [f"--write_{kind}_log={_numbered(phase, number)}" for kind in _LOGS]
+    return "".join(links for links, _ in aims) + shlex.join(words)
+
+
+def _aim(number: int, sections: Sequence[Section], paths: Sequence[str]) -> tuple[str, str]:
+    """Beside a writer, a reader lacks --readonly. If it has only a link, then that is all that fio can replace."""
+    section = sections[number]
+    if (len(sections) == len(paths) == 1) or not paths[0].startswith("/"):
+        return aimed_at(paths[0])
+    each = len(paths) // section.options.numjobs if section.file_for_each_job else len(paths)
+    links = {f"file{number}.{at // each}.{at % each}": path for at, path in enumerate(paths)}
+    if section.file_for_each_job:
+        return _links(links), f"--filename_format=file{number}.$jobnum.$filenum"
+    return _links(links), f"--filename={':'.join(links)}"
+
+
+def _links(paths: Mapping[str, str]) -> str:
+    return "".join(f"ln -s {shlex.quote(path)} {name} && " for name, path in paths.items())
+
+
+def _numbered(phase: str, number: int) -> str:
+    return f"{phase}-{number + 1}" if number else phase
+
+
+def _job_name(section: Section, number: int) -> str:
+    is_plain = re.fullmatch(r"(?!global|bench-)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", section.name)
+    return section.name if is_plain else _numbered(MEASURING_JOB, number)
 
 
 def trial_script(command: str) -> str:
@@ -59,7 +91,7 @@ def trial_script(command: str) -> str:
     return f"{IN_TEMPORARY_FOLDER}{command}\ncode=$?\nfor log in {logs}; do {show}; done\nexit $code"
 
 
-def read_trial(job: Job, command: str, done: Completed) -> Measurement:
+def read_trial(job: Job, sections: Sequence[Section], command: str, done: Completed) -> Measurement:
     output, *logs = done.stdout.split(_LOG_MARK)
     raw = done.stderr + output
     try:
@@ -68,24 +100,47 @@ def read_trial(job: Job, command: str, done: Completed) -> Measurement:
         found = find_documents(output)
         if not found.documents:
             raise Unusable(f"fio failed: {Completed(done.code, output, done.stderr).reason}")
-        result = read_document(found.documents[-1], done.stderr + found.notes)[-1]
-        measured = (result.measure or 0) if result.name == MEASURING_JOB else 0
-        stopped = [text for text in result.warnings if text.startswith(STOPPED_EARLY)]
-        if stopped or is_short(measured, job.measure):
-            why = "; ".join(stopped) or f"fio measured {measured:.3g} s of {job.measure:g}. {complaints(raw)}"
-            raise Unusable(f"the run was cut short: {why.strip()}")
+        by_name = {result.name: result for result in read_document(found.documents[-1], done.stderr + found.notes)}
+        results = [
+            (section, _whole(job, section, by_name.get(_job_name(section, number)), raw))
+            for number, section in enumerate(sections)
+        ]
         if not done.ok:
             raise Unusable(f"fio ended with exit code {done.code}: {complaints(raw) or done.stderr.strip()[-300:]}")
         with damage_refused("fio JSON"):
-            totals = {entry.name: entry for entry in read_jobs(found.documents[-1])}
+            entries = read_jobs(found.documents[-1])
     except Unusable as error:
         return Measurement(command=command, raw_output=raw, error=str(error))
-    warnings = [f"In a trial, {text}." for text in result.warnings]
+    metrics = [
+        replace(metric, direction=in_section(section.name, metric.direction))
+        for section, result in results
+        for metric in result.metrics
+    ]
+    warnings = [f"In a trial{_of(section)}, {text}." for section, result in results for text in result.warnings]
     try:
-        samples = _samples(job, logs, totals)
+        samples = [
+            replace(sample, direction=in_section(section.name, sample.direction))
+            for number, section in enumerate(sections)
+            for sample in _samples(
+                job, logs, number, dict(zip(phases(job), entries[number :: len(sections)], strict=False))
+            )
+        ]
     except Unusable as error:
         samples, warnings = [], [*warnings, f"A trial has no samples: {error}."]
-    return Measurement(result.metrics, samples, command, raw, result.version, warnings=warnings)
+    return Measurement(metrics, samples, command, raw, results[0][1].version, warnings=warnings)
+
+
+def _whole(job: Job, section: Section, result: Result | None, raw: str) -> Result:
+    measured = (result.measure or 0) if result else 0
+    stopped = [text for text in (result.warnings if result else ()) if text.startswith(STOPPED_EARLY)]
+    if result is None or stopped or is_short(measured, job.measure):
+        why = "; ".join(stopped) or f"fio measured {measured:.3g} s of {job.measure:g}. {complaints(raw)}"
+        raise Unusable(f"the run{_of(section)} was cut short: {why.strip()}")
+    return result
+
+
+def _of(section: Section) -> str:
+    return section.name and f" of section {section.name}"
 
 
 def phases(job: Job) -> dict[str, float]:
@@ -96,7 +151,7 @@ def milliseconds(seconds: float) -> int:
     return max(round(seconds * 1000), 1)  # to fio, 0 is for ever
 
 
-def _samples(job: Job, printed: list[str], totals: Mapping[str, FioJob]) -> list[Sample]:
+def _samples(job: Job, printed: list[str], section: int, totals: Mapping[str, FioJob]) -> list[Sample]:
     logs: dict[str, dict[str, list[Log]]] = defaultdict(lambda: defaultdict(list))
     for name, _, text in (part.partition("\n") for part in printed):
         phase, kind, number = re.split("[_.]", name)[:3]
@@ -106,7 +161,9 @@ def _samples(job: Job, printed: list[str], totals: Mapping[str, FioJob]) -> list
         warmup = phase == WARMUP_JOB
         offset = 0 if warmup else job.warmup
         if seconds >= 1.5 * job.interval:
-            found = windowed_samples(list(logs[phase].values()), job.interval, offset=offset, warmup=warmup)
+            found = windowed_samples(
+                list(logs[_numbered(phase, section)].values()), job.interval, offset=offset, warmup=warmup
+            )
             samples += [sample for sample in found if sample.at <= offset + seconds + 0.001]
         elif phase in totals:  # too short for fio to log a whole interval: the phase is its one sample
             for direction, flow in totals[phase].flows.items():

@@ -40,8 +40,8 @@ def scratch_bytes(span: range) -> int:
     return -(-span.stop // _MEBIBYTE) * _MEBIBYTE
 
 
-def scratch_path(session: Session, folder: Folder, size: int) -> str:
-    return f"{folder.path.rstrip('/')}/bench-{session.token}/scratch-{size}"
+def scratch_path(session: Session, folder: Folder, size: int, key: str) -> str:
+    return f"{folder.path.rstrip('/')}/bench-{session.token}/scratch-{size}{key}"
 
 
 def make_scratch(session: Session, host: Host, path: str, size: int) -> None:

@@ -21,11 +21,17 @@ from bench.workloads.options import OptionProblem, Options, PinnedCpus, passing_
 
 ENGINES = ("libaio", "io_uring", "psync", "sync", "vsync", "pvsync", "pvsync2", "posixaio", "mmap", "splice", "null")
 SCRATCH_BYTES = 256 << 20
-_OWN = ("host", "filename", "directory", "if_empty")  # bench acts on these itself, and passes the others to fio
+# bench acts on these itself, and passes the others to fio.
+_OWN = ("host", "filename", "directory", "if_empty", "job_file", "section")
 _ALIASES = {
     "readwrite": "rw",
     "blocksize": "bs",
     "blocksize_range": "bsrange",
+    "blocksize_unaligned": "bs_unaligned",
+    "nr_files": "nrfiles",
+    "ratemin": "rate_min",
+    "ratecycle": "rate_cycle",
+    "wait_for_previous": "stonewall",
     "blockalign": "ba",
     "fileoffset": "offset",
     "iomem": "mem",
@@ -34,7 +40,7 @@ _ALIASES = {
     "iodepth_batch_complete": "iodepth_batch_complete_min",
 }
 _ENGINE_SWITCHES = "hipri fixedbufs registerfiles sqthread_poll nonvectored nowait userspace_reap"
-_SWITCHES = f"""{_ENGINE_SWITCHES} buffered invalidate norandommap softrandommap randrepeat allrandrepeat
+SWITCHES = f"""{_ENGINE_SWITCHES} buffered invalidate norandommap softrandommap randrepeat allrandrepeat
     bs_unaligned end_fsync fsync_on_close zero_buffers refill_buffers scramble_buffers serialize_overlap
     rate_ignore_thinktime latency_run pre_read"""
 _PLAIN = """bsrange bssplit ba offset_align randseed random_distribution random_generator percentage_random rw_sequencer
@@ -44,17 +50,19 @@ _PLAIN = """bsrange bssplit ba offset_align randseed random_distribution random_
     sync fsync fdatasync write_barrier sync_file_range fadvise_hint write_hint buffer_compress_percentage
     buffer_compress_chunk dedupe_percentage dedupe_mode dedupe_working_set_percentage iomem_align hugepage-size
     cpus_allowed_policy numa_cpu_nodes numa_mem_policy nice prio prioclass clocksource sqthread_poll_cpu force_async
-    hipri_percentage cmdprio cmdprio_class cmdprio_percentage cmdprio_bssplit"""
+    hipri_percentage cmdprio cmdprio_class cmdprio_percentage cmdprio_bssplit flow flow_id flow_sleep"""
+TIMING = """runtime timeout time_based ramp_time startdelay
+    loops number_ios io_size io_limit steadystate ss steadystate_duration ss_dur steadystate_ramp_time ss_ramp
+    stonewall wait_for exitall exit_what exitall_on_error"""
+OUTPUT = """name description output output-format output_format minimal
+    status-interval eta thread group_reporting new_group stats per_job_logs write_bw_log write_lat_log
+    write_iops_log write_hist_log log_avg_msec log_hist_msec log_offset log_unix_epoch log_max_value
+    lat_percentiles clat_percentiles slat_percentiles percentile_list gtod_reduce disable_lat disable_clat
+    disable_slat disable_bw disable_bw_measurement unified_rw_reporting kb_base unit_base readonly
+    continue_on_error ignore_error"""
 _REFUSED = {
-    "bench sets the timing itself. Use `warmup:` and `measure:`": """runtime timeout time_based ramp_time startdelay
-        loops number_ios io_size io_limit steadystate ss steadystate_duration ss_dur steadystate_ramp_time ss_ramp
-        stonewall wait_for_previous wait_for exitall exit_what exitall_on_error""",
-    "bench sets it itself, to read the results": """name description output output-format output_format minimal
-        status-interval eta thread group_reporting new_group stats per_job_logs write_bw_log write_lat_log
-        write_iops_log write_hist_log log_avg_msec log_hist_msec log_offset log_unix_epoch log_max_value
-        lat_percentiles clat_percentiles slat_percentiles percentile_list gtod_reduce disable_lat disable_clat
-        disable_slat disable_bw disable_bw_measurement unified_rw_reporting kb_base unit_base readonly
-        continue_on_error ignore_error""",
+    "bench sets the timing itself. Use `warmup:` and `measure:`": TIMING,
+    "bench sets it itself, to read the results": OUTPUT,
     "it runs a program or loads code": """exec_prerun exec_postrun program arguments profile trigger trigger-remote
         trigger-file client server remote-config include""",
     "it names, makes, changes or deletes other files. `filename:` is the one target": """filename_format opendir
@@ -67,13 +75,13 @@ _REFUSED = {
 }
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     if not re.fullmatch(r"[0-9A-Za-z_.,:/%+-]{1,200}", text):
         raise ValueError(f"{text[:60]!r} is not a value for fio. Use letters, digits and . , : / % + - only.")
     return re.sub(r"(?i)(?<=[0-9][kmgtp])ib?", "", text)  # to fio, 4KiB is 4000
 
 
-def _one_of(*choices: str) -> Callable[[str], str]:
+def one_of(*choices: str) -> Callable[[str], str]:
     def choose(text: str) -> str:
         if text.lower() not in choices:
             raise ValueError(f"{text[:60]!r} is not one of {', '.join(choices)}.")
@@ -84,7 +92,7 @@ def _one_of(*choices: str) -> Callable[[str], str]:
 
 def _pattern(text: str) -> str:
     pattern, colon, step = text.partition(":")
-    return _one_of(*PATTERNS)(pattern) + (f":{parse_size(step)}" if colon else "")
+    return one_of(*PATTERNS)(pattern) + (f":{parse_size(step)}" if colon else "")
 
 
 def _block_sizes(text: str) -> str:
@@ -104,7 +112,7 @@ def _path(text: str) -> str:
     return text.replace("\\:", ":")  # as fio's users write a colon
 
 
-_Switch = Annotated[str, read_by(lambda text: str(int(parse_switch(text))))]
+Switch = Annotated[str, read_by(lambda text: str(int(parse_switch(text))))]
 _Extent = Annotated[str, read_by(_extent)]
 _Path = Annotated[str, BeforeValidator(_path)]
 
@@ -112,9 +120,9 @@ _Path = Annotated[str, BeforeValidator(_path)]
 @passing_on(
     {
         "offset offset_increment": _Extent,
-        "mem": Annotated[str, read_by(_one_of("malloc", "shm", "shmhuge", "mmap", "mmapshared"))],
-        _PLAIN: Annotated[str, read_by(_plain)],
-        _SWITCHES: _Switch,
+        "mem": Annotated[str, read_by(one_of("malloc", "shm", "shmhuge", "mmap", "mmapshared"))],
+        _PLAIN: Annotated[str, read_by(plain)],
+        SWITCHES: Switch,
     }
 )
 class FioOptions(Options):
@@ -122,6 +130,14 @@ class FioOptions(Options):
     refused = _REFUSED
 
     host: str = Field("local", description="A Linux host. Default: `local`.")
+    job_file: _Path = Field(
+        "",
+        description="A fio [job file](job-files.md), as it is. It has fio's defaults. The other options then override "
+        "it: `iodepth` in all its sections, and `reader.iodepth` in one.",
+    )
+    section: str = Field(
+        "", description="The job file's sections to run, as `reader` or `reader+writer`. Default: all of them."
+    )
     filename: _Path = Field(
         "",
         description="One existing file or block device. A colon is a part of the name. `nvme:NQN/NAMESPACE` is that "
@@ -137,7 +153,7 @@ class FioOptions(Options):
         description="With `offset`, it must fit inside the target. "
         "Default: 256M for a scratch file, else the whole target.",
     )
-    if_empty: Annotated[str, BeforeValidator(_one_of("warn", "fill", "ignore"))] = Field(
+    if_empty: Annotated[str, BeforeValidator(one_of("warn", "fill", "ignore"))] = Field(
         "warn", description="For a target that reads as zeros: `warn` (the default), `fill` or `ignore`."
     )
     cpus_allowed: PinnedCpus = Field((), description="A CPU list, `auto`, or `none` (the default).")
@@ -145,12 +161,14 @@ class FioOptions(Options):
     bs: Annotated[str, read_by(_block_sizes)] = Field("4096", description="The block size. Default: 4k.")
     iodepth: Annotated[int, read_by(whole_number(1, 65536))] = Field(1, description="Default: 1.")
     numjobs: Annotated[int, read_by(whole_number(1, 4096))] = Field(1, description="Default: 1.")
-    ioengine: Annotated[str, read_by(_one_of(*ENGINES))] = Field(
+    ioengine: Annotated[str, read_by(one_of(*ENGINES))] = Field(
         "libaio", description=f"One of `{'`, `'.join(ENGINES)}`. Default: `libaio`."
     )
-    direct: _Switch = Field("1", description="Default: 1.")
+    direct: Switch = Field("1", description="Default: 1.")
 
     def conflicts(self) -> Iterator[OptionProblem]:
+        if self.section:
+            yield OptionProblem("section", "`section` chooses from a job file. Name one in `job_file`.")
         if self.filename and self.directory:
             text = "`directory` is for the scratch file. With `filename`, give the whole path."
             yield OptionProblem("directory", text)
@@ -211,13 +229,16 @@ class FioOptions(Options):
         size, mix = self.passed.get("bssplit", size).lower(), stated_mix(self.passed) if is_mixed(self.pattern) else ""
         return storage_load(self.pattern, size, depth, self.numjobs, direct=str(int(self.is_direct)), mix=mix)
 
-    def span(self, target_bytes: int) -> range:
-        """The bytes that the jobs may touch, on a target of that size."""
+    def span(self, target_bytes: int, files: int = 1) -> range:
+        """The bytes that the jobs may touch, on a target of that size which is one of so many files."""
 
         def extent(name: str) -> int:
             text = self.passed.get(name, "0")
             return target_bytes * int(text[:-1]) // 100 if text.endswith("%") else int(text)
 
         last_start = extent("offset") + extent("offset_increment") * (self.numjobs - 1)
-        end = last_start + extent("size") if "size" in self.passed else max(target_bytes, last_start + 1)
+        size = extent("size")
+        if not self.size.endswith("%"):  # fio gives what is left over to the first files, a block each
+            size = size // files + (max(map(int, self.bs.split(","))) if size % files else 0)
+        end = last_start + size if "size" in self.passed else max(target_bytes, last_start + 1)
         return range(extent("offset"), end)

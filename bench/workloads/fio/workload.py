@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
+from bench.model.loads import section_load
 from bench.model.records import Measurement
 from bench.system.programs import missing_program
 from bench.workloads.base import Job, Session, Workload
 from bench.workloads.common import unusable_cpus
 from bench.workloads.fio import checks, filling
 from bench.workloads.fio.command import read_trial, trial_command, trial_script
+from bench.workloads.fio.job_file import FileSection, read_job_file
+from bench.workloads.fio.job_sections import JobFile
 from bench.workloads.fio.options import FioOptions
+from bench.workloads.fio.sections import File, Section
 from bench.workloads.fio.target import Target, describe_disk, empty_share, look_at
 from bench.workloads.options import OptionProblem
 
@@ -30,98 +36,146 @@ class Fio(Workload):
     fio's other options for the pattern, rate, queue, syncing, buffers, priority and engine go under their whole names.
     Those for timing and output, and those that run programs, load code, name other files or change the host, are
     refused with the reason. `4k` and `4KiB` are both 4096 bytes, although fio itself reads `4KiB` as 4000.
+    A job file means what it means to fio.
     """
 
     name = "fio"
     example = "size: 1G, rw: randread, bs: [4k, 16k, 64k]"
     options_model = FioOptions
     cpu_options: ClassVar[Mapping[str, str]] = {"cpus_allowed": "host"}
+    file_option = "job_file"
     overhead = 0.7
 
     def __init__(self) -> None:
+        self._job_files: dict[str, list[FileSection]] = {}
+        self._is_new: dict[tuple[str, str], bool] = {}
         self._folders: dict[tuple[str, str], filling.Folder | None] = {}
         self._paths: dict[tuple[str, str], str] = {}
         self._scratch_made: set[tuple[str, str]] = set()
         self._sampled: set[tuple[str, str, range]] = set()
 
     def validate(self, job: Job) -> Iterable[OptionProblem]:
-        return FioOptions.problems(self.name, job.options)
+        try:
+            job_file = self._job_file(job)
+        except BenchError as error:
+            return [OptionProblem("job_file", str(error))]
+        return job_file.problems() if job_file else FioOptions.problems(self.name, job.options)
+
+    def sweeps(self, job: Job) -> Mapping[str, tuple[str, ...]]:
+        with contextlib.suppress(BenchError):  # `validate` says it
+            if (job_file := self._job_file(job)) and len(job_file.stages) > 1:
+                return {"section": tuple(job_file.stages)}
+        return {}
+
+    def notes(self, job: Job) -> Iterable[str]:
+        return job_file.notes() if (job_file := self._job_file(job)) else ()
 
     def load(self, job: Job) -> str:
-        return FioOptions.of(job.options).load
+        return " ".join(section_load(section.name, section.options.load) for section in self._sections(job))
 
     def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:
         by_host = defaultdict(list)
-        for options in (FioOptions.of(job.options) for job in jobs):
-            by_host[options.host].append(options)
-        findings = (each for name, all_options in by_host.items() for each in self._check(session, name, all_options))
+        for job in jobs:
+            by_host[self.hosts(job)[0]].append(self._sections(job))
+        findings = (each for name, trials in by_host.items() for each in self._check(session, name, trials))
         return list(dict.fromkeys(findings))
 
     def describe(self, job: Job, session: Session) -> Mapping[str, Mapping[str, Mapping[str, str]]]:
-        options = FioOptions.of(job.options)
-        host = session.hosts[options.host]
-        if options.filename:
-            target = look_at(host, options.filename)
-            disk = ("a file on " if target.kind == "file" else "") + describe_disk(host, target.path)
-            disk = disk or options.filename
-        else:
-            folder = self._folder(host, options.directory)
-            disk = f"a scratch file on {describe_disk(host, folder.path)}" if folder else ""
+        host = session.hosts[self.hosts(job)[0]]
+        places = dict.fromkeys((file.filename, file.directory) for file in self._files(host, self._sections(job)))
+        facts = {"disk under test": "; ".join(dict.fromkeys(self._disk(host, *place) for place in places))}
+        if job_file := self._job_file(job):
+            facts |= {f"section {name} of {job.workload}": text for name, text in job_file.facts().items()}
         version = host.run("fio --version", check=False).stdout.strip().removeprefix("fio-")
-        return {host.name: {"tools": {"fio": version}, "facts": {"disk under test": disk}}}
+        return {host.name: {"tools": {"fio": version}, "facts": facts}}
 
     def prepare(self, job: Job, session: Session) -> None:
-        options = FioOptions.of(job.options)
-        host = session.hosts[options.host]
-        if options.filename:
-            self._prepare_target(session, host, options)
-        elif options.ioengine != "null" and (host.name, path := self._path(session, options)) not in self._scratch_made:
-            filling.make_scratch(session, host, path, filling.scratch_bytes(options.span(0)))
-            self._scratch_made.add((host.name, path))
+        host = session.hosts[self.hosts(job)[0]]
+        files = self._files(host, self._sections(job))
+        for file in files:
+            if file.filename:
+                self._prepare_target(session, host, file)
+            elif file.is_scratch and (host.name, path := self._path(session, file, files)) not in self._scratch_made:
+                filling.make_scratch(session, host, path, _scratch_bytes(file, files))
+                self._scratch_made.add((host.name, path))
 
     def run(self, job: Job, session: Session) -> Measurement:
-        options = FioOptions.of(job.options)
-        path = self._path(session, options)
-        command = trial_command(job, options, path)
+        host, sections = session.hosts[self.hosts(job)[0]], self._sections(job)
+        files = self._files(host, sections)
+        paths = [[self._path(session, file, files) for file in self._files(host, [section])] for section in sections]
+        command = trial_command(job, sections, paths)
         session.starting(_START_SECONDS * (2 if job.warmup else 1))
-        with session.start(options.host, trial_script(command), job.limit) as process:
-            measurement = read_trial(job, command, process.wait())
-        if measurement.error:  # a reboot may have taken the scratch file
-            self._scratch_made.discard((options.host, path))
+        with session.start(host.name, trial_script(command), job.limit) as process:
+            measurement = read_trial(job, sections, command, process.wait())
+        if measurement.error:  # a reboot may have taken the scratch files
+            self._scratch_made -= {(host.name, path) for own in paths for path in own}
         return measurement
 
-    def _check(self, session: Session, name: str, all_options: Sequence[FioOptions]) -> Iterator[Finding]:
+    def _job_file(self, job: Job) -> JobFile | None:
+        if not (name := job.options.get("job_file")) or job.inputs is None:
+            return None
+        if name not in self._job_files:
+            self._job_files[name] = read_job_file(name, job.inputs)
+        return JobFile(self._job_files[name], job.options, job.inputs)
+
+    def _sections(self, job: Job) -> list[Section]:
+        job_file = self._job_file(job)
+        return job_file.sections() if job_file else [Section.only(FioOptions.of(job.options))]
+
+    def _files(self, host: Host, sections: Sequence[Section]) -> list[File]:
+        """A file that fio would make is a scratch file in its folder. That is decided once, for the whole run."""
+        files = [file for section in sections for file in section.files]
+        for file in files:
+            if file.may_be_new and (host.name, file.filename) not in self._is_new:
+                self._is_new[host.name, file.filename] = look_at(host, file.filename).kind == "missing"
+        return [
+            file.as_scratch() if file.may_be_new and self._is_new[host.name, file.filename] else file for file in files
+        ]
+
+    def _disk(self, host: Host, filename: str, directory: str) -> str:
+        if not filename:
+            folder = self._folder(host, directory)
+            return f"a scratch file on {describe_disk(host, folder.path)}" if folder else ""
+        target = look_at(host, filename)
+        return ("a file on " if target.kind == "file" else "") + describe_disk(host, target.path) or filename
+
+    def _check(self, session: Session, name: str, trials: Sequence[Sequence[Section]]) -> Iterator[Finding]:
         host = session.hosts[name]
         if host.system != "Linux":
             yield Finding(f"{name}: bench runs fio on Linux only, and this host runs {host.system}.", blocks=True)
             return
+        all_options = [section.options for sections in trials for section in sections]
         cpus = {cpu for options in all_options for cpu in options.cpus_allowed}
         missing = list(filter(None, (missing_program(host, "fio"), unusable_cpus(host, cpus))))
         yield from missing or checks.check_build(host, all_options)
         targets: dict[str, Target] = {}
         ranges: dict[tuple[Target, range], list[FioOptions]] = defaultdict(list)
-        scratch_sizes: dict[str, set[int]] = defaultdict(set)
-        for options in all_options:
-            yield from checks.check_options(options)
-            if options.filename:
-                target = targets.get(options.filename) or look_at(host, options.filename)
-                targets[options.filename] = target
-                ranges[target, options.span(target.size)].append(options)
-            elif options.ioengine != "null":
-                scratch_sizes[options.directory].add(filling.scratch_bytes(options.span(0)))
+        scratch: dict[str, set[tuple[int, str]]] = defaultdict(set)
+        for sections in trials:
+            for section in sections:
+                for finding in checks.check_options(section.options):
+                    yield replace(finding, text=f"Section {section.name}: {finding.text}") if section.name else finding
+            for file in (files := self._files(host, sections)):
+                yield from checks.check_file(host, file)
+                if file.filename:
+                    target = targets[file.filename] = targets.get(file.filename) or look_at(host, file.filename)
+                    ranges[target, file.span(target.size)].append(file.options)
+                elif file.is_scratch:
+                    scratch[file.directory].add((_scratch_bytes(file, files), file.key))
         for (target, span), sharing in ranges.items():
             yield from checks.check_target(host, target, span, sharing)
-        for directory, sizes in scratch_sizes.items():
+        for directory, wanted in scratch.items():
             folder = self._folder(host, directory)
             # A resumed run may have its files already.
-            absent = [n for n in sizes if folder and not look_at(host, filling.scratch_path(session, folder, n)).size]
-            yield from checks.check_folder(host, directory, folder, sum(absent))
+            paths = {filling.scratch_path(session, folder, size, key): size for size, key in wanted} if folder else {}
+            absent = sum(size for path, size in paths.items() if not look_at(host, path).size)
+            yield from checks.check_folder(host, directory, folder, absent)
 
-    def _prepare_target(self, session: Session, host: Host, options: FioOptions) -> None:
+    def _prepare_target(self, session: Session, host: Host, file: File) -> None:
         """Looks again before every trial: a device may have been mounted, renamed or replaced since the last."""
-        patience = _DEVICE_PATIENCE if options.filename.startswith("/dev/") else 0
-        target = look_at(host, options.filename, patience=patience)
-        span = options.span(target.size)
+        patience = _DEVICE_PATIENCE if file.filename.startswith("/dev/") else 0
+        target = look_at(host, file.filename, patience=patience)
+        options, span = file.options, file.span(target.size)
         if reason := checks.unfit(host, target, span, writes=options.writes):
             raise BenchError(reason)
         if options.writes:
@@ -133,22 +187,28 @@ class Fio(Workload):
                     raise BenchError(reason)
                 filling.fill(session, host, target.path, span)
             self._sampled.add((host.name, target.path, span))
-        self._paths[host.name, options.filename] = target.path
+        self._paths[host.name, file.filename] = target.path
 
     def _folder(self, host: Host, directory: str) -> filling.Folder | None:
         if (host.name, directory) not in self._folders:
             self._folders[host.name, directory] = filling.scratch_folder(host, directory)
         return self._folders[host.name, directory]
 
-    def _path(self, session: Session, options: FioOptions) -> str:
-        if options.filename:
-            return self._paths[options.host, options.filename]
-        if options.ioengine == "null":
+    def _path(self, session: Session, file: File, files: Sequence[File]) -> str:
+        host = session.hosts[file.options.host]
+        if file.filename:
+            return self._paths[host.name, file.filename]
+        if not file.is_scratch:
             return "none"
-        folder = self._folder(session.hosts[options.host], options.directory)
-        if folder is None:
-            raise BenchError(f"{options.host}: no folder for the scratch file can be written to. Set `directory`.")
-        return filling.scratch_path(session, folder, filling.scratch_bytes(options.span(0)))
+        if (folder := self._folder(host, file.directory)) is None:
+            raise BenchError(f"{host.name}: no folder for the scratch file can be written to. Set `directory`.")
+        return filling.scratch_path(session, folder, _scratch_bytes(file, files), file.key)
+
+
+def _scratch_bytes(file: File, files: Sequence[File]) -> int:
+    """Sections that name the same file share it, so it has to be large enough for each."""
+    same = (other for other in files if other.is_scratch and (other.directory, other.key) == (file.directory, file.key))
+    return max(filling.scratch_bytes(other.span(0)) for other in same)
 
 
 def _require_consent(session: Session, host: Host, target: Target) -> None:
