@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from bench.analysis.requirements import Check
 from bench.analysis.rows import TOLERANCE, Value
 from bench.analysis.tabulate import COST_COLUMNS, cluster_rows, cost_rows, distinct_settings
 from bench.analysis.wording import count_of
 from bench.model.errors import BenchError, ExitCode, explained_os_error
+from bench.model.goal import Goal, parse_goal
 from bench.model.records import SettingRecord
 from bench.results import frames
 from bench.results.analyses import Analyses, RunName
@@ -41,6 +43,9 @@ def run(
     leave_one_out: bool = False,
     skip: str | Iterable[str] = (),
     label: str | None = None,
+    minimize: str | None = None,
+    maximize: str | None = None,
+    require: str | Iterable[str] = (),
 ) -> int:
     """Run a scenario as `bench run --yes` does, put the hosts back, and return the run's number.
 
@@ -63,6 +68,9 @@ def run(
         precision=precision,
         max_rounds=max_rounds,
         label=label,
+        minimize=minimize,
+        maximize=maximize,
+        require=_one_or_more(require),
     )
     given, location = GivenVars(values=vars or {}), None if db is None else os.fspath(db)
     try:
@@ -89,8 +97,9 @@ def _one_or_more(given: str | Iterable[str]) -> list[str]:
 class Results:
     """A results database. `run` is a number or a label, and the newest by default. Each call reads afresh."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, _flags: Goal | None = None) -> None:
         self.store = store
+        self._flags = _flags
 
     def runs(self) -> pd.DataFrame:
         """One row per run, oldest first."""
@@ -118,7 +127,7 @@ class Results:
 
     def values(self, run: RunName = None) -> pd.DataFrame:
         """Each state's level at each point, with its interval, spread and worst trial."""
-        return frames.records_frame(Analyses(self.store).values(run), Value)
+        return frames.records_frame(self._analyses().values(run), Value)
 
     def compare(
         self,
@@ -130,7 +139,7 @@ class Results:
         tolerance: float = TOLERANCE,
     ) -> pd.DataFrame:
         """The rows of `bench compare --json`. With `run`, both states are of that run."""
-        analyses = Analyses(self.store, tolerance)
+        analyses = self._analyses(tolerance)
         prefix = "" if run is None else f"{self.store.run(run).number}:"
         comparison = analyses.compare(*analyses.resolve(f"{prefix}{base}", f"{prefix}{new}"))
         return frames.comparison_frame(comparison.only([metric] if isinstance(metric, str) else metric))
@@ -139,36 +148,44 @@ class Results:
         self, run: RunName = None, *, metric: str | Sequence[str] = (), tolerance: float = TOLERANCE
     ) -> pd.DataFrame:
         """Each state against the one before it, and against the baseline."""
-        return frames.ladder_frame(
-            Analyses(self.store, tolerance), run, [metric] if isinstance(metric, str) else metric
-        )
+        return frames.ladder_frame(self._analyses(tolerance), run, [metric] if isinstance(metric, str) else metric)
+
+    def requirements(self, run: RunName = None) -> pd.DataFrame:
+        """Each requirement in each state and at each point: `met`, `missed` or `unsure`."""
+        return frames.records_frame(self._analyses().ladder(run).requirements, Check)
 
     def cost(self, run: RunName = None) -> pd.DataFrame:
         """Each state's work, CPU and work per core, against the baseline."""
-        return frames.frame_of(cost_rows(Analyses(self.store).ladder(run)), COST_COLUMNS)
+        return frames.frame_of(cost_rows(self._analyses().ladder(run)), COST_COLUMNS)
 
     def clusters(self, run: RunName = None) -> pd.DataFrame:
         """One row per cluster, for the states whose trials fall into groups."""
-        found = Analyses(self.store).clusters(run)
+        found = self._analyses().clusters(run)
         columns = ("state", "workload", "point", "direction", "metric", "unit", "centre", "n", "trials", "causes")
         return frames.frame_of(cluster_rows(found), columns, summary=[each.sentence for each in found])
 
     def warnings(self, run: RunName = None) -> list[str]:
         """The warnings that `bench show` prints."""
-        return Analyses(self.store).warnings(run)
+        return self._analyses().warnings(run)
 
     def chart(self, name: str, run: RunName = None, **choices: Any) -> Figure:
         """`summary`, a step's name, or another chart of the report."""
         from bench.report.charts.kinds import draw
         from bench.report.view import RunView
 
-        return draw(RunView(self.store, run), name, **choices)
+        return draw(RunView(self.store, run, self._analyses()), name, **choices)
 
     def redacted(self, *runs: RunName) -> Results:
         """The same results as `bench report --redact` shows them. Stand-ins are numbered as in these runs' report."""
         from bench.report.redact import redacted, redactor_for
 
-        return Results(redacted(self.store, redactor_for(self.store, runs)))
+        return Results(redacted(self.store, redactor_for(self.store, runs)), self._flags)
+
+    def with_goal(
+        self, *, minimize: str | None = None, maximize: str | None = None, require: str | Iterable[str] = ()
+    ) -> Results:
+        """The same results, judged as with the flags of these names."""
+        return Results(self.store, parse_goal(minimize, maximize, _one_or_more(require)))
 
     def close(self) -> None:
         self.store.close()
@@ -187,6 +204,9 @@ class Results:
         shown = ShownFrame(newest.set_index("run").rename_axis(index=None, columns="run"))
         shown.attrs["title"] = repr(self)
         return shown._repr_html_()
+
+    def _analyses(self, tolerance: float = TOLERANCE) -> Analyses:
+        return Analyses(self.store, tolerance, self._flags)
 
     def _run_of(self, run: RunName, trial: int | None) -> RunName:
         if run is not None or trial is None:

@@ -13,8 +13,8 @@ import numpy as np
 from bench.analysis.causes import saturated_cores
 from bench.analysis.clusters import Clustering
 from bench.analysis.comparison import Comparison
-from bench.analysis.intervals import MIN_ROUNDS, Array, critical_t
-from bench.analysis.run_data import OVERALL, ByRound, RunData, Series, as_array
+from bench.analysis.intervals import MIN_ROUNDS, Array, ByRound, critical_t
+from bench.analysis.run_data import OVERALL, RunData, Series, as_array
 from bench.analysis.steadiness import trend
 from bench.analysis.wording import (
     UNFINISHED,
@@ -25,6 +25,8 @@ from bench.analysis.wording import (
     metric_label,
     place_label,
 )
+from bench.model.errors import did_you_mean
+from bench.model.goal import Goal
 
 _NOTABLE = 0.05
 _OUTLIER_DEVIATIONS = 6
@@ -47,6 +49,24 @@ def about_run(run: RunData) -> Iterator[str]:
             "appears makes a false one likelier: confirm a narrow result with a new run."
         )
     yield from record.warnings
+    yield from goal_faults(run, run.goal)
+    for series in run.named(run.goal.metric)[:1]:
+        if series.better and series._replace(better="").is_sure:
+            yield f"The goal is to have {series.metric} {series.better}, which is usually worse. Is that meant?"
+
+
+def goal_faults(run: RunData, goal: Goal) -> Iterator[str]:
+    """The names and units of the goal that do not fit what the run has measured."""
+    known = [series.metric for state in run.states for series in run.figures(state.name)]
+    for name in filter(None, (goal.metric, *(each.name for each in goal.requirements))):
+        if known and not run.named(name):
+            yield f"The goal names '{name}', which run {run.record.number} did not measure. {did_you_mean(name, known)}"
+    for each in goal.requirements:
+        try:
+            for series in run.named(each.name):
+                each.limit_in(series.unit)
+        except ValueError as error:
+            yield f"The goal cannot be judged: {error}"
 
 
 def about_states(run: RunData, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
@@ -77,7 +97,13 @@ def about_rows(comparison: Comparison) -> Iterator[str]:
     if unknown := [row.metric for row in rows if row.series.lower_is_better is None]:
         yield (
             f"bench does not know whether more {listing(unknown)} is better, so it cannot be `better` or `worse`. "
-            "Report it under a known name, such as throughput or latency_mean."
+            f"Declare it under `metrics:`, or add --minimize {unknown[0]} or --maximize {unknown[0]}."
+        )
+    for metric, lower in {row.metric: row.series.lower_is_better for row in rows if row.series.is_guessed}.items():
+        way, flag = ("lower", "--minimize") if lower else ("higher", "--maximize")
+        yield (
+            f"That {way} {metric} is better is a guess from its name or unit, so it picks no winner. "
+            f"Declare it under `metrics:`, or add {flag} {metric}."
         )
 
 

@@ -13,8 +13,10 @@ from bench.analysis.cost import Cost, cost_series, costs_from
 from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.matching import Place, is_known, load_differences, match_points
 from bench.analysis.naming import TUNED, StateRef, tuned_of
+from bench.analysis.requirements import Check, checks_of, clause, status_of
 from bench.analysis.rows import TOLERANCE, Row, compare_series, summary_rows
 from bench.analysis.run_data import ByPoint, RunData, Series
+from bench.analysis.side_effects import side_effects
 from bench.analysis.standouts import best_point
 from bench.analysis.wording import conclusion, listing, metric_label, place_label
 from bench.model.errors import BenchError, did_you_mean
@@ -29,7 +31,7 @@ class Comparison:
     base: StateRef
     new: StateRef
     rows: Sequence[Row]  # by workload, its headline metric first; each series' points, then `overall`
-    headline_metrics: frozenset[tuple[str, str]]  # (workload, metric)
+    headline_series: frozenset[Series]
     paired: bool
     quick: bool
     tolerance: float
@@ -38,30 +40,52 @@ class Comparison:
     differences: Sequence[str] = ()  # between the loads, and the environments of two runs
     subject: str = ""  # what the sentences call the new side
     title: str = ""
+    goal_series: frozenset[Series] = frozenset()  # if there are any, the other headlines are shown but decide nothing
+    requirements: Sequence[Check] = ()  # of the new state
 
     @property
     def headline_rows(self) -> list[Row]:
         """Every point of each workload's headline metric."""
-        return [row for row in self.rows if (row.workload, row.metric) in self.headline_metrics]
+        return [row for row in self.rows if row.series in self.headline_series]
+
+    @property
+    def deciding_rows(self) -> list[Row]:
+        return [row for row in self.rows if row.series in (self.goal_series or self.headline_series)]
 
     @property
     def headlines(self) -> list[Row]:
-        """The rows that the states are judged by: `overall` or the only point, per workload and direction."""
-        return summary_rows(self.headline_rows)
+        """The rows that the states are judged by: `overall` or else each point, per workload and direction."""
+        return summary_rows(self.deciding_rows)
 
     @property
     def sentences(self) -> list[str]:
-        """There is one sentence for each row of `headlines`."""
+        """One for each headline series, the goal's first, and then what else got worse."""
         return self.sentences_about(self.subject)
 
     def sentences_about(self, subject: str) -> list[str]:
-        workloads = [row.workload for row in self.headlines]
+        leading = sorted(self.headline_rows, key=lambda row: row.series not in self.goal_series)
+        several = len({row.workload for row in leading}) > 1
         found = []
-        for series, rows in groupby(self.headline_rows, lambda row: row.series):
-            direction = series.direction if sum(row.series[:2] == series[:2] for row in self.headlines) > 1 else ""
-            text = conclusion(subject, metric_label(series.metric, direction, series.host), list(rows), self.tolerance)
-            found.append(f"{series.workload}: {text}" if len(set(workloads)) > 1 else text)
-        return found
+        for series, rows in groupby(leading, lambda row: row.series):
+            alone = sum(each.workload == series.workload and each.direction != "" for each in self.headline_series) < 2
+            label = metric_label(series.metric, series.direction * (not alone or "/" in series.direction), series.host)
+            text = conclusion(subject, label, list(rows), self.tolerance)
+            found.append(f"{series.workload}: {text}" if several else text)
+        if self.requirements:  # in the same sentence, so that no gain is quoted without it
+            joint = "and" if status_of(self.requirements) == "met" else "but"
+            found[0] = f"{found[0].removesuffix('.')}; {joint} it {clause(self.requirements)}."
+        return found + side_effects(self._unwatched_rows(), self.tolerance, name_workloads=several)
+
+    def _unwatched_rows(self) -> list[Row]:
+        """Those of which nothing else speaks. CPU use has the cost, and a worse headline is warning enough."""
+        required = {(each.workload, each.metric, each.direction) for each in self.requirements}
+        lost = {row.workload for row in summary_rows(self.headline_rows) if row.verdict == "worse"}
+        return [
+            row
+            for row in self.rows
+            if row.series not in self.headline_series and row.series[:3] not in required
+            if row.metric != "cpu" and row.workload not in lost
+        ]
 
     @property
     def sentence(self) -> str:
@@ -70,8 +94,18 @@ class Comparison:
     @property
     def helps(self) -> bool:
         """Whether a headline is better: as a whole, or at a point that differs from the rest."""
-        each_series = (list(rows) for _, rows in groupby(self.headline_rows, lambda row: row.series))
-        return any(rows[-1].verdict == "better" or best_point(rows) for rows in each_series)
+        each_series = (list(rows) for _, rows in groupby(self.deciding_rows, lambda row: row.series))
+        return any(row.verdict == "better" for row in self.headlines) or any(map(best_point, each_series))
+
+    @property
+    def is_established(self) -> bool:
+        verdicts = {row.verdict for row in self.headlines}
+        return "better" in verdicts and "worse" not in verdicts
+
+    @property
+    def can_win(self) -> bool:
+        """Whether the new state may be chosen: it meets the requirements, and no good direction is a guess."""
+        return status_of(self.requirements) == "met" and all(row.series.is_sure for row in self.headlines)
 
     @property
     def gain(self) -> float:
@@ -87,15 +121,14 @@ class Comparison:
             if metric not in (*known, "all"):
                 raise BenchError(f"These states share no metric '{metric}'. {did_you_mean(metric, known)}")
         rows = [row for row in self.rows if row.metric in metrics or "all" in metrics]
-        return replace(self, rows=rows, headline_metrics=frozenset((row.workload, row.metric) for row in rows))
+        return replace(self, rows=rows, headline_series=frozenset(row.series for row in rows), goal_series=frozenset())
 
     def as_json(self) -> dict[str, Any]:
         return {
             "base": self.base._asdict(),
             "new": self.new._asdict(),
-            "rows": [
-                vars(row) | {"headline": (row.workload, row.metric) in self.headline_metrics} for row in self.rows
-            ],
+            "rows": [vars(row) | {"headline": row.series in self.headline_series} for row in self.rows],
+            "requirements": [vars(check) for check in self.requirements],
             "warnings": list(self.warnings),
             "summary": self.sentences,
             "paired": self.paired,
@@ -150,24 +183,23 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
             {point: before[point] for point in points},
             {point: after[point] for point in points},
             paired=paired,
-            with_overall=len(points) > 1 or sum(place.workload == series.workload for place in matches) > 1,
+            with_overall=new.run.has_overall(series.workload)
+            and (len(points) > 1 or sum(place.workload == series.workload for place in matches) > 1),
             tolerance=tolerance,
             run_noise=new.run.noise(series, tuple(points)) if paired else 0.0,
         )
 
     rows = [row for each in shared for row in rows_of(*each)]
-    headlines = {
-        workload: new.run.headline_among(workload, {row.metric for row in own})
-        for workload, own in groupby(rows, lambda row: row.workload)
-    }
-    rows.sort(key=lambda row: (list(headlines).index(row.workload), row.metric != headlines[row.workload]))
+    present = list(dict.fromkeys(row.series for row in rows))
+    headlines, workloads = new.run.headlines_among(present), [series.workload for series in present]
+    rows.sort(key=lambda row: (workloads.index(row.workload), row.series not in headlines))
     spent = _shared(cost_series(_figures(base)), cost_series(_figures(new)), matches)
     unlike = load_differences(base.loads, new.loads, matches)
     return Comparison(
         base.ref,
         new.ref,
         rows,
-        frozenset(headlines.items()),
+        frozenset(headlines),
         paired,
         base.run.record.quick or new.run.record.quick,
         tolerance,
@@ -175,6 +207,8 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
         list(_lining_up_warnings(base, new, matches, unlike, same_run and not paired)),
         unlike,
         subject=_subject(base, new),
+        goal_series=frozenset(new.run.named(new.run.goal.metric)).intersection(present),
+        requirements=checks_of(new.run, new.state),
     )
 
 
@@ -197,11 +231,15 @@ def _shared(
     base: dict[Series, ByPoint], new: dict[Series, ByPoint], matches: dict[Place, Place]
 ) -> Iterator[tuple[Series, ByPoint, ByPoint]]:
     """Each series that both sides have, under the new side's names."""
+    # One run may have declared a metric's unit and direction, and the other not.
+    plain = {series._replace(better=""): points for series, points in base.items()}
     for series, after in new.items():
         before = {}
         for point in after:
             place = matches.get(Place(series.workload, point))
-            if place and (values := base.get(series._replace(workload=place.workload), {}).get(place.point)):
+            same = series._replace(workload=place.workload if place else "", better="")
+            points = plain.get(same) or plain.get(same._replace(unit="")) or {}
+            if place and (values := points.get(place.point)):
                 before[point] = values
         if before:
             yield series, before, {point: after[point] for point in before}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from bench.analysis.headlines import WORK_METRICS
 from bench.analysis.rows import Row
-from bench.analysis.run_data import WORK_METRICS, ByPoint, Series
+from bench.analysis.run_data import OVERALL, ByPoint, Series
 from bench.analysis.wording import format_ratio, format_value, metric_label
 
 _PER_CORE = "per_core"
@@ -20,6 +21,7 @@ class Cost:
     work: Row
     cpu: Row
     per_core: Row
+    where: str = ""  # the point, if it has to stand for a sweep
 
     @property
     def work_ratio(self) -> float:
@@ -34,7 +36,8 @@ class Cost:
         before, after = (format_value(value, self.work.unit) for value in (self.per_core.base, self.per_core.new))
         return (
             f"{format_ratio(self.work_ratio)} the {metric_label(self.work.metric)} for "
-            f"{format_ratio(self.cpu_ratio)} the CPU; per core, {before} before and {after} after."
+            f"{format_ratio(self.cpu_ratio)} the CPU{f' at {self.where}' * bool(self.where)}; "
+            f"per core, {before} before and {after} after."
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -48,8 +51,13 @@ class Cost:
 
 
 def summary_costs(costs: Sequence[Cost]) -> list[Cost]:
-    """Each workload's cost at `overall`, or at its only point."""
-    return list({cost.work.workload: cost for cost in costs}.values())
+    """Each workload's cost at `overall`, or else at its last point."""
+    last = {cost.work.workload: cost for cost in costs}
+    swept = {cost.work.workload for cost in costs if cost is not last[cost.work.workload]}
+    return [
+        replace(cost, where=cost.work.point) if name in swept and cost.work.point != OVERALL else cost
+        for name, cost in last.items()
+    ]
 
 
 def cost_series(figures: Mapping[Series, ByPoint]) -> dict[Series, ByPoint]:
@@ -87,7 +95,7 @@ def costs_from(rows: Sequence[Row]) -> list[Cost]:
     by_place: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
         by_place.setdefault((row.workload, row.point), []).append(row)
-    return [Cost(*three) for three in by_place.values() if len(three) == 3]
+    return [Cost(three[0], three[1], three[2]) for three in by_place.values() if len(three) == 3]
 
 
 def _combined(parts: Sequence[ByPoint], combine: Callable[[Iterable[float]], float]) -> ByPoint:

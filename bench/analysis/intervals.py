@@ -6,6 +6,7 @@ Leading axes are independent runs, so the calibration puts thousands at once thr
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from bench.analysis.student import two_sided_t
 
 Array = NDArray[Any]
+ByRound = Mapping[int, float]
 
 MIN_ROUNDS = 3
 MOST_ROUNDS_WORTH_NAMING = 200

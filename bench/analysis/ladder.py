@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from bench.analysis.best import Best, best_of, why_no_best
 from bench.analysis.comparison import Compare, Comparison
+from bench.analysis.requirements import Check, checks_of, clause, status_of
+from bench.analysis.rows import telling_point
 from bench.analysis.run_data import RunData
 from bench.analysis.variants import Smallest, StateCost, smallest_variants, state_costs
 from bench.analysis.wording import format_change, format_interval, format_value, listing, metric_label
@@ -21,13 +24,7 @@ class Rung:
     unmeasured: str
     against_parent: Comparison | None
     against_baseline: Comparison | None
-
-
-@dataclass(frozen=True)
-class Best:
-    state: str  # the baseline, where no step gained
-    reason: str
-    established: bool  # `better` than the baseline on some headline, and `worse` on none
+    requirements: Sequence[Check] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +48,12 @@ class Ladder:
     left_out: Sequence[LeftOut]
     costs: Sequence[StateCost]
     smallest: Sequence[Smallest]
+    no_best: str = ""  # why `best` is None
+    finding: str = ""  # what the requirements make of the run, where `total` does not say it
+
+    @property
+    def requirements(self) -> list[Check]:
+        return [check for rung in self.rungs for check in rung.requirements]
 
     @property
     def sentences(self) -> list[str]:
@@ -62,6 +65,7 @@ class Ladder:
             *self.gap_sentences,
             *self.as_found_sentences,
             *(self.total.sentences if self.total else ()),
+            *filter(None, [self.finding]),
         ]
 
 
@@ -76,22 +80,51 @@ def build_ladder(run: RunData, compare: Compare, tolerance: float) -> Ladder:
             "" if state in run.states else _why_unmeasured(run, state),
             compare(run.parent(state.name), state.name),
             compare(run.baseline, state.name),
+            checks_of(run, state.name) if state in run.states else (),
         )
         for state in run.record.states
     ]
-    steps = [rung for rung in rungs if rung.state.kind == "step" and rung.against_baseline]
+    checks = {rung.state.name: rung.requirements for rung in rungs}
+    rivals = [rung.against_baseline for rung in rungs if rung.against_baseline and _is_a_rival(rung, checks)]
+    secure = [each for each in rivals if not insecure_steps(run.state(each.new.state))]
+    no_best = why_no_best(run, rivals, checks)
+    best, best_secure = (
+        None if why_no_best(run, among, checks) else best_of(run.baseline or "", among, checks)
+        for among in (rivals, secure)
+    )
+    total = compare(run.baseline, run.tuned)
     return Ladder(
         run.record,
         rungs,
-        compare(run.baseline, run.tuned),
+        total,
         list(_as_found_sentences(run, compare)),
-        _best(run, steps),
-        _best(run, [rung for rung in steps if not insecure_steps(rung.state)]),
+        best,
+        best_secure,
         list(_gap_sentences(run, compare)),
         list(_left_out(run, compare)),
         state_costs(run, compare),
         smallest_variants(run, compare, tolerance),
+        no_best,
+        _finding(best, no_best, total, checks) if run.goal.require and run.baseline else "",
     )
+
+
+def _is_a_rival(rung: Rung, checks: Mapping[str, Sequence[Check]]) -> bool:
+    """Among many variants one measures best by luck, so a variant must be shown to improve on what it varies."""
+    step = rung.against_parent
+    if rung.state.kind == "variant" and not rung.state.leaves_out and step:
+        return step.is_established or not step.can_win or status_of(checks[step.base.state]) != "met"
+    return rung.state.kind == "step"
+
+
+def _finding(best: Best | None, no_best: str, total: Comparison | None, checks: Mapping[str, Sequence[Check]]) -> str:
+    if best is None:
+        return no_best
+    if total and total.new.state == best.state:
+        return ""
+    if sum(map(bool, checks.values())) == 1:
+        return f"{best.state} {clause(checks[best.state])}."
+    return f"The state to keep is {best.state}. {best.reason}"
 
 
 def _why_unmeasured(run: RunData, state: StateRecord) -> str:
@@ -114,24 +147,6 @@ def _as_found_sentences(run: RunData, compare: Compare) -> Iterator[str]:
             yield f"The same without weakening security ({listing(insecure)}): {safer.sentence}"
 
 
-def _best(run: RunData, steps: Sequence[Rung]) -> Best | None:
-    if run.baseline is None:
-        return None
-    comparisons = [rung.against_baseline for rung in steps if rung.against_baseline]
-    gaining = [each for each in comparisons if each.gain > 0]
-    if not gaining:
-        return Best(run.baseline, f"No step measured better than {run.baseline}.", False)
-    best = max(gaining, key=lambda each: (_is_established(each), each.gain))
-    if _is_established(best):
-        return Best(best.new.state, f"It has the largest established gain over {run.baseline}: {best.sentence}", True)
-    return Best(best.new.state, f"It measured best, but no gain is established: {best.sentence}", False)
-
-
-def _is_established(comparison: Comparison) -> bool:
-    verdicts = {row.verdict for row in comparison.headlines}
-    return "better" in verdicts and "worse" not in verdicts
-
-
 def _gap_sentences(run: RunData, compare: Compare) -> Iterator[str]:
     for reference in (state.name for state in run.states if state.kind == "reference"):
         if not (comparison := compare(reference, run.parent(reference))):
@@ -140,6 +155,7 @@ def _gap_sentences(run: RunData, compare: Compare) -> Iterator[str]:
         for row in comparison.headlines:
             several = len(comparison.headlines) > 1
             label = f"{row.workload} {metric_label(row.metric, row.direction)}" if several else metric_label(row.metric)
+            label += f" at {row.point}" * bool(telling_point(row, comparison.headlines))
             size = "" if row.change is None else format_change(row.change, row.low, row.high)
             notes = (size, format_interval(row.low, row.high), "not established" * (row.verdict == "inconclusive"))
             gap = f"{format_value(abs(row.difference), row.unit)} {'higher' if row.difference > 0 else 'lower'}"
@@ -155,8 +171,9 @@ def _left_out(run: RunData, compare: Compare) -> Iterator[LeftOut]:
         if not step or not (comparison := compare(state.name, run.parent(state.name))):
             continue
         verdicts = {row.verdict for row in comparison.headlines}
-        helps = comparison.helps
-        droppable = not helps and "inconclusive" not in verdicts
+        sure, without = all(row.series.is_sure for row in comparison.headlines), status_of(checks_of(run, state.name))
+        helps = (sure and comparison.helps) or (comparison.can_win and without == "missed")
+        droppable = sure and not helps and "inconclusive" not in verdicts and without == "met"
         outcome = "is needed" if helps else "can be dropped" if droppable else "may or may not be needed"
         along = [name for name in run.state(comparison.new.state).steps if name not in (*state.steps, step)]
         also = f" (left out with {listing(along)})" if along else ""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, geometric_mean
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -37,10 +37,11 @@ class Value:
     n: int
     spread: float | None  # the standard deviation of its trials, as a fraction of the value
     worst: float
+    better: str = ""  # as in `Series`
 
     @property
     def series(self) -> Series:
-        return Series(self.workload, self.metric, self.direction, self.host, self.unit)
+        return Series(self.workload, self.metric, self.direction, self.host, self.unit, self.better)
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,11 @@ class Row:
     worst_new: float
     rounds_needed: int | None  # in all, to settle an inconclusive row
     reason: str  # why it is inconclusive
+    better: str = ""  # as in `Series`
 
     @property
     def series(self) -> Series:
-        return Series(self.workload, self.metric, self.direction, self.host, self.unit)
+        return Series(self.workload, self.metric, self.direction, self.host, self.unit, self.better)
 
     @property
     def gain(self) -> float:
@@ -80,24 +82,35 @@ class Row:
         return -ratio if self.series.lower_is_better else ratio
 
 
-def summary_rows(rows: Sequence[Row]) -> list[Row]:
-    """Each series' row at `overall`, or at its only point."""
-    return list({row.series: row for row in rows}.values())
+Figure = TypeVar("Figure", Row, Value)
+
+
+def summary_rows(rows: Sequence[Figure]) -> list[Figure]:
+    """Each series' row at `overall`, or its points' rows where it has none."""
+    summed = {row.series for row in rows if row.point == OVERALL}
+    return [row for row in rows if row.point == OVERALL or row.series not in summed]
+
+
+def telling_point(row: Row, summaries: Sequence[Row]) -> str:
+    """The row's point, if its series has several among these."""
+    return row.point * (sum(each.series == row.series for each in summaries) > 1)
 
 
 def state_values(run: RunData, state: str) -> list[Value]:
+    return [value for series in run.series(state) for value in series_values(run, state, series)]
+
+
+def series_values(run: RunData, state: str, series: Series) -> list[Value]:
+    by_point = run.by_point(state, series)
+    values = as_array(list(by_point.values()))
+    scale = _Scale(values)
+    groups = _groups(list(by_point), _counts(values), run.has_overall(series.workload))
     found = []
-    for series in run.series(state):
-        by_point = run.by_point(state, series)
-        values = as_array(list(by_point.values()))
-        scale = _Scale(values)
-        groups = _groups(list(by_point), _counts(values), len(run.points(series.workload)) > 1)
-        widths = _half_widths(groups, scale, intervals.level, values)
-        for group, width in zip(groups, widths, strict=True):
-            side = _Level.of(values[group.members], series, scale)
-            low, high = (None, None) if width is None else scale.around(side.value, width)
-            names = state, series.workload, group.point, series.direction, series.host, series.metric, series.unit
-            found.append(Value(*names, side.value, low, high, side.rounds, side.spread, side.worst))
+    for group, width in zip(groups, _half_widths(groups, scale, intervals.level, values), strict=True):
+        side = _Level.of(values[group.members], series, scale)
+        low, high = (None, None) if width is None else scale.around(side.value, width)
+        names = state, series.workload, group.point, series.direction, series.host, series.metric, series.unit
+        found.append(Value(*names, side.value, low, high, side.rounds, side.spread, side.worst, series.better))
     return found
 
 

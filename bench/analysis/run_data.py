@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.analysis.intervals import MIN_ROUNDS, Array, typical_noise
+from bench.analysis.headlines import usual_headline
+from bench.analysis.intervals import MIN_ROUNDS, Array, ByRound, typical_noise
 from bench.analysis.naming import baseline_of, tuned_of
-from bench.model.loads import load_options
-from bench.model.metrics import METRICS
+from bench.model.goal import Goal, is_named
+from bench.model.loads import load_level
+from bench.model.metrics import METRICS, split_direction
 from bench.model.records import RunRecord, StateRecord
 
 OVERALL = "overall"
-WORK_METRICS = ("throughput", "transactions", "iops", "bandwidth")
 _TIME_UNITS = ("ns", "us", "µs", "ms", "s")
 
-ByRound = Mapping[int, float]
 ByPoint = Mapping[str, ByRound]
 Columns = Mapping[str, Any]  # a table in the order of its trials; not a DataFrame, since pandas is slow to import
 
@@ -46,12 +45,22 @@ class Series(NamedTuple):
     direction: str = ""
     host: str = ""
     unit: str = ""
+    better: str = ""  # `lower` or `higher`, where a declaration or the goal says what `METRICS` does not
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether its good direction is known or declared."""
+        return bool(self.better) or (self.metric in METRICS and self.unit in ("", METRICS[self.metric].unit))
+
+    @property
+    def is_guessed(self) -> bool:
+        return not self.is_sure and self.lower_is_better is not None
 
     @property
     def lower_is_better(self) -> bool | None:
-        """None for a metric of the user's own whose name and unit do not tell."""
-        if self.metric in METRICS:
-            return METRICS[self.metric].lower_is_better
+        """Of an undeclared metric it is a guess from the name and the unit, or None if they do not tell."""
+        if self.is_sure:
+            return self.better == "lower" if self.better else METRICS[self.metric].lower_is_better
         if self.metric.startswith("latency") or self.unit in _TIME_UNITS:
             return True
         return False if "/s" in self.unit else None
@@ -77,13 +86,16 @@ class RunData:
         trials: Columns,
         samples: Callable[[], Columns] | None = None,
         telemetry: Callable[[], Columns] | None = None,
+        flags: Goal | None = None,
     ) -> None:
         self.record = record
+        self.goal = (record.goal or Goal()).overridden(flags or Goal())
         self._samples = samples
         self._telemetry = telemetry
         self.loads: dict[tuple[str, str, str], str] = {}  # by state, workload and point
         self.windows: dict[tuple[str, str], float] = {}  # seconds, or 0 if unknown, by state and workload
         self._values: dict[str, dict[Series, dict[str, dict[int, float]]]] = {}
+        self._usual: dict[tuple[str, str, frozenset[str]], str] = {}
         self._noise: dict[tuple[Series, tuple[str, ...]], float] = {}
         attempts: dict[int, StoredTrial] = {}
         names = "trial state round workload point status reason load measure metric direction host unit value"
@@ -97,6 +109,11 @@ class RunData:
                 self.windows[state, workload] = measure if measure and measure > 0 else 0
                 series = Series(workload, *figure)
                 self._values.setdefault(state, {}).setdefault(series, {}).setdefault(point, {})[number] = value
+        self._all_series = list(dict.fromkeys(series for figures in self._values.values() for series in figures))
+        directed = {series: self._with_direction(series) for series in self._all_series}
+        self._all_series = list(directed.values())
+        for state, figures in self._values.items():
+            self._values[state] = {directed[series]: points for series, points in figures.items()}
         self.attempts = list(attempts.values())
         # Round 1 takes the points as the scenario lists them; later rounds are shuffled.
         in_order = sorted(self.attempts, key=lambda attempt: attempt.round)
@@ -171,10 +188,13 @@ class RunData:
 
         def place(series: Series) -> tuple[int, bool, int, str, str, str]:
             rank = known.index(series.metric) if series.metric in known else len(known)
-            later = series.metric != self.headline(series.workload)
+            later = series not in self.headlines
             return self.workloads.index(series.workload), later, rank, series.metric, series.direction, series.host
 
         return sorted(self._values.get(state, {}), key=place)
+
+    def figures(self, state: str) -> Mapping[Series, ByPoint]:
+        return self._values.get(state, {})
 
     def by_point(self, state: str, series: Series) -> ByPoint:
         found = self._values.get(state, {}).get(series, {})
@@ -192,62 +212,54 @@ class RunData:
             self._noise[series, points] = float(typical_noise(np.log(values))) if usable else 0.0
         return self._noise[series, points]
 
-    def headline(self, workload: str) -> str:
-        """The metric that a workload is judged by: latency where one I/O waits for another, else the work done."""
-        return self._headlines[workload]
+    def has_overall(self, workload: str) -> bool:
+        """Latency at depth 1 and at depth 64 have no mean worth knowing. Runs from before goals keep theirs."""
+        places = {point: load for (_, name, point), load in self.loads.items() if name == workload}
+        levels = {(load_level(point), load_level(load)) for point, load in places.items()}
+        return len(self.points(workload)) > 1 and (self.record.goal is None or len(levels) < 2)
 
-    def headline_series(self, state: str) -> list[Series]:
-        return [series for series in self.series(state) if series.metric == self.headline(series.workload)]
-
-    def headline_among(self, workload: str, metrics: Iterable[str]) -> str:
-        order: Sequence[str] = ("throughput", "transactions", "latency_mean", "iops", "bandwidth", *METRICS)
-        if self._is_queued(workload) or self._changes_its_rate_limit(workload):
-            order = (*WORK_METRICS, *order)
-        present = sorted(metrics)
-        if "sync_mean" in present and self._always_flushes(workload) and not self._changes_its_rate_limit(workload):
-            return "sync_mean"
-        return min(present, key=lambda name: (name == "cpu", order.index(name) if name in order else len(order)))
+    def named(self, name: str) -> list[Series]:
+        """The series that a name in the goal means: those of the goal's workload, if it has any."""
+        found = [s for s in self._all_series if is_named(name, s.metric, s.workload, s.direction, s.host)]
+        return [series for series in found if series.workload == self.goal.workload] or found
 
     @cached_property
-    def _headlines(self) -> dict[str, str]:
-        every = {series for by_series in self._values.values() for series in by_series}
-        return {
-            workload: self.headline_among(workload, (series.metric for series in every if series.workload == workload))
-            for workload in self.workloads
-        }
+    def headlines(self) -> list[Series]:
+        return self.headlines_among(self._all_series)
 
-    def _always_flushes(self, workload: str) -> bool:
-        """In every state and at every point: the flush time cannot judge those that have none."""
-        flushes = Series(workload, "sync_mean", unit="us")
-        places = ((state, point) for state, name, point in self.loads if name == workload)
-        return all(point in self._values.get(state, {}).get(flushes, {}) for state, point in places)
+    def headlines_among(self, shared: Sequence[Series]) -> list[Series]:
+        """What each workload, or each section of a job file, is shown by. The goal's series come first."""
+        found = [series for series in self.named(self.goal.metric) if series in shared]
+        parts: dict[tuple[str, str], list[Series]] = {}
+        for series in shared:
+            parts.setdefault((series.workload, split_direction(series.direction)[0]), []).append(series)
+        aimed_at, sectioned = {series.workload for series in found}, {name for name, section in parts if section}
+        for (workload, section), own in parts.items():
+            if workload not in aimed_at and (section or workload not in sectioned):
+                key = workload, section, frozenset(series.metric for series in own)
+                if key not in self._usual:
+                    self._usual[key] = self._usual_headline(*key)
+                found += [series for series in own if series.metric == self._usual[key]]
+        return found
 
-    def _is_queued(self, workload: str) -> bool:
-        loads = [load_options(load or point) for (_, name, point), load in self.loads.items() if name == workload]
-        return any(load.get(name, "1") not in ("1", "?") for load in loads for name in ("iodepth", "numjobs"))
+    def headline(self, workload: str) -> str:
+        """The metric of a workload's first headline."""
+        return next(series.metric for series in self.headlines if series.workload == workload)
 
-    def _changes_its_rate_limit(self, workload: str) -> bool:
-        """Whether the states ran at different rate limits. Tidy CSV keeps no options, so the values must tell."""
-        levels: dict[tuple[str, str], list[float]] = {}
-        paced = False
-        for (state, name, point), load in self.loads.items():
-            if name != workload or not load:
-                continue
-            own = {series: points[point] for series, points in self._values[state].items() if point in points}
-            rates = {series: values for series, values in own.items() if series[:2] == (workload, "iops")}
-            for series, iops in rates.items():
-                levels.setdefault((series.direction, point), []).append(fmean(iops.values()))
-            times = [own.get(series._replace(metric="latency_mean", unit="us")) for series in rates]
-            if rates and all(times):
-                paced |= _is_paced(list(rates.values()), [each for each in times if each])
-        return paced and any(max(each) > 1.05 * min(each) for each in levels.values())
+    def headline_series(self, state: str) -> list[Series]:
+        return [series for series in self.series(state) if series in self.headlines]
 
+    def _usual_headline(self, workload: str, section: str, metrics: frozenset[str]) -> str:
+        figures: dict[tuple[str, str], dict[str, dict[str, ByRound]]] = {}
+        for state, own in self._values.items():
+            for series in (s for s in own if s.workload == workload and split_direction(s.direction)[0] == section):
+                for point, rounds in own[series].items():
+                    figures.setdefault((state, point), {}).setdefault(series.metric, {})[series.direction] = rounds
+        loads = {(state, point): self.loads[state, workload, point] for state, point in figures}
+        return usual_headline(metrics, figures, loads, self.record.metrics.get(workload, ()), is_section=bool(section))
 
-def _is_paced(iops: Sequence[ByRound], latencies: Sequence[ByRound]) -> bool:
-    """At depth 1 and full speed an I/O is nearly always in flight, and IOPS move as much as latency does."""
-
-    def swing(values: ByRound) -> float:
-        return (max(values.values()) - min(values.values())) / (abs(fmean(values.values())) or 1)
-
-    in_flight = sum(fmean(a.values()) * fmean(b.values()) for a, b in zip(iops, latencies, strict=True)) / 1e6
-    return in_flight < 0.5 or (len(iops[0]) >= MIN_ROUNDS and swing(latencies[0]) > 0.1 + 10 * swing(iops[0]))
+    def _with_direction(self, series: Series) -> Series:
+        declared = self.record.metrics.get(series.workload, {}).get(series.metric)
+        better = self.goal.better if series in self.named(self.goal.metric) else declared.better if declared else ""
+        is_known = series.is_sure and series.lower_is_better == (better == "lower")
+        return series if is_known else series._replace(better=better)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from bench.analysis.comparison import NothingToCompare, Side, compare
-from bench.analysis.rows import state_values
+from bench.analysis.rows import state_values, summary_rows
 from bench.analysis.run_data import RunData
 from bench.model.records import RunRecord
 
@@ -23,7 +23,8 @@ def precise_enough(trials_frame: pd.DataFrame, run_record: RunRecord, target: fl
     if trials_frame.empty:
         return False
     last, whole = trials_frame["round"].max(), RunData(run_record, dict(trials_frame))
-    trials_frame = trials_frame[trials_frame["metric"].isin([whole.headline(name) for name in whole.workloads])]
+    if not any("/" in series.direction for series in whole.headlines):  # a section's headline depends on the rest
+        trials_frame = trials_frame[trials_frame["metric"].isin([series.metric for series in whole.headlines])]
     for ago in range(CONFIRMING_ROUNDS + 1):
         widths = list(_half_widths(RunData(run_record, dict(trials_frame[trials_frame["round"] <= last - ago]))))
         if not widths or any(width is None or width > target for width in widths):
@@ -33,10 +34,8 @@ def precise_enough(trials_frame: pd.DataFrame, run_record: RunRecord, target: fl
 
 def _half_widths(run: RunData) -> Iterator[float | None]:
     if len(run.states) == 1:
-        values = [
-            value for value in state_values(run, run.states[0].name) if value.metric == run.headline(value.workload)
-        ]
-        for value in {(value.workload, value.direction, value.host): value for value in values}.values():
+        deciding = run.named(run.goal.metric) or run.headlines
+        for value in summary_rows([each for each in state_values(run, run.states[0].name) if each.series in deciding]):
             known = value.low is not None and value.high is not None
             yield ((value.high or 0) - (value.low or 0)) / 2 / (abs(value.value) or 1) if known else None
     for state in run.states:

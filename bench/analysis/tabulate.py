@@ -9,15 +9,16 @@ from typing import Any
 from bench.analysis.clusters import Clustering
 from bench.analysis.comparison import Comparison
 from bench.analysis.ladder import Ladder, Rung
-from bench.analysis.rows import Row, Value
-from bench.analysis.run_data import RunData, Series
+from bench.analysis.requirements import status_of
+from bench.analysis.rows import Row, Value, summary_rows
+from bench.analysis.run_data import OVERALL, RunData
 from bench.model.records import RunRecord, SettingRecord
 
 _LEVEL = ("workload", "point", "direction", "host", "metric", "unit", "value", "n", "spread")
 _AGAINST = ("change", "low", "high", "difference", "verdict")
 LADDER_COLUMNS = (
     *("state", "kind", *_LEVEL),
-    *("parent", *_AGAINST, *(f"baseline_{name}" for name in _AGAINST), "rounds_needed", "note"),
+    *("parent", *_AGAINST, *(f"baseline_{name}" for name in _AGAINST), "rounds_needed", "note", "requirements"),
 )
 COST_COLUMNS = (
     *("state", "workload", "point", "metric", "unit"),
@@ -40,10 +41,16 @@ class LadderRow:
     def is_beside_the_ladder(self) -> bool:
         return self.rung.state.kind in ("variant", "reference")
 
+    @property
+    def requirements(self) -> str:
+        """The state's status, or nothing where the goal requires nothing."""
+        return status_of(self.rung.requirements) if self.rung.requirements else ""
+
     def as_json(self) -> dict[str, Any]:
         state = self.rung.state
         flat: dict[str, Any] = dict.fromkeys(LADDER_COLUMNS)
         flat |= {"state": state.name, "kind": state.kind, "parent": self.parent, "note": self.rung.unmeasured}
+        flat["requirements"] = self.requirements or None
         if self.level:
             flat |= {name: getattr(self.level, name) for name in _LEVEL}
         for prefix, row in (("", self.against_parent), ("baseline_", self.against_baseline)):
@@ -54,15 +61,14 @@ class LadderRow:
 
 
 def ladder_rows(ladder: Ladder, run: RunData, values: Iterable[Value]) -> Iterator[LadderRow]:
-    """A row for each state and each series among `values`, at `overall` or at the series' only point."""
-    summaries = {(value.state, value.series): value for value in values}
+    """A row for each state and each series among `values`: at `overall`, or else at each point."""
+    summaries = summary_rows(list(values))
     for rung in ladder.rungs:
         if rung.unmeasured:
             yield LadderRow(rung)
-        for (state, series), value in summaries.items():
-            if state == rung.state.name:
-                step, total = (_summary_row(each, series) for each in (rung.against_parent, rung.against_baseline))
-                yield LadderRow(rung, value, run.parent(state), step, total)
+        for value in (each for each in summaries if each.state == rung.state.name):
+            step, total = (_summary_row(each, value) for each in (rung.against_parent, rung.against_baseline))
+            yield LadderRow(rung, value, run.parent(value.state), step, total)
 
 
 def cost_rows(ladder: Ladder) -> Iterator[dict[str, Any]]:
@@ -86,5 +92,6 @@ def distinct_settings(run: RunRecord) -> list[SettingRecord]:
     return list(settings.values())
 
 
-def _summary_row(comparison: Comparison | None, series: Series) -> Row | None:
-    return next((row for row in reversed(comparison.rows if comparison else ()) if row.series == series), None)
+def _summary_row(comparison: Comparison | None, level: Value) -> Row | None:
+    rows = (row for row in reversed(comparison.rows if comparison else ()) if row.series == level.series)
+    return next((row for row in rows if level.point in (OVERALL, row.point)), None)

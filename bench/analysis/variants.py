@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from bench.analysis.comparison import Compare
 from bench.analysis.cost import Cost, summary_costs
+from bench.analysis.requirements import checks_of, status_of
 from bench.analysis.run_data import RunData
 from bench.analysis.wording import format_percent, listing, metric_label
 from bench.model.records import StateRecord
@@ -61,7 +62,7 @@ def state_costs(run: RunData, compare: Compare) -> list[StateCost]:
 def smallest_variants(run: RunData, compare: Compare, tolerance: float) -> list[Smallest]:
     sweeps: dict[str, list[tuple[float, str]]] = {}
     for state in run.states:
-        if len(state.swept) == 1:
+        if len(state.swept) == 1 and status_of(checks_of(run, state.name)) == "met":
             ((var, text),) = state.swept.items()
             if text.replace(".", "", 1).isdecimal():
                 sweeps.setdefault(var, []).append((float(text), state.name))
@@ -109,7 +110,7 @@ def _ratios(compare: Compare, base: str, new: str, workload: str) -> tuple[float
         return 1.0, 1.0
     comparison = compare(base, new)
     rows = [row for row in (comparison.headlines if comparison else ()) if row.workload == workload]
-    if not rows:
+    if not rows or not all(row.series.is_sure for row in rows):
         return None
     ends = [
         1 / (1 + row.high) if row.series.lower_is_better else 1 + row.low

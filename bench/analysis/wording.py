@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from bench.analysis.run_data import OVERALL
 from bench.analysis.standouts import best_point, worse_points
-from bench.model.metrics import METRICS
+from bench.model.metrics import METRICS, split_direction
 
 if TYPE_CHECKING:
     from bench.analysis.rows import Row
@@ -101,7 +102,13 @@ def _rounded(fraction: float, decimals: int | None) -> float:
 
 def metric_label(metric: str, direction: str = "", host: str = "") -> str:
     label = METRICS[metric].label if metric in METRICS else metric
-    return " ".join(filter(None, (direction, label, f"on {host}" if host else "")))
+    return " ".join(filter(None, (direction_label(direction), label, f"on {host}" if host else "")))
+
+
+def direction_label(direction: str) -> str:
+    """`read`, or `db's read` for the section `db`."""
+    section, plain = split_direction(direction)
+    return f"{section}'s {plain}".strip() if section else plain
 
 
 def place_label(workload: str, point: str) -> str:
@@ -135,6 +142,8 @@ def listing(names: Iterable[str], most: int = 4) -> str:
 def conclusion(subject: str, label: str, rows: Sequence[Row], tolerance: float) -> str:
     """What one series shows, from its points' rows and then its summary row: `tuned cuts mean latency by 38% ...`."""
     row = rows[-1]
+    if len(rows) > 1 and row.point != OVERALL:
+        return f"{subject} {point_by_point(label, rows)}."
     text = _summary(subject, label, row, tolerance)
     if best := best_point(rows):
         lead = "at best" if row.verdict == "better" else "it does gain"
@@ -142,6 +151,27 @@ def conclusion(subject: str, label: str, rows: Sequence[Row], tolerance: float) 
     if worse := worse_points(rows):
         text += f"; it is worse at {listing(each.point for each in worse)}"
     return text + "."
+
+
+def point_by_point(label: str, rows: Sequence[Row]) -> str:
+    """For a sweep without `overall`: `cuts mean latency by 12% at iodepth=1, and makes no change at iodepth=8`."""
+    parts: list[str] = []
+    for verdict in ("worse", "better", "no change", "inconclusive"):
+        if not (own := [row for row in rows if row.verdict == verdict]):
+            continue
+        where = "at every point" if len(own) == len(rows) else f"at {listing((row.point for row in own), 3)}"
+        what = "it" if parts else label
+        ends = sorted(own, key=lambda row: abs(row.gain))
+        size = " to ".join(dict.fromkeys(_size(row) for row in (ends[0], ends[-1]) if row.change is not None))
+        verb = "raises" if own[0].difference > 0 else "cuts" if verdict == "better" else "lowers"
+        change = f"{verb} {what}{f' by {size}' * bool(size)} {where}"
+        words = {
+            "worse": f"{change}, which is worse",
+            "better": change,
+            "no change": f"makes no change to {what} {where}",
+        }
+        parts.append(words.get(verdict, f"is inconclusive{f' on {label}' * (not parts)} {where}"))
+    return "; ".join(parts)
 
 
 def small_change(row: Row) -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 db_option = click.option(
     "--db", metavar="PATH_OR_URL", help="The results database. Default: $BENCH_DB, else results/bench.db."
@@ -14,6 +16,30 @@ db_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 ssh_option = click.option("--ssh", metavar="DEST", help="A host as ssh names it, in place of this machine.")
 sudo_option = click.option("--sudo", is_flag=True, help="Use sudo on that host.")
+
+
+def goal_options(command: F) -> F:
+    """Adds `minimize`, `maximize` and `require`, which `parse_goal` takes."""
+    options = (
+        click.option("--minimize", metavar="METRIC", help="Judge by this metric; lower is better."),
+        click.option("--maximize", metavar="METRIC", help="Judge by this metric; higher is better."),
+        click.option("--require", metavar="EXPRESSION", multiple=True, help="A limit, like 'latency_p99 < 5ms'."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def with_goal(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the same options, and gives the command their `goal`."""
+
+    @functools.wraps(command)
+    def parsing(minimize: str | None, maximize: str | None, require: list[str], **options: Any) -> None:
+        from bench.model.goal import parse_goal
+
+        command(goal=parse_goal(minimize, maximize, require), **options)
+
+    return goal_options(parsing)
 
 
 def with_store(command: Callable[..., None]) -> Callable[..., None]:

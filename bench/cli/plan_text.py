@@ -35,6 +35,8 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
         warmup = f"{'up to ' if spec.warmup is None else ''}{format_duration(spec.longest_warmup)}"
         points = count_of(count_points(spec), "point") + (f" ({sweeps})" if sweeps else "")
         yield f"  {spec.name}: {spec.tool}, {points}, {warmup} of warm-up + {format_duration(spec.measure)} measured"
+    if goal := str(scenario.goal):
+        yield f"\nGoal: {goal}"
     yield "\nStates:"
     for state in plan.states:
         yield from _state_lines(state, checked)

@@ -12,7 +12,7 @@ import click
 from bench.analysis.comparison import Comparison
 from bench.analysis.cost import summary_costs
 from bench.analysis.ladder import Ladder
-from bench.analysis.rows import Row, Value, summary_rows
+from bench.analysis.rows import Row, Value, summary_rows, telling_point
 from bench.analysis.run_data import OVERALL
 from bench.analysis.tabulate import LadderRow, cluster_rows, cost_rows, distinct_settings
 from bench.analysis.wording import (
@@ -23,11 +23,13 @@ from bench.analysis.wording import (
     format_ratio,
     format_value,
     metric_label,
+    place_label,
     run_label,
 )
 from bench.cli.layout import echo_blocks, echo_warnings
 from bench.model.records import SettingRecord
 from bench.report.document import Cell, Table, verdict_cell
+from bench.report.requirements import requirement_tables, status_cell
 from bench.results.analyses import Analyses, RunName
 from bench.store import Store
 
@@ -46,18 +48,24 @@ def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
     headings = (base, new, *_CHANGE)
     for workload, own in groupby(comparison.rows, lambda row: row.workload):
         rows = list(own)
-        leading = [row for row in rows if (workload, row.metric) in comparison.headline_metrics]
+        leading = [row for row in rows if row.series in comparison.headline_series]
         for series, points in groupby(leading, lambda row: row.series):
             cells = [[row.point, *_level_cells(row), *_change_cells(row), *_steadiness_cells(row)] for row in points]
             title = f"{workload}: {metric_label(series.metric, series.direction, series.host)}"
             blocks.append(Table(("point", *headings, "spread", "worst trial"), cells, "lrrrrrlrr", title))
         others = summary_rows([row for row in rows if row not in leading])
         cells = [
-            [metric_label(row.metric, row.direction, row.host), *_level_cells(row), *_change_cells(row)]
+            [
+                metric_label(row.metric, row.direction, row.host),
+                telling_point(row, others),
+                *_level_cells(row),
+                *_change_cells(row),
+            ]
             for row in others
         ]
         overall = ", overall" * any(row.point == OVERALL for row in others)
-        blocks.append(Table(("metric", *headings), cells, "lrrrrrl", f"{workload}: other metrics{overall}"))
+        blocks.append(Table(("metric", "point", *headings), cells, "llrrrrrl", f"{workload}: other metrics{overall}"))
+    blocks += requirement_tables(comparison.requirements)
     blocks.append([f"Cost of {cost.work.workload}: {cost.sentence}" for cost in summary_costs(comparison.costs)])
     _echo(blocks, comparison.warnings, comparison.sentences, markdown)
 
@@ -72,13 +80,19 @@ def print_run(
     started = f", started {record.started_at:%Y-%m-%d %H:%M} UTC" if record.started_at else ""
     rounds = count_of(len({attempt.round for attempt in data.attempts}), "round")
     trials = f"{counted}{planned} trials" if planned else count_of(counted, "trial")
-    about = [f"{run_label(record)}: {trials} in {rounds}{started}", record.description.strip(), record.notes]
+    about = [
+        f"{run_label(record)}: {trials} in {rounds}{started}",
+        record.description.strip(),
+        record.notes,
+        f"Goal: {data.goal}" * bool(str(data.goal)),
+    ]
     blocks: list[Table | list[str]] = [[text for text in about if text]]
     blocks += _ladder_tables(analyses.ladder_rows(run, metrics), data.baseline)
     blocks.append([f"{rung.state.name}: {rung.unmeasured}" for rung in ladder.rungs if rung.unmeasured])
     if len(data.states) == 1:
         blocks += _point_tables(analyses, run, metrics)
     blocks += _cost_tables(ladder)
+    blocks += requirement_tables(ladder.requirements)
     if settings:
         blocks.append(_settings_table(distinct_settings(record)))
     _echo(blocks, analyses.warnings(run), ladder.sentences, markdown)
@@ -99,6 +113,8 @@ def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -
         ],
         "ladder": [row.as_json() for row in analyses.ladder_rows(run, metrics)],
         "summary": ladder.sentences,
+        "goal": asdict(analyses.run(run).goal),
+        "requirements": [vars(check) for check in ladder.requirements],
         "best": ladder.best and vars(ladder.best),
         "leave_one_out": [
             {"step": each.step, "state": each.state, "droppable": each.droppable, "summary": each.sentence}
@@ -157,7 +173,18 @@ def _ladder_tables(rows: Sequence[LadderRow], baseline: str | None) -> Iterator[
         if level := row.level:
             label = metric_label(level.metric, level.direction, level.host) + ", overall" * (level.point == OVERALL)
             by_title.setdefault(f"{level.workload}: {label}", []).append((row, level))
-    headings = ("state", "value", "spread", "against", *_CHANGE, f"against {baseline}", "95% interval", "verdict")
+    headings = (
+        "state",
+        "point",
+        "value",
+        "spread",
+        "against",
+        *_CHANGE,
+        f"against {baseline}",
+        "95% interval",
+        "verdict",
+        "requirements",
+    )
     for title, own in by_title.items():
         # A terminal is narrow, so the columns that say nothing new stay empty and are not printed.
         totals_differ = any(_total_cells(row.against_parent) != _total_cells(row.against_baseline) for row, _ in own)
@@ -165,15 +192,17 @@ def _ladder_tables(rows: Sequence[LadderRow], baseline: str | None) -> Iterator[
         cells = [
             [
                 _name(row),
+                level.point * (len({each.point for _, each in own}) > 1),
                 format_value(level.value, level.unit),
                 "" if level.spread is None else format_percent(level.spread),
                 "" if in_order else _parent(row),
                 *_change_cells(row.against_parent),
                 *_total_cells(row.against_baseline if totals_differ else None),
+                status_cell(row.requirements),
             ]
             for row, level in own
         ]
-        yield Table(headings, cells, "lrrlrrrlrrl", title + "; each state against the one above" * in_order)
+        yield Table(headings, cells, "llrrlrrrlrrll", title + "; each state against the one above" * in_order)
 
 
 def _name(row: LadderRow) -> str:
@@ -205,7 +234,7 @@ def _cost_tables(ladder: Ladder) -> Iterator[Table]:
     by_title: dict[tuple[str, str], list[list[str]]] = {}
     for each in ladder.costs:
         cost = each.cost
-        cells = by_title.setdefault((cost.work.workload, metric_label(cost.work.metric)), [])
+        cells = by_title.setdefault((place_label(cost.work.workload, cost.where), metric_label(cost.work.metric)), [])
         used, per_core = format_value(cost.cpu.new, "cores"), format_value(cost.per_core.new, cost.work.unit)
         ratios = format_ratio(cost.work_ratio), format_ratio(cost.cpu_ratio)
         cells.append([each.state, *ratios, used, per_core, each.beaten_by[0] if each.beaten_sentence else ""])

@@ -116,7 +116,7 @@ class TerminalUser(User):
 
     def finished(self, trial: TrialRecord) -> None:
         if self._live and self.position and trial.status == "ok":
-            self._last = f"{self.position.state}, {self.position.point}: {headline(trial)}"
+            self._last = f"{self.position.state}, {self.position.point}: {headline(trial, self.goal)}"
             self.record(self.trial_line(trial))
         else:
             super().finished(trial)

@@ -10,10 +10,12 @@ from functools import lru_cache
 from operator import getitem, itemgetter
 from typing import Any
 
-from bench.formats import sheets, units
+from bench.formats import sheets
 from bench.formats.base import Unusable
 from bench.formats.sheets import BadLine, quoted
 from bench.formats.tidy_cells import OPTIONAL, REQUIRED, TidyColumn
+from bench.model import units
+from bench.model.goal import Goal
 from bench.model.labels import as_label, check_label
 from bench.model.metrics import METRICS
 from bench.model.records import Measurement, Metric, RunRecord, StateKind, StateRecord, TrialRecord
@@ -144,6 +146,7 @@ class _Run:
         trials = [_trial(each, shift) for each in sorted(self.trials.values(), key=lambda each: each.row[order])]
         run = RunRecord(
             name="import",
+            goal=Goal(),
             status="imported",
             states=_ladder(list(self.states.values())),
             label=label,

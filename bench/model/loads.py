@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 _SIZE_UNITS = (("g", 1 << 30), ("m", 1 << 20), ("k", 1 << 10))
+# The options that set how hard a load is, also behind `env_` or a job file's section.
+_LEVEL = re.compile(r"(.*\.|env_)?(iodepth|numjobs|jobs|threads|clients?|rate|rate_iops)", re.IGNORECASE)
 
 
 def format_block_size(size: int) -> str:
@@ -37,6 +40,11 @@ def request_response_load(protocol: str, sockets: int = 1) -> str:
 
 def load_options(load: str) -> dict[str, str]:
     return {name: value for name, _, value in (word.partition("=") for word in load.split())}
+
+
+def load_level(point: str) -> str:
+    """The part of a point or a load that sets how hard it is: `iodepth=8` of `bs=4k iodepth=8`."""
+    return " ".join(word for word in point.split() if _LEVEL.fullmatch(word.partition("=")[0]) and "=" in word)
 
 
 def fullest(load: str, loads: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from bench.analysis.comparison import NothingToCompare
 from bench.analysis.ladder import Ladder, insecure_steps
 from bench.analysis.naming import TUNED, StateRef, resolve, state_in
+from bench.analysis.requirements import checks_of, clause, status_of
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.records import RunRecord, StateRecord
 from bench.results.analyses import Analyses, RunName
@@ -75,12 +76,17 @@ def _steps(state: StateRecord) -> list[str]:
 def _best_rung(ladder: Ladder, keep: Collection[str]) -> tuple[str, str]:
     best, secure = ladder.best, ladder.best_secure
     if best is None:
-        raise BenchError(f"Run {ladder.run.number} has no counted trial. `bench resume` goes on with it.")
+        measured = any(not rung.unmeasured for rung in ladder.rungs)
+        raise BenchError(ladder.no_best + " Nothing was written. --state names a state yourself." * measured)
     state = next(rung.state for rung in ladder.rungs if rung.state.name == best.state)
     weak = [step for step in insecure_steps(state) if step not in keep]
     # If the insecure steps are the last ones, the rung below them was measured without them.
-    if secure and weak and list(state.steps[-len(weak) :]) == weak and not set(keep) & set(insecure_steps(state)):
+    # With requirements, only a state that was measured is known to meet them.
+    is_last = list(state.steps[-len(weak) :]) == weak and not set(keep) & set(insecure_steps(state))
+    if weak and (is_last or ladder.requirements):
         option = " ".join(f"--keep {step}" for step in weak)
+        if secure is None:
+            raise BenchError(f"Only states that weaken security meet the requirements. For {best.state}, add {option}")
         return secure.state, f"{secure.reason} {best.state} measured better, but weakens security: for it, add {option}"
     return best.state, best.reason
 
@@ -131,6 +137,8 @@ def _outcome(review: Analyses, ladder: Ladder, state: StateRecord, gone: Collect
         return
     if twin is not state:
         yield f"What remains was measured, as {twin.name}."
+    if status_of(checks := checks_of(review.run(ladder.run.number), twin.name)) != "met":
+        yield f"Beware: {twin.name} {clause(checks)}."
     number = ladder.run.number
     for start in (rung.state for rung in ladder.rungs if not rung.unmeasured and rung.state is not twin):
         # The best rung's reason has already given its gain over the baseline.

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from bench.analysis.comparison import Comparison, NothingToCompare
 from bench.analysis.naming import StateRef
-from bench.analysis.wording import metric_label, run_label
+from bench.analysis.rows import telling_point
+from bench.analysis.wording import metric_label, place_label, run_label
 from bench.model.records import RunRecord
 from bench.report.charts.labels import joined
 from bench.report.charts.step import side_names
 from bench.report.document import Block, Bullets, Cell, Heading, Paragraph, Report, Table
 from bench.report.gallery import Gallery
+from bench.report.requirements import requirement_tables
 from bench.report.sections import background, details, opening, steps, tables
 from bench.report.view import RunView
 
@@ -48,6 +50,7 @@ def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, re
         *(notice for view in views for notice in opening.notices(view)),
         *opening.conclusions(comparison.sentences_about(after)),
         opening.highlights(comparison),
+        *requirement_tables(comparison.requirements),
         Paragraph(f"Compared: {comparison.title}.", "aside"),
         *opening.pointer_to(warnings),
         Heading("Summary"),
@@ -84,7 +87,8 @@ def _state_by_state(base: RunView, new: RunView) -> Iterator[Block]:
         except NothingToCompare:
             continue
         for row in comparison.headlines:
-            what = f"{row.workload}: {metric_label(row.metric, row.direction)}"
+            place = place_label(row.workload, telling_point(row, comparison.headlines))
+            what = f"{place}: {metric_label(row.metric, row.direction)}"
             body.append([Cell(name, what), *tables.figures(row)])
     if body:
         yield Heading("State by state")

@@ -10,6 +10,7 @@ from pathlib import Path
 from bench.analysis.comparison import NothingToCompare
 from bench.analysis.naming import StateRef
 from bench.model.characters import printable_in_document
+from bench.model.goal import Goal
 from bench.report import compose
 from bench.report.document import Paragraph, Report
 from bench.report.folder import check_folder, replace_report, slug
@@ -33,14 +34,17 @@ class Written:
     listing: Sequence[str] = ()  # of a redacted report: what was hidden and what was kept
 
 
-def write_report(store: Store, words: Sequence[str], out: Path | None = None, *, redact: bool = False) -> Written:
+def write_report(
+    store: Store, words: Sequence[str], out: Path | None = None, *, redact: bool = False, goal: Goal | None = None
+) -> Written:
     """`words` name one run (none: the newest), or two runs or states to compare."""
     pair = _pair(store, words) if len(words) == 2 else []
     numbers = list(dict.fromkeys(ref.run for ref in pair)) or [store.run(*words).number]
     redactor = redactor_for(store, numbers) if redact else None
     shown = redacted(store, redactor) if redactor else store
     listing = [*map(printable_in_document, redactor.listing())] if redactor else []
-    analyses = Analyses(shown)
+    goal = redactor.clean(goal) if redactor else goal
+    analyses = Analyses(shown, flags=goal)
     views = [RunView(shown, number, analyses) for number in numbers]
     if redactor:
         pair = [StateRef(ref.run, redactor.text(ref.state)) for ref in pair]
@@ -56,7 +60,7 @@ def write_report(store: Store, words: Sequence[str], out: Path | None = None, *,
     else:
         document = compose.run_report(views[0], redacted=redact)
         query = Query(f"results.ladder(run={numbers[0]})", ladder_frame(analyses, numbers[0]))
-    notebook = write_notebook(document, _opening(store, folder, numbers, redactor), query)
+    notebook = write_notebook(document, _opening(store, folder, numbers, redactor) + _judging(goal), query)
     replace_report(folder, _files(document, notebook), redacted=redact)
     said = [each for each in document.blocks if isinstance(each, Paragraph) and each.role in ("notice", "finding")]
     headlines = [printable_in_document(f"{each.lead} {each.text}".strip()) for each in said]
@@ -88,6 +92,15 @@ def _opening(store: Store, folder: Path, numbers: Sequence[int], redactor: Redac
         opened += f".redacted({', '.join(map(str, numbers))})"
     hint = "" if place else "# Set BENCH_DB to the results database, or name it in the call.\n"
     return f"{hint}results = {opened}"
+
+
+def _judging(goal: Goal | None) -> str:
+    """The call that makes the notebook judge as the command's flags did."""
+    arguments = (
+        [f"{'minimize' if goal.better == 'lower' else 'maximize'}={goal.metric!r}"] if goal and goal.metric else []
+    )
+    arguments += [f"require={list(goal.require)!r}"] if goal and goal.require else []
+    return f".with_goal({', '.join(arguments)})" * bool(arguments)
 
 
 def _path_from(folder: Path, database: Path, redactor: Redactor | None) -> str | None:

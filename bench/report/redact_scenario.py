@@ -19,6 +19,7 @@ _KEPT = {
     "descriptions": rf"(?:{_STEPS}\n|baseline\n)?description|vars\n.*\nabout",
     "settings": r".*\napply\ncommand\nname",
     "options": r"vars\n.*\n(?:env|offer)",
+    "goals": r"goal\n.*",
     "tools": r"workloads\n.*\ntool",
 }
 # The same for the keys of a mapping.

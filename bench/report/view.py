@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from bench.analysis.comparison import Comparison
@@ -57,7 +57,9 @@ def _chosen_series(of_workload: Sequence[Series], choices: ChartChoices) -> list
 
 def chosen_rows(comparison: Comparison, choices: ChartChoices) -> list[Row]:
     workload = choose("workload", choices.workload, (row.workload for row in comparison.rows))
-    chosen = _chosen_series([row.series for row in comparison.rows if row.workload == workload], choices)
+    is_plain = (choices.metric, choices.direction, choices.host) == (None, None, None)
+    rows = comparison.headline_rows if is_plain else comparison.rows
+    chosen = _chosen_series([row.series for row in rows if row.workload == workload], choices)
     return [row for row in comparison.rows if row.series in chosen]
 
 
@@ -98,9 +100,22 @@ class RunView:
     def directions(self, choices: ChartChoices) -> list[Series]:
         """The series of one workload and metric: one for each direction, unless that is chosen."""
         workload = choose("workload", choices.workload, self.run.workloads)
-        metric = choices.metric or self.run.headline(workload)
-        choices = replace(choices, metric=metric)
-        return _chosen_series([series for series in self.all_series if series.workload == workload], choices)
+        own = [series for series in self.all_series if series.workload == workload]
+        if not choices.metric:
+            leading = [series for series in self.run.headlines if series.workload == workload]
+            own = [series for series in leading if choices.direction in (None, series.direction)] or own
+            own = own if choices.host is None else [series for series in self.all_series if series[:2] == own[0][:2]]
+        return _chosen_series(own, choices)
+
+    def headline_choices(self, workload: str) -> list[dict[str, str]]:
+        """The choices that draw each headline metric of a workload. Only the sections of a job file differ in it."""
+        metrics = dict.fromkeys(series.metric for series in self.run.headlines if series.workload == workload)
+        return [{"workload": workload}, *({"workload": workload, "metric": name} for name in list(metrics)[1:])]
+
+    def headline_series(self, workload: str) -> list[Series]:
+        """One host stands for all where a metric has several."""
+        leading = [series for series in self.run.headlines if series.workload == workload]
+        return [series for series in leading if series.host == leading[0].host]
 
     def points(self, series: Series) -> list[str]:
         measured = {point for state in self.run.states for point in self.run.by_point(state.name, series)}
@@ -111,7 +126,7 @@ class RunView:
         candidates = self.directions(choices)
         series = next((each for each in candidates if choices.point in self.points(each)), candidates[0])
         points = self.points(series)
-        several = overall and len(self.run.points(series.workload)) > 1
+        several = overall and self.run.has_overall(series.workload)
         return series, choose("point", choices.point, [OVERALL] * several + points)
 
     def measured_state(self, name: str) -> str:
@@ -123,7 +138,7 @@ class RunView:
     def direction_of(self, series: Series) -> str:
         """The series' direction, or nothing if its metric was measured in one direction only."""
         same = [each for each in self.all_series if each[:2] == series[:2] and each.host == series.host]
-        return series.direction if len(same) > 1 else ""
+        return series.direction if len(same) > 1 or "/" in series.direction else ""
 
     @property
     def tuning(self) -> str:

@@ -18,6 +18,7 @@ from bench.analysis.run_data import RunData
 from bench.analysis.tabulate import LadderRow, ladder_rows
 from bench.analysis.wording import count_of, run_label
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.goal import Goal
 from bench.store import Store
 
 RunName = int | str | None
@@ -26,11 +27,13 @@ RunName = int | str | None
 class Analyses:
     """Reads each run once and keeps what it works out, so make a new one to see trials that were added since."""
 
-    def __init__(self, store: Store, tolerance: float = TOLERANCE) -> None:
+    def __init__(self, store: Store, tolerance: float = TOLERANCE, flags: Goal | None = None) -> None:
+        """`flags` go on top of each run's own goal."""
         if not 0 <= tolerance < 1:
             raise BenchError(f"The tolerance is a fraction from 0 to below 1, such as 0.02, not {tolerance}.")
         self._store = store
         self._tolerance = tolerance
+        self.flags = flags or Goal()
         self._runs: dict[RunName, RunData] = {}
         self._ladders: dict[int, Ladder] = {}
         self._comparisons: dict[tuple[StateRef, StateRef], Comparison] = {}
@@ -44,7 +47,7 @@ class Analyses:
             if number not in self._runs:
                 read = partial(self._store.columns, number)
                 self._runs[number] = RunData(
-                    record, read("trials"), partial(read, "samples"), partial(read, "telemetry")
+                    record, read("trials"), partial(read, "samples"), partial(read, "telemetry"), self.flags
                 )
             self._runs[run] = self._runs[number]
         return self._runs[run]
@@ -57,6 +60,7 @@ class Analyses:
 
     def compare(self, base: StateRef, new: StateRef) -> Comparison:
         """The comparison carries every warning that bears on these two states."""
+        self._check_flags(new.run)
         found = self._numbers(base, new)
         warnings: list[str] = []
         differing = []
@@ -73,6 +77,7 @@ class Analyses:
         """Its comparisons carry no warnings about the data: `warnings` gives those once for the run."""
         data = self.run(run)
         number = data.record.number
+        self._check_flags(number)
 
         def within(base: str | None, new: str | None) -> Comparison | None:
             try:
@@ -96,7 +101,9 @@ class Analyses:
             if metric not in (*known, "all"):
                 raise BenchError(f"Run {data.record.number} has no metric '{metric}'. {did_you_mean(metric, known)}")
         if "all" not in metrics:
-            values = [value for value in values if value.metric in (metrics or [data.headline(value.workload)])]
+            values = [
+                value for value in values if value.metric in metrics or (not metrics and value.series in data.headlines)
+            ]
         return list(ladder_rows(self.ladder(run), data, values))
 
     def clusters(self, run: RunName = None) -> list[Clustering]:
@@ -114,6 +121,12 @@ class Analyses:
             if rung.against_parent:
                 found += [*rung.against_parent.warnings, *cautions.about_rows(rung.against_parent)]
         return list(dict.fromkeys([*found, *cautions.about_limits(data)]))
+
+    def _check_flags(self, number: int) -> None:
+        """A fault of the stored goal is only a warning, since the run must stay readable."""
+        run = self.run(number)
+        if faults := list(cautions.goal_faults(run, self.flags)):
+            raise BenchError(faults[0])
 
     def _side(self, ref: StateRef) -> Side:
         return Side(self.run(ref.run), ref.state)

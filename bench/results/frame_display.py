@@ -63,8 +63,9 @@ def _text(caption: str, table: pd.DataFrame) -> str:
 
 
 def _records(frame: pd.DataFrame) -> list[Record]:
-    if "headline" in frame:  # as in a report, the other metrics have only their last row, which sums up the points
-        frame = frame[frame["headline"] | ~frame.duplicated(list(Series._fields), keep="last")]
+    if "headline" in frame:  # as in a report, the other metrics have only the row that sums up their points
+        summed = (frame["point"] == OVERALL).groupby([frame[name] for name in Series._fields]).transform("any")
+        frame = frame[frame["headline"] | (frame["point"] == OVERALL) | ~summed]
     return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
@@ -81,7 +82,7 @@ def _ladder_line(row: Record) -> Line:
     state = row["state"] + f" ({row['kind']})" * (row["kind"] in ("variant", "reference"))
     if row["value"] is None:
         return "Without a result", {"State": state, "Why": row["note"]}
-    return f"{row['workload']}: {_label(row)}" + ", overall" * (row["point"] == OVERALL), {
+    return ", ".join(filter(None, (f"{row['workload']}: {_label(row)}", row["point"]))), {
         "State": state,
         "Value": format_value(row["value"], row["unit"]),
         "Spread": "" if row["spread"] is None else format_percent(row["spread"]),
@@ -89,6 +90,7 @@ def _ladder_line(row: Record) -> Line:
         "Change (95% interval)": _change(row) if row["verdict"] else "",
         "Verdict": row["verdict"],
         "Against the baseline": _change(row, "baseline_") if row["baseline_verdict"] else "",
+        "Requirements": row["requirements"],
         "Note": row["note"],
     }
 

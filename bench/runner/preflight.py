@@ -34,6 +34,7 @@ from bench.scenario.build import build_scenario
 from bench.scenario.context import AutoCpus
 from bench.scenario.discover import finder_entries, undecided
 from bench.scenario.document import Document
+from bench.scenario.goal import goal_problems
 from bench.scenario.model import Scenario
 from bench.scenario.points import count_points
 from bench.scenario.reader import Reader
@@ -106,6 +107,7 @@ class Preflight:
         findings = [
             *(Finding(text, blocks=True) for text in self._lost.values()),
             *self.discovery.findings,
+            *(Finding(text, blocks=True) for text in goal_problems(scenario)),
             *(Finding(str(error), blocks=True) for error in refusals),
             *map(Finding, company),
             *found.findings,

@@ -8,6 +8,7 @@ from typing import Any
 
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, parse_consents
+from bench.model.goal import Goal, parse_goal
 from bench.model.labels import check_label
 from bench.model.quantities import parse_duration
 from bench.planning.schedules import LadderSchedule, LeaveOneOut
@@ -30,6 +31,7 @@ class Request:
     skip: Mapping[str, str] = field(default_factory=dict)  # steps, with why
     allowed: frozenset[Consent] = frozenset()
     label: str | None = None
+    goal: Goal = field(default_factory=Goal)
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         workloads = []
@@ -45,6 +47,7 @@ class Request:
             rounds=self.rounds or (QUICK_ROUNDS if self.quick else scenario.rounds),
             precision=self.precision or (None if self.quick else scenario.precision),
             max_rounds=self.max_rounds or scenario.max_rounds,
+            goal=scenario.goal.overridden(self.goal),
         )
 
 
@@ -54,6 +57,9 @@ def parse_request(
     allow: Iterable[str] = (),
     quick: bool = False,
     leave_one_out: bool = False,
+    minimize: str | None = None,
+    maximize: str | None = None,
+    require: Iterable[str] = (),
     **typed: object,
 ) -> Request:
     """From the options of `bench run`, as text or as numbers."""
@@ -64,7 +70,14 @@ def parse_request(
         except ValueError as error:
             raise BenchError(f"--{name.replace('_', '-')}: {error}") from None
     skipped, kind = dict.fromkeys(skip, "--skip names it"), LeaveOneOut if leave_one_out else LadderSchedule
-    return Request(**values, quick=quick, schedule=kind, skip=skipped, allowed=parse_consents(allow))
+    return Request(
+        **values,
+        quick=quick,
+        schedule=kind,
+        skip=skipped,
+        allowed=parse_consents(allow),
+        goal=parse_goal(minimize, maximize, require),
+    )
 
 
 def _checked_warmup(text: str) -> str:

@@ -197,6 +197,7 @@ def _prepare_again(
         rounds=rounds,
         max_rounds=checkpoint.most_rounds,
         precision=None if more_rounds or run.extended else run.precision,
+        goal=run.goal or scenario.goal,
     )
     checked = preflight.check(scenario)
     if not any(finding.blocks for finding in checked.findings):

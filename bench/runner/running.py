@@ -45,6 +45,7 @@ def plan(path: Path, given: GivenVars, request: Request, user: User) -> CheckedP
 def run(path: Path, given: GivenVars, request: Request, db: str | None, user: User, *, yes: bool) -> Outcome:
     with _preflight(path, given, request, user, runs=True) as preflight:
         scenario = preflight.load()
+        user.goal = scenario.goal
         first, unwritable = preflight.check(scenario), why_unwritable(db)
         asking = user.can_answer and not unwritable and not any(finding.blocks for finding in first.findings)
         checked = first if asking else settle_consents(preflight, scenario, first, None)
@@ -81,7 +82,7 @@ def resume(
         try:
             preflight, checked = resumption.prepare(allowed)
             stack.callback(preflight.close)
-            preflight.secrets = secrets
+            preflight.secrets, user.goal = secrets, checked.plan.scenario.goal
             user.say(f"Run {record.number}, {record.name}, goes on.")
             user.show_remaining(checked.plan, resumption.due(checked.plan))
             for consent in Consent if user.can_answer else ():

@@ -16,7 +16,6 @@ from bench.changes.presence import Presence
 from bench.changes.taking import release_ended_run
 from bench.model.checkpoint import Checkpoint, TrialWindows
 from bench.model.errors import BenchError
-from bench.model.goal import Goal
 from bench.model.owner import this_process
 from bench.model.records import HostEnvironment, RunRecord
 from bench.model.version import __version__
@@ -133,7 +132,7 @@ def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environme
         restored=not checkpoint.journals,
         owner=this_process(),
         checkpoint=checkpoint,
-        goal=Goal(),
+        goal=scenario.goal,
         inputs=preflight.document.inputs.seen,
     )
     context = preflight.context

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING
 from bench.analysis.wording import format_value, metric_label
 from bench.changes.events import Listener
 from bench.model.checkpoint import Position
+from bench.model.goal import Goal, is_named
 from bench.model.metrics import METRICS
-from bench.model.records import TrialRecord
+from bench.model.records import Metric, TrialRecord
 
 if TYPE_CHECKING:
     from bench.discovery import Choices
@@ -30,6 +31,7 @@ class User(Listener):
 
     def __init__(self) -> None:
         self.position: Position | None = None
+        self.goal = Goal()
         self.without_secrets: Callable[[str], str] = str
         self._log: Path | None = None
         self._log_has_failed = False
@@ -75,7 +77,10 @@ class User(Listener):
         self.say(self.trial_line(trial))
 
     def trial_line(self, trial: TrialRecord) -> str:
-        at, outcome = self.position, headline(trial) if trial.status == "ok" else f"{trial.status}: {trial.reason}"
+        at, outcome = (
+            self.position,
+            headline(trial, self.goal) if trial.status == "ok" else f"{trial.status}: {trial.reason}",
+        )
         return f"[{at.done + 1}/{at.total}] round {at.round}, {at.state}, {at.point}: {outcome}" if at else outcome
 
     def say(self, text: str) -> None:
@@ -124,12 +129,18 @@ class User(Listener):
                 self.warn(f"The log {self._log} misses lines: {error.strerror}. The run goes on.")
 
 
-def headline(trial: TrialRecord) -> str:
+def headline(trial: TrialRecord, goal: Goal) -> str:
+    """The goal's metric, or else the first, and those that the goal requires."""
     metrics = trial.measurement.metrics
-    names = [name for name in METRICS if any(metric.name == name for metric in metrics) and name != "cpu"]
-    name = next(iter(names), metrics[0].name if metrics else "")
+
+    def named(name: str) -> list[Metric]:
+        return [each for each in metrics if is_named(name, each.name, trial.workload, each.direction, each.host)]
+
+    usual = (named(name) for name in (*METRICS, *(each.name for each in metrics)) if name != "cpu" or len(metrics) == 1)
+    shown = named(goal.metric) or next(filter(None, usual), [])
+    shown += [metric for each in goal.requirements for metric in named(each.name) if metric not in shown]
     return ", ".join(
-        f"{metric_label(name, each.direction)} {format_value(each.value, METRICS[name].unit if names else each.unit)}"
-        for each in metrics
-        if each.name == name
+        f"{metric_label(each.name, each.direction)} "
+        + format_value(each.value, each.unit or (METRICS[each.name].unit if each.name in METRICS else ""))
+        for each in shown
     )

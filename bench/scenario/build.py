@@ -8,6 +8,7 @@ from bench.scenario import timing
 from bench.scenario.context import AutoCpus, Context
 from bench.scenario.discover import finder_entries
 from bench.scenario.document import Document
+from bench.scenario.goal import read_goal
 from bench.scenario.hosts import check_host_name, host_names, read_hosts
 from bench.scenario.model import Scenario, TelemetrySpec
 from bench.scenario.points import count_points, options_under, points_of
@@ -53,6 +54,7 @@ def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus
         max_rounds=most or max(timing.DEFAULT_MAX_ROUNDS, rounds),
         precision=reader.value(context.settled(sections.get("precision")), "precision", timing.parse_precision, None),
         telemetry=_read_telemetry(context, sections.get("telemetry")),
+        goal=read_goal(context, sections.get("goal"), workloads),
     )
     if scenario.max_rounds < scenario.rounds:
         reader.problem(sections["max_rounds"], f"max_rounds is below the {rounds} rounds always run. Raise it.")

@@ -20,7 +20,7 @@ MAX_VARS = 200
 _STEP_LISTS = ("steps", "variants", "references")
 _TOP_KEYS = (
     *("name", "description", "vars", "hosts", "discover", "workloads", "warmup", "max_warmup", "measure"),
-    *("rounds", "precision", "max_rounds", "telemetry", "baseline", *_STEP_LISTS),
+    *("rounds", "precision", "max_rounds", "telemetry", "goal", "baseline", *_STEP_LISTS),
 )
 
 
@@ -41,7 +41,7 @@ class Document:
         optional = {name for name, var in self.declared.items() if var.optional}
         for key, node in self.sections.items():
             if key not in _STEP_LISTS:
-                used |= names_in(node) - (optional if key in ("discover", "telemetry") else set())
+                used |= names_in(node) - (optional if key in ("discover", "telemetry", "goal") else set())
         for step in (step for key in _STEP_LISTS for step in self.sections.get(key, ()) if isinstance(step, Keys)):
             name, needs = str(without_lines(step).get("name")), without_lines(step).get("needs", [])
             if skipped & {name, *map(str, needs if isinstance(needs, list) else [needs])}:

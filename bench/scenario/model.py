@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from bench.hosts import HostSpec
 from bench.knobs import Item
+from bench.model.goal import Goal
 
 OptionValue = str | tuple[str, ...]  # a tuple is a sweep
 
@@ -67,6 +68,7 @@ class Scenario:
     max_rounds: int
     precision: float | None
     telemetry: TelemetrySpec
+    goal: Goal = field(default_factory=Goal)
 
     @property
     def all_steps(self) -> tuple[Step, ...]:

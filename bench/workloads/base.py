@@ -58,6 +58,7 @@ class Workload(ABC):
     host_options: ClassVar[tuple[str, ...]] = ("host",)  # options that name a host; left out, each is `local`
     shell_options: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
     cpu_options: ClassVar[Mapping[str, str]] = {}  # where `auto` may stand for one CPU -> the option naming its host
+    measures: ClassVar[tuple[str, ...]] = ()  # every metric that it may give, if that is known before it runs
     overhead: ClassVar[float] = 0.2  # seconds per trial beyond its windows, for the plan's estimate
 
     @abstractmethod

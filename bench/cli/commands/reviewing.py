@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bench.cli.completion import complete_metric, complete_run, complete_state
-from bench.cli.options import json_option, with_store
+from bench.cli.options import json_option, with_goal, with_store
 from bench.cli.run_filters import filter_options
 from bench.model.characters import printable
 from bench.model.errors import BenchError, ExitCode
 from bench.model.quantities import parse_percent
 
 if TYPE_CHECKING:
+    from bench.model.goal import Goal
     from bench.store import Store
 
 
@@ -63,8 +64,10 @@ tolerance_option = click.option(
 @click.option(
     "--fail-on",
     type=click.Choice(["worse"]),
-    help="Exit 1 if a headline metric or the work done is worse at any point, by more than the tolerance.",
+    help="Exit 1 if a requirement is missed, or if the goal's metric (without one: a headline or the work done) is "
+    "worse at any point by more than the tolerance.",
 )
+@with_goal
 @format_option
 @json_option
 @with_store
@@ -77,6 +80,7 @@ def compare(
     fail_on: str | None,
     form: str,
     as_json: bool,
+    goal: Goal,
 ) -> None:
     """Show how NEW differs from BASE at each point, with a 95% interval and a verdict.
 
@@ -90,7 +94,7 @@ def compare(
     from bench.cli.tables import print_comparison
     from bench.results.analyses import Analyses
 
-    analyses = Analyses(store, tolerance)
+    analyses = Analyses(store, tolerance, goal)
     comparison = analyses.compare(*analyses.resolve(base, new)).only(metrics)
     if as_json:
         click.echo(json.dumps(comparison.as_json(), indent=2, allow_nan=False))
@@ -108,15 +112,18 @@ def compare(
 @click.argument("run", required=False, shell_complete=complete_run)
 @metric_option
 @tolerance_option
+@with_goal
 @format_option
 @json_option
 @with_store
-def show(store: Store, run: str | None, metrics: list[str], tolerance: float, form: str, as_json: bool) -> None:
+def show(
+    store: Store, run: str | None, metrics: list[str], tolerance: float, form: str, as_json: bool, goal: Goal
+) -> None:
     """Show each state of RUN against the one before it and against the baseline. RUN is the newest by default."""
     from bench.cli.tables import print_run, run_as_json
     from bench.results.analyses import Analyses
 
-    analyses = Analyses(store, tolerance)
+    analyses = Analyses(store, tolerance, goal)
     if as_json:
         click.echo(json.dumps(run_as_json(analyses, run, metrics), indent=2, allow_nan=False))
     else:
@@ -128,8 +135,9 @@ def show(store: Store, run: str | None, metrics: list[str], tolerance: float, fo
 @click.argument("second", metavar="[OTHER]", required=False, shell_complete=complete_run)
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Default: reports/RUN-NAME[-redacted]/.")
 @click.option("--redact", is_flag=True, help="Hide free values, names and addresses, and list what is kept.")
+@with_goal
 @with_store
-def report(store: Store, first: str | None, second: str | None, out: Path | None, redact: bool) -> None:
+def report(store: Store, first: str | None, second: str | None, out: Path | None, redact: bool, goal: Goal) -> None:
     """Write a run's charts, page and notebook.
 
     RUN is a number or a label; the default is the newest run. With two runs, labels or states, as in
@@ -137,7 +145,7 @@ def report(store: Store, first: str | None, second: str | None, out: Path | None
     """
     from bench.report.publish import write_report
 
-    written = write_report(store, [word for word in (first, second) if word is not None], out, redact=redact)
+    written = write_report(store, [word for word in (first, second) if word is not None], out, redact=redact, goal=goal)
     for line in [*written.headlines, *written.listing]:
         click.echo(line)
     click.echo(f"Wrote {written.page}, with report.md, report.ipynb and the charts beside it.")
@@ -176,7 +184,9 @@ def history(store: Store, metric: str, state: str, chart: Path | None, as_json: 
 
 @click.command()
 @click.argument("run", required=False, shell_complete=complete_run)
-@click.option("--state", metavar="NAME", help="The state to keep. Default: the best rung of the ladder.")
+@click.option(
+    "--state", metavar="NAME", help="The state to keep. Default: the best step or variant that meets the requirements."
+)
 @click.option("--drop", "--skip", "drop", metavar="STEP", multiple=True, help="Leave out a step of that state.")
 @click.option(
     "--keep",
@@ -190,6 +200,7 @@ def history(store: Store, metric: str, state: str, chart: Path | None, as_json: 
     "--out", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Default: persist/RUN-NAME."
 )
 @click.option("--yes", "-y", is_flag=True, help="Take an imported run's settings and commands without asking.")
+@with_goal
 @with_store
 def persist(
     store: Store,
@@ -199,6 +210,7 @@ def persist(
     keep: tuple[str, ...],
     out: Path | None,
     yes: bool,
+    goal: Goal,
 ) -> None:
     """Write the scripts and files that make a state of RUN permanent, with their undo. It installs nothing.
 
@@ -209,7 +221,7 @@ def persist(
     from bench.persist.folder import write_folder
     from bench.results.analyses import Analyses
 
-    analyses = Analyses(store)
+    analyses = Analyses(store, flags=goal)
     choice = choose(analyses, *run_and_state(store, run, state), keep, drop)
     if choice.run.status == "imported" and (lines := untrusted.review(choice)):
         head = f"Run {choice.run.number} was imported. The scripts would set and run this from it, as root:"

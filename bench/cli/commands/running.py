@@ -12,7 +12,7 @@ import click
 
 from bench.cli import terminal
 from bench.cli.completion import complete_run
-from bench.cli.options import db_option, json_option, ssh_option, sudo_option
+from bench.cli.options import db_option, goal_options, json_option, ssh_option, sudo_option
 from bench.model.errors import BenchError, NotRestored
 from bench.model.findings import Consent, parse_consents
 from bench.model.quantities import format_duration
@@ -41,6 +41,7 @@ _SCENARIO_OPTIONS = (
     click.option("--leave-one-out", is_flag=True, help="Measure all steps against all but one, for each."),
     click.option("--skip", metavar="STEP", multiple=True, help="Leave out a step, and those that need it."),
     click.option("--label", metavar="NAME", help="A name for the run."),
+    goal_options,
     _allow,
 )
 

@@ -7,9 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from bench.analysis.requirements import Check, status_of
 from bench.analysis.rows import Row, Value
 from bench.analysis.run_data import OVERALL, Series
-from bench.analysis.wording import format_percent, format_value, metric_label, small_change
+from bench.analysis.wording import (
+    direction_label,
+    format_percent,
+    format_value,
+    listing,
+    metric_label,
+    point_by_point,
+    small_change,
+)
 from bench.report.charts.bars import Bar
 from bench.report.style import BLUE, GREY, ORANGE, RED, SKY, Look
 
@@ -63,12 +72,22 @@ class Scale:
         return self.bar(row.new, look or BY_VERDICT[row.verdict], low, high)
 
 
-def headline(subject: str, rows: Sequence[Row]) -> str:
-    """A title from the summary rows of one workload, which has a row per direction."""
-    several = len(rows) > 1
-    return f"{subject} " + " and ".join(
-        _claim(row, metric_label(row.metric, row.direction * several, row.host)) for row in rows
-    )
+def headline(subject: str, rows: Sequence[Row], checks: Sequence[Check] = ()) -> str:
+    """A title from the summary rows of one workload: one for each direction, or for each point of it."""
+    by_series = [list(own) for _, own in groupby(rows, lambda row: row.series)]
+    claims = []
+    for own in by_series:
+        row = own[0]
+        label = metric_label(row.metric, row.direction * (len(by_series) > 1 or "/" in row.direction), row.host)
+        claims.append(_claim(row, label) if len(own) == 1 else point_by_point(label, own))
+    return f"{subject} {' and '.join(claims)}{shortfall(checks)}"
+
+
+def shortfall(checks: Sequence[Check]) -> str:
+    """What a title adds so that its gain does not hide a requirement."""
+    status = status_of(checks)
+    names = listing((check.require for check in checks if check.status == status), 2)
+    return {"met": "", "missed": f", but misses {names}", "unsure": f"; {names} is unsure"}[status]
 
 
 def _claim(row: Row, label: str) -> str:
@@ -105,6 +124,7 @@ def verdict_key(name: str, rows: Sequence[Row]) -> list[tuple[str, Look]]:
 
 def subtitle(series: Series, *parts: str, quick: bool) -> str:
     good = {True: "lower is better", False: "higher is better", None: ""}[series.lower_is_better]
+    good += " (a guess)" * series.is_guessed
     return joined("REHEARSAL (--quick)" * quick, series.workload, *parts, good)
 
 
@@ -133,8 +153,8 @@ def point_names(workload: str, places: Sequence[tuple[str, str]], *, short: bool
     mixed = {point for point, same in groupby(sorted(point for point, _ in places)) if len(list(same)) > 1}
     names = []
     for point, direction in places:
-        name = point.removeprefix(f"{option}=") if alone else point
-        names.append((f"{name} ({direction})" if name else direction) if point in mixed else name or workload)
+        name, side = point.removeprefix(f"{option}=") if alone else point, direction_label(direction)
+        names.append((f"{name} ({side})" if name else side) if point in mixed else name or workload)
     return (_OPTION_NAMES.get(option, option) if alone else ""), names
 
 

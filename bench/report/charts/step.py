@@ -41,7 +41,7 @@ def _draw(comparison: Comparison, choices: ChartChoices, *, reference: bool = Fa
     rows, series = labels.by_point(chosen), chosen[0].series
     rounds = count_of(min(min(row.n_base, row.n_new) for row in rows), "round")
     chart = Chart(
-        labels.headline(after, summary_rows(chosen)),
+        labels.headline(after, summary_rows(chosen), comparison.requirements),
         labels.subtitle(series, f"against {before}", rounds, quick=comparison.quick),
     )
     chart.add_key(

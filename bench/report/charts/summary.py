@@ -25,6 +25,7 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
     rows = [row for row in (total.rows if total else ()) if row.series in directions]
     values = [value for place in places for name in looks if (value := view.value(name, *place))]
     title = labels.headline(view.tuning, summary_rows(rows)) if rows else _level_title(series, values)
+    title += labels.shortfall(view.rung(view.ends()[-1]).requirements)
     against = f"against {view.run.baseline}" * bool(rows)
     chart = Chart(title, labels.subtitle(series, against, f"run {view.record.number}", quick=view.record.quick))
 

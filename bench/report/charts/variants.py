@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from bench.analysis.ladder import Rung
+from bench.analysis.requirements import status_of
 from bench.analysis.rows import Row
 from bench.analysis.wording import format_value, listing, metric_label
 from bench.report.charts import labels
@@ -16,7 +18,7 @@ Named = Sequence[tuple[str, Row]]
 
 
 def draw(view: RunView, choices: ChartChoices) -> Chart:
-    return _draw(view, choices, alternatives(view), _best_title)
+    return _draw(view, choices, alternatives(view), partial(_best_title, view))
 
 
 def draw_left_out(view: RunView, choices: ChartChoices) -> Chart:
@@ -40,18 +42,28 @@ def _draw(view: RunView, choices: ChartChoices, rungs: Sequence[Rung], title: Ca
     scale = labels.Scale.of(metric_label(series.metric), series.unit, max(rows[0].base, *(row.new for row in rows)))
     groups = [Group(parent, [scale.bar(rows[0].base, labels.BEFORE)], format_value(rows[0].base, series.unit))]
     for name, row in named:
-        groups.append(Group(name, [scale.changed(row)], *labels.change_words(row, format_value(row.new, row.unit))))
+        status = status_of(view.rung(name).requirements)
+        detail = format_value(row.new, row.unit) + f", requirement {status}" * (status != "met")
+        groups.append(Group(name, [scale.changed(row)], *labels.change_words(row, detail)))
     draw_lying(chart, groups, scale.title)
     chart.add_note(labels.interval_note(any(row.low is not None for row in rows), "the change from the grey bar"))
     return chart
 
 
-def _best_title(parent: str, named: Named) -> str:
-    better = [(name, row) for name, row in named if row.verdict == "better"]
+def _best_title(view: RunView, parent: str, named: Named) -> str:
+    label = metric_label(named[0][1].metric)
+    if not named[0][1].series.is_sure:
+        return f"{labels.capitalised(label)} of each variant; its good direction is not declared"
+    met = [(name, row) for name, row in named if status_of(view.rung(name).requirements) == "met"]
+    better = [(name, row) for name, row in met if row.verdict == "better"]
     if not better:
-        return f"No variant is shown to beat {parent} on {metric_label(named[0][1].metric)}"
+        return (
+            f"No variant{' that meets the requirements' * (len(met) < len(named))} is shown to beat {parent} on {label}"
+        )
     name, row = max(better, key=lambda each: each[1].gain)
-    return "Best variant measured: " * (len(named) > 1) + labels.headline(name, [row])
+    return (
+        "Best variant measured: " * (len(named) > 1) if met == named else "Best that meets the requirements: "
+    ) + labels.headline(name, [row])
 
 
 def _needed_title(parent: str, named: Named) -> str:

@@ -28,7 +28,8 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
     references = list(zip(filter(None, levels), _LINES, strict=False))
     label = metric_label(series.metric, view.direction_of(series))
     chart = Chart(
-        _title(label, total, steps), labels.subtitle(series, labels.point_phrase(point), quick=view.record.quick)
+        _title(label, total, steps) + labels.shortfall(view.rung(steps[-1][0]).requirements),
+        labels.subtitle(series, labels.point_phrase(point), quick=view.record.quick),
     )
     lines = [(f"{value.state}: {format_value(value.value, value.unit)}", look) for value, look in references]
     chart.add_key([*labels.verdict_key("", [row for _, row in steps]), *lines])

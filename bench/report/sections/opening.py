@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.rows import Row, summary_rows
+from bench.analysis.rows import Row, summary_rows, telling_point
 from bench.analysis.run_data import OVERALL
 from bench.analysis.wording import UNFINISHED, count_of, format_value, listing, metric_label
 from bench.report.charts.labels import change_label
 from bench.report.document import Block, Bullets, Cell, Heading, Highlights, Paragraph
 from bench.report.gallery import MOST_WORKLOADS, Gallery
+from bench.report.requirements import requirement_tables
 from bench.report.sections import tables
-from bench.report.view import ChartChoices, RunView
+from bench.report.view import RunView
 
 _MOST_HIGHLIGHTS = 4
 _MOST_CONCLUSIONS = 3
@@ -42,13 +43,16 @@ def notices(view: RunView) -> Iterator[Block]:
 def main_sentences(view: RunView) -> list[str]:
     ladder, run = view.ladder, view.run
     if ladder.total:
-        return ladder.total.sentences_about(view.tuning)
+        return [*filter(None, [ladder.finding]), *ladder.total.sentences_about(view.tuning)]
+    if ladder.finding:
+        return [ladder.finding]
     if not run.states:
         failed = [attempt for attempt in run.attempts if attempt.status != "ok"]
         cause = f" {count_of(len(failed), 'trial')} failed; the last said: {failed[-1].reason}" if failed else ""
         return [f"No trial has been counted, so there is no result.{cause}"]
     if compared := [rung.against_parent for rung in view.rungs("variant") if rung.against_parent]:
-        return max(compared, key=lambda comparison: comparison.gain).sentences
+        winners = [comparison for comparison in compared if comparison.can_win]
+        return max(winners, key=lambda comparison: comparison.gain).sentences if winners else [ladder.no_best]
     if len(run.states) == 1:
         return [f"Only {run.states[0].name} was measured, so there is nothing to compare it with."]
     return ["No step has a result to set against the baseline."]
@@ -57,16 +61,25 @@ def main_sentences(view: RunView) -> list[str]:
 def conclusion(view: RunView, warnings: Sequence[str]) -> Iterator[Block]:
     ladder, sentences = view.ladder, main_sentences(view)
     yield from conclusions(sentences)
-    if ladder.total:
-        yield highlights(ladder.total)
+    chosen = view.rung(ladder.best.state).against_baseline if ladder.finding and ladder.best else ladder.total
+    if chosen:
+        yield highlights(chosen)
+    yield from requirement_tables(ladder.requirements)
     further = [
         *ladder.as_found_sentences,
         *ladder.gap_sentences,
         *(each.sentence for each in ladder.smallest),
         *(each.sentence for each in view.analyses.clusters(view.record.number)[:2]),
     ]
-    if ladder.best and ladder.best.established and ladder.best.state != view.run.tuned:
-        further.insert(0, f"The best rung of the ladder is {ladder.best.state}. {ladder.best.reason}")
+    if (
+        ladder.best
+        and ladder.best.established
+        and ladder.best.state != view.run.tuned
+        and ladder.total
+        and not ladder.finding
+    ):
+        kind = "variant" if view.run.state(ladder.best.state).kind == "variant" else "rung of the ladder"
+        further.insert(0, f"The best {kind} is {ladder.best.state}. {ladder.best.reason}")
     if further:
         yield Bullets(further)
     yield from pointer_to(warnings)
@@ -100,6 +113,7 @@ def highlights(comparison: Comparison) -> Highlights:
 def _highlight(row: Row, among: Sequence[Row]) -> tuple[str, Cell]:
     own = {each.direction for each in among if each.workload == row.workload} - {""}
     label = metric_label(row.metric, row.direction * (len(own) > 1), row.host) + ", overall" * (row.point == OVERALL)
+    label += f", {row.point}" * bool(telling_point(row, among))
     if len({each.workload for each in among}) > 1:
         label = f"{row.workload}: {label}"
     span = f"{format_value(row.base, row.unit)} → {format_value(row.new, row.unit)}"
@@ -115,12 +129,13 @@ def summary(view: RunView, gallery: Gallery) -> Iterator[Block]:
     for workload in view.run.workloads:
         if len(view.run.workloads) > 1:
             yield Heading(workload, 3)
-        yield from gallery.picture("summary", workload=workload)
+        for choices in view.headline_choices(workload):
+            yield from gallery.picture("summary", **choices)
         total = view.ladder.total
         rows = [row for row in (total.headline_rows if total else ()) if row.workload == workload]
         if total and len(rows) > 1 and len(view.rungs("step")) > 1:  # else the ladder or the one step has these
             yield tables.point_table(total, rows)
-        for series in view.directions(ChartChoices(workload)):
+        for series in view.headline_series(workload):
             if len(view.rungs("step")) > 1:
                 yield from gallery.picture("waterfall", workload=workload, direction=series.direction)
             if len(view.record.states) > 1:

@@ -8,6 +8,7 @@ from typing import Any
 from bench.analysis.comparison import Comparison
 from bench.analysis.cost import summary_costs
 from bench.analysis.ladder import Rung
+from bench.analysis.requirements import status_of
 from bench.model.findings import Consent
 from bench.model.records import SettingRecord, StateRecord
 from bench.report.charts.variants import alternatives
@@ -15,7 +16,7 @@ from bench.report.document import Block, Bullets, Cell, Contents, Folded, Headin
 from bench.report.gallery import Gallery
 from bench.report.sections import tables
 from bench.report.sections.opening import prose
-from bench.report.view import ChartChoices, RunView
+from bench.report.view import RunView
 
 _MOST_SETTINGS = 12
 _FEWEST_LISTED = 5
@@ -75,7 +76,7 @@ def references(view: RunView, gallery: Gallery) -> Iterator[Block]:
 
 def _per_series(view: RunView, gallery: Gallery, kind: str) -> Iterator[Block]:
     for workload in view.run.workloads:
-        for series in view.directions(ChartChoices(workload)):
+        for series in view.headline_series(workload):
             yield from gallery.picture(kind, workload=workload, direction=series.direction)
 
 
@@ -106,8 +107,8 @@ def _section(view: RunView, rung: Rung, gallery: Gallery | None) -> Iterator[Blo
         return
     yield Paragraph(comparison.sentence, lead="Result:")
     for workload, rows in tables.by_workload(comparison.headline_rows):
-        if gallery:
-            yield from gallery.picture("step", state=state.name, workload=workload)
+        for choices in view.headline_choices(workload):
+            yield from gallery.picture("step", state=state.name, **choices) if gallery else ()
         yield tables.point_table(comparison, rows)
     yield from costs(comparison)
     yield from tables.other_metrics(comparison)
@@ -120,6 +121,8 @@ def costs(comparison: Comparison) -> Iterator[Block]:
 
 
 def verdict_of(comparison: Comparison) -> str:
+    if status_of(comparison.requirements) == "missed":
+        return "missed"
     verdicts = {row.verdict for row in comparison.headlines}
     return verdicts.pop() if len(verdicts) == 1 else "mixed"
 

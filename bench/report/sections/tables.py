@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from bench.analysis.comparison import Comparison
-from bench.analysis.rows import Row, summary_rows
+from bench.analysis.rows import Row, summary_rows, telling_point
 from bench.analysis.run_data import OVERALL, Series
 from bench.analysis.tabulate import ladder_rows
-from bench.analysis.wording import format_change, format_interval, format_ratio, format_value, metric_label
+from bench.analysis.wording import (
+    direction_label,
+    format_change,
+    format_interval,
+    format_ratio,
+    format_value,
+    metric_label,
+    place_label,
+)
 from bench.report.charts import labels
 from bench.report.charts.cost import costs_of
 from bench.report.charts.step import side_names
 from bench.report.document import Block, Cell, Folded, Table, verdict_cell
+from bench.report.requirements import status_cell
 from bench.report.view import ChartChoices, RunView
 
 Rows = list[list[Cell | str]]
@@ -34,23 +44,29 @@ def point_table(comparison: Comparison, rows: Sequence[Row]) -> Table:
     """One workload's headline metric at every point."""
     ordered = [*labels.by_point(rows), *(row for row in rows if row.point == OVERALL)]
     several = len({row.direction for row in rows}) > 1
-    names = [" ".join(filter(None, (row.point, f"({row.direction})" * several))) or row.workload for row in ordered]
+    mixed = len({row.metric for row in rows}) > 1
+    sides = [metric_label(row.metric, row.direction) if mixed else direction_label(row.direction) for row in ordered]
+    names = [
+        (f"{row.point} ({side})" if row.point else side) if several else row.point or row.workload
+        for row, side in zip(ordered, sides, strict=True)
+    ]
     return Table(
         ["Point", *side_names(comparison), "Change", "Verdict"],
         [[name, *figures(row)] for name, row in zip(names, ordered, strict=True)],
         "lrril",
-        f"{rows[0].workload}: {metric_label(rows[0].metric)}" + _about_intervals(rows),
+        rows[0].workload + f": {metric_label(rows[0].metric)}" * (not mixed) + _about_intervals(rows),
     )
 
 
 def other_metrics(comparison: Comparison) -> Iterator[Block]:
     tables = []
-    others = [
-        row for row in summary_rows(comparison.rows) if (row.workload, row.metric) not in comparison.headline_metrics
-    ]
+    others = [row for row in summary_rows(comparison.rows) if row.series not in comparison.headline_series]
     for workload, rows in by_workload(others):
         several = len({row.direction for row in rows} - {""}) > 1
-        body: Rows = [[metric_label(row.metric, row.direction * several, row.host), *figures(row)] for row in rows]
+        body: Rows = [
+            [Cell(metric_label(row.metric, row.direction * several, row.host), telling_point(row, rows)), *figures(row)]
+            for row in rows
+        ]
         caption = workload + ", over all points" * (rows[0].point == OVERALL)
         tables.append(Table(["Metric", *side_names(comparison), "Change", "Verdict"], body, "lrril", caption))
     if tables:
@@ -62,9 +78,9 @@ def by_workload(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
 
 
 def ladder_table(view: RunView, series: Series) -> Table:
-    several = len(view.run.points(series.workload)) > 1
-    point = OVERALL if several else view.points(series)[0]
-    values = filter(None, (view.value(state.name, series, point) for state in view.run.states))
+    several = view.run.has_overall(series.workload)
+    points = [OVERALL] if several else view.points(series)
+    values = filter(None, (view.value(state.name, series, point) for state in view.run.states for point in points))
     body: Rows = []
     shown: list[Row] = []
     for row in ladder_rows(view.ladder, view.run, values):
@@ -73,12 +89,19 @@ def ladder_table(view: RunView, series: Series) -> Table:
         if row.level is None:
             body.append([name, "", "", Cell(row.rung.unmeasured.partition(":")[0], verdict="unknown"), ""])
             continue
+        point = row.level.point
+        name = Cell(f"{name.text}, {point}", name.detail) if len(points) > 1 else name
         # Two states that share only one of several points have no change that belongs beside `overall`.
         step, total = (
             each if each and each.point == point else None for each in (row.against_parent, row.against_baseline)
         )
         level = format_value(row.level.value, row.level.unit)
-        body.append([name, level, change_cell(step), verdict_cell(step.verdict if step else ""), change_cell(total)])
+        verdict = verdict_cell(step.verdict if step else "")
+        if row.requirements not in ("", "met"):
+            verdict = replace(
+                status_cell(row.requirements), text=verdict.text, detail=f"requirement {row.requirements}"
+            )
+        body.append([name, level, change_cell(step), verdict, change_cell(total)])
         shown += filter(None, [step])
     label = metric_label(series.metric, view.direction_of(series))
     head = [
@@ -137,7 +160,7 @@ def cost_table(view: RunView, workload: str) -> Table:
         name = Cell(each.state, "beaten on both" * bool(each.beaten_sentence))
         body.append([name, *(Cell(format_value(row.new, row.unit), format_ratio(row.new / row.base)) for row in rows)])
     label = metric_label(first.work.metric)
-    caption = f"{workload}: with the ratio to {view.run.baseline}"
+    caption = f"{place_label(workload, first.where)}: with the ratio to {view.run.baseline}"
     return Table(["State", labels.capitalised(label), "CPU", "Per core"], body, "lrrr", caption)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from bench.formats.base import Result
+from bench.model.goal import Goal
 from bench.model.loads import load_options
 from bench.model.records import Measurement, RunRecord, StateRecord, TrialRecord
 from bench.model.version import __version__
@@ -32,6 +33,7 @@ def arrange(sources: Sequence[Source], label: str) -> ImportedRun:
     times = [trial.started_at for trial in trials if trial.started_at]
     run = RunRecord(
         name="import",
+        goal=Goal(),
         status="imported",
         # `tuned` also names the last step of any run. So the state is a step only if that is its label.
         states=[StateRecord(label, "step" if label == "tuned" else "baseline", options=_common_options(entries))],

@@ -26,7 +26,9 @@ def factor(unit: str, wanted: str) -> float | None:
         bits = _bits_per_second(typed)
         return bits / 8 if bits and wanted == "B/s" else bits
     short = re.sub("|".join(_WORDS), lambda word: _WORDS[word[0]], typed.lower())
-    return (_MICROSECONDS if wanted == "us" else _SPELLINGS.get(wanted, {})).get(short)
+    if wanted in _MICROSECONDS and short in _MICROSECONDS:
+        return _MICROSECONDS[short] / _MICROSECONDS[wanted]
+    return _SPELLINGS.get(wanted, {}).get(short)
 
 
 def _bits_per_second(unit: str) -> float | None:
