@@ -39,6 +39,8 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
         tool = all_tools()[spec.tool]()
         notes = (note for job in distinct_jobs(plan.measured, spec.name) for note in tool.notes(job))
         yield from (f"      {note}" for note in dict.fromkeys(notes))
+    if goal := str(scenario.goal):
+        yield f"\nGoal: {goal}"
     yield "\nStates:"
     for state in plan.states:
         yield from _state_lines(state, checked)

@@ -70,6 +70,7 @@ class Workload(ABC):
     shell_options: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
     cpu_options: ClassVar[Mapping[str, str]] = {}  # where `auto` may stand for one CPU -> the option naming its host
     file_option: ClassVar[str] = ""  # names a file of the tool's own, whose sections take options as `section.option`
+    measures: ClassVar[tuple[str, ...]] = ()  # every metric that it may give, if that is known before it runs
     overhead: ClassVar[float] = 0.2  # seconds per trial beyond its windows, for the plan's estimate
 
     @abstractmethod

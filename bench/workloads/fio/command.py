@@ -49,7 +49,7 @@ def trial_command(job: Job, sections: Sequence[Section], paths: Sequence[Sequenc
             options = section.options
             # Dropping the page cache again would undo the warm-up.
             passed = {**options.passed, **({"invalidate": "0"} if job.warmup and phase == MEASURING_JOB else {})}
-            name = _job_name(section, number) if phase == MEASURING_JOB else phase
+            name = _job_name(section.name, number) if phase == MEASURING_JOB else phase
             words += [f"--name={name}", "--new_group" if number else "--stonewall", aims[number][1]]
             words += option_arguments(passed)
             words += ["--allow_file_create=0"] if writes and options.ioengine != "null" else []
@@ -79,9 +79,9 @@ def _numbered(phase: str, number: int) -> str:
     return f"{phase}-{number + 1}" if number else phase
 
 
-def _job_name(section: Section, number: int) -> str:
-    is_plain = re.fullmatch(r"(?!global|bench-)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", section.name)
-    return section.name if is_plain else _numbered(MEASURING_JOB, number)
+def _job_name(section: str, number: int) -> str:
+    is_plain = re.fullmatch(r"(?!global|bench-)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", section)
+    return section if is_plain else _numbered(MEASURING_JOB, number)
 
 
 def trial_script(command: str) -> str:
@@ -91,7 +91,7 @@ def trial_script(command: str) -> str:
     return f"{IN_TEMPORARY_FOLDER}{command}\ncode=$?\nfor log in {logs}; do {show}; done\nexit $code"
 
 
-def read_trial(job: Job, sections: Sequence[Section], command: str, done: Completed) -> Measurement:
+def read_trial(job: Job, command: str, done: Completed, sections: Sequence[str] = ("",)) -> Measurement:
     output, *logs = done.stdout.split(_LOG_MARK)
     raw = done.stderr + output
     try:
@@ -112,14 +112,14 @@ def read_trial(job: Job, sections: Sequence[Section], command: str, done: Comple
     except Unusable as error:
         return Measurement(command=command, raw_output=raw, error=str(error))
     metrics = [
-        replace(metric, direction=in_section(section.name, metric.direction))
+        replace(metric, direction=in_section(section, metric.direction))
         for section, result in results
         for metric in result.metrics
     ]
     warnings = [f"In a trial{_of(section)}, {text}." for section, result in results for text in result.warnings]
     try:
         samples = [
-            replace(sample, direction=in_section(section.name, sample.direction))
+            replace(sample, direction=in_section(section, sample.direction))
             for number, section in enumerate(sections)
             for sample in _samples(
                 job, logs, number, dict(zip(phases(job), entries[number :: len(sections)], strict=False))
@@ -130,7 +130,7 @@ def read_trial(job: Job, sections: Sequence[Section], command: str, done: Comple
     return Measurement(metrics, samples, command, raw, results[0][1].version, warnings=warnings)
 
 
-def _whole(job: Job, section: Section, result: Result | None, raw: str) -> Result:
+def _whole(job: Job, section: str, result: Result | None, raw: str) -> Result:
     measured = (result.measure or 0) if result else 0
     stopped = [text for text in (result.warnings if result else ()) if text.startswith(STOPPED_EARLY)]
     if result is None or stopped or is_short(measured, job.measure):
@@ -139,8 +139,8 @@ def _whole(job: Job, section: Section, result: Result | None, raw: str) -> Resul
     return result
 
 
-def _of(section: Section) -> str:
-    return section.name and f" of section {section.name}"
+def _of(section: str) -> str:
+    return section and f" of section {section}"
 
 
 def phases(job: Job) -> dict[str, float]:

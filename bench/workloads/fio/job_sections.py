@@ -75,9 +75,9 @@ class JobFile:
         return facts
 
     def _chosen(self) -> list[FileSection]:
-        stages, typed = self.stages, self.given.get("section", UNSET)
+        stages, typed = self.stages, self.given.get("section")
         by_name = {section.name.lower(): section for section in self.all_sections}
-        if typed == UNSET and UNSET not in by_name:
+        if typed is None or (typed == UNSET and UNSET not in by_name):
             chosen = list(self.all_sections)
         elif not (chosen := stages.get(typed, [])):
             names = [typed] if typed.lower() in by_name else [name.strip() for name in re.split("[+,]", typed)]

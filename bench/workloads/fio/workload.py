@@ -11,7 +11,7 @@ from typing import ClassVar
 from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
-from bench.model.loads import section_load
+from bench.model.loads import joint_load
 from bench.model.records import Measurement
 from bench.system.programs import missing_program
 from bench.workloads.base import Job, Session, Workload
@@ -71,7 +71,7 @@ class Fio(Workload):
         return job_file.notes() if (job_file := self._job_file(job)) else ()
 
     def load(self, job: Job) -> str:
-        return " ".join(section_load(section.name, section.options.load) for section in self._sections(job))
+        return joint_load({section.name: section.options.load for section in self._sections(job)})
 
     def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:
         by_host = defaultdict(list)
@@ -106,7 +106,7 @@ class Fio(Workload):
         command = trial_command(job, sections, paths)
         session.starting(_START_SECONDS * (2 if job.warmup else 1))
         with session.start(host.name, trial_script(command), job.limit) as process:
-            measurement = read_trial(job, sections, command, process.wait())
+            measurement = read_trial(job, command, process.wait(), [section.name for section in sections])
         if measurement.error:  # a reboot may have taken the scratch files
             self._scratch_made -= {(host.name, path) for own in paths for path in own}
         return measurement
