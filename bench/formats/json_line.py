@@ -9,9 +9,9 @@ from collections.abc import Mapping
 
 from bench.formats.base import Unrecognised, Unusable
 from bench.formats.fio.json_output import is_fio
-from bench.formats.units import as_kept
 from bench.model.metrics import METRICS, is_metric_name, is_unit
 from bench.model.records import Metric
+from bench.model.units import factor
 
 _MAX_LINE = 100_000
 _EXAMPLE = '{"throughput": 9.1e9}'
@@ -41,6 +41,16 @@ def is_meant_as_json(output: str) -> bool:
     return line.startswith("{") or bool(
         re.search(_OBJECT, line[:_MAX_LINE]) or re.search(rf"(?m)^[\ufeff\[ \t]{{0,20}}{_OBJECT}", output)
     )
+
+
+def as_kept(name: str, value: float, unit: str, declared: str) -> Metric:
+    """A program's figure in bench's unit for that name, or else in the declared one. `unit` is the program's own."""
+    unit = unit or declared
+    wanted = METRICS[name].unit if name in METRICS else declared or unit
+    scale = 1.0 if unit in ("", wanted) else factor(unit, wanted)
+    if scale is None:
+        raise Unusable(f"the program gave '{name}' in {unit}, but bench keeps it in {wanted} and cannot convert that")
+    return Metric(name, value * scale, unit="" if name in METRICS else wanted)
 
 
 def _last_line(output: str) -> str:

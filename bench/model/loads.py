@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 
 _SIZE_UNITS = (("g", 1 << 30), ("m", 1 << 20), ("k", 1 << 10))
+# The options that set how hard a load is, also behind `env_` or a job file's section.
+_LEVEL = re.compile(r"(.*\.|env_)?(iodepth|numjobs|jobs|threads|clients?|rate|rate_iops)", re.IGNORECASE)
 
 
 def format_block_size(size: int) -> str:
@@ -27,6 +30,13 @@ def storage_load(
     return f"rw={pattern} bs={size} iodepth={iodepth or '?'} numjobs={numjobs or '?'}{more}"
 
 
+def joint_load(by_section: Mapping[str, str]) -> str:
+    """Of jobs that run together: `sections=2 reader.rw=randread reader.bs=4k ...`. One without a name keeps its own."""
+    named = {re.sub(r"[\s=?]", "_", name): load.split() for name, load in by_section.items()}
+    words = (f"{name}.{word}" for name in sorted(named) for word in named[name])
+    return by_section.get("") or " ".join([f"sections={len(by_section)}", *words])
+
+
 def stream_load(protocol: str, streams: int | None = 1) -> str:
     return f"protocol={protocol.lower()} streams={streams or '?'}"
 
@@ -37,6 +47,11 @@ def request_response_load(protocol: str, sockets: int = 1) -> str:
 
 def load_options(load: str) -> dict[str, str]:
     return {name: value for name, _, value in (word.partition("=") for word in load.split())}
+
+
+def load_level(point: str) -> str:
+    """The part of a point or a load that sets how hard it is: `iodepth=8` of `bs=4k iodepth=8`."""
+    return " ".join(word for word in point.split() if _LEVEL.fullmatch(word.partition("=")[0]) and "=" in word)
 
 
 def fullest(load: str, loads: Iterable[str]) -> str:

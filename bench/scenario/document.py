@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +22,7 @@ MAX_VARS = 200
 _STEP_LISTS = ("steps", "variants", "references")
 _TOP_KEYS = (
     *("name", "description", "vars", "hosts", "discover", "workloads", "warmup", "max_warmup", "measure"),
-    *("rounds", "precision", "max_rounds", "telemetry", "baseline", *_STEP_LISTS),
+    *("rounds", "precision", "max_rounds", "telemetry", "goal", "baseline", *_STEP_LISTS),
 )
 
 
@@ -41,7 +43,7 @@ class Document:
         optional = {name for name, var in self.declared.items() if var.optional}
         for key, node in self.sections.items():
             if key not in _STEP_LISTS:
-                used |= names_in(node) - (optional if key in ("discover", "telemetry") else set())
+                used |= names_in(node) - (optional if key in ("discover", "telemetry", "goal") else set())
         for step in (step for key in _STEP_LISTS for step in self.sections.get(key, ()) if isinstance(step, Keys)):
             name, needs = str(without_lines(step).get("name")), without_lines(step).get("needs", [])
             if skipped & {name, *map(str, needs if isinstance(needs, list) else [needs])}:
@@ -53,7 +55,23 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    return parse_document(read_text(path), str(path))
+    text = read_text(path)
+    first = next((line for line in map(str.strip, text.split("\n")) if line and line[0] not in ";#"), "")
+    if re.fullmatch(r"\[[^\[\]{},]+\]\s*([;#].*)?", first) and (
+        path.suffix == ".fio" or re.search(r"(?m)^[\w ]+=", text)
+    ):
+        raise BenchError(_scenario_for_job_file(path))
+    return parse_document(text, str(path))
+
+
+def _scenario_for_job_file(path: Path) -> str:
+    name, file = (each if re.fullmatch(r"\w[\w.-]*", each) else json.dumps(each) for each in (path.stem, path.name))
+    scenario = shlex.quote(str(path.with_name(f"{path.stem}.yaml")))
+    return (
+        f"{path} is a fio job file, and bench runs scenarios. Save these lines as {scenario}:\n\n"
+        f"name: {name}\nworkloads:\n  disk:\n    tool: fio\n    job_file: {file}\n\n"
+        f"Then type: bench run {scenario}"
+    )
 
 
 def parse_document(text: str, source: str, stored: Inputs | None = None) -> Document:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from bench.hosts import HostSpec
 from bench.knobs import Item
+from bench.model.goal import Goal
 from bench.model.metrics import ExpectedMetric
+from bench.workloads.base import InputSource
 
 OptionValue = str | tuple[str, ...]  # a tuple is a sweep
 
@@ -42,6 +44,7 @@ class WorkloadSpec:
     option_lines: Mapping[str, int] = field(default_factory=dict)
     metrics: Mapping[str, ExpectedMetric] = field(default_factory=dict)
     before_trial: str = ""
+    inputs: InputSource | None = field(default=None, repr=False, compare=False)
 
     @property
     def longest_warmup(self) -> float:
@@ -70,6 +73,7 @@ class Scenario:
     max_rounds: int
     precision: float | None
     telemetry: TelemetrySpec
+    goal: Goal = field(default_factory=Goal)
 
     @property
     def all_steps(self) -> tuple[Step, ...]:

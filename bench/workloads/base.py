@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from bench.hosts import Host, Process
 from bench.model.findings import Consent, Finding
@@ -13,6 +13,16 @@ from bench.model.metrics import DeclaredMetric, ExpectedMetric
 from bench.model.quantities import duration_setting
 from bench.model.records import Measurement
 from bench.workloads.options import OptionProblem, Options
+
+UNSET = "null"  # the value of an option that a scenario takes out of a tool's own file
+
+
+class InputSource(Protocol):
+    """The files and environment variables that options refer to. What is read here is stored with the run."""
+
+    def find(self, names: Sequence[str]) -> str | None: ...
+    def read(self, name: str) -> str: ...
+    def variable(self, name: str) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class Job:
     warmup: float  # seconds; may be 0
     measure: float
     interval: float = 1.0  # of samples
+    inputs: InputSource | None = field(default=None, repr=False, compare=False)
     metrics: Mapping[str, ExpectedMetric] = field(default_factory=dict)  # those that the scenario declares
     before_trial: str = ""  # shell text, which the runner runs
 
@@ -61,6 +72,8 @@ class Workload(ABC):
     host_options: ClassVar[tuple[str, ...]] = ("host",)  # options that name a host; left out, each is `local`
     shell_options: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
     cpu_options: ClassVar[Mapping[str, str]] = {}  # where `auto` may stand for one CPU -> the option naming its host
+    file_option: ClassVar[str] = ""  # names a file of the tool's own, whose sections take options as `section.option`
+    measures: ClassVar[tuple[str, ...]] = ()  # every metric that it may give, if that is known before it runs
     overhead: ClassVar[float] = 0.2  # seconds per trial beyond its windows, for the plan's estimate
     declared_metrics: ClassVar[Mapping[str, DeclaredMetric]] = {}  # its own, under names that bench does not know
     reads_any_output: ClassVar[bool] = False  # internal: it obeys `match` and `unit` in `Job.metrics`
@@ -75,6 +88,14 @@ class Workload(ABC):
 
     def hosts(self, job: Job) -> list[str]:
         return list(dict.fromkeys(job.options.get(option, "local") for option in self.host_options))
+
+    def sweeps(self, job: Job) -> Mapping[str, tuple[str, ...]]:
+        """Those that the tool adds to the scenario's own. The job may have problems, and lacks its swept options."""
+        return {}
+
+    def notes(self, job: Job) -> Iterable[str]:
+        """Lines for the plan, on how the options are taken."""
+        return ()
 
     def load(self, job: Job) -> str:
         """See `bench.model.loads`. Where it is empty, points are matched across runs by their names."""

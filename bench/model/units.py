@@ -5,10 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from bench.formats.base import Unusable
-from bench.model.metrics import METRICS
-from bench.model.records import Metric
-
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9}
 _WORDS = {"nano": "n", "micro": "u", "milli": "m", "μ": "u", "seconds": "s", "second": "s", "secs": "s", "sec": "s"}
 _RATE = re.compile(r"(?P<prefix>[kmgt]i?)?(?P<what>bits?|bytes?|b)(?:/s|/sec|ps)", re.IGNORECASE)
@@ -46,19 +42,9 @@ def factor(unit: str, wanted: str) -> float | None:
         bits = _bits_per_second(typed)
         return bits / 8 if bits and wanted == "B/s" else bits
     short = re.sub("|".join(_WORDS), lambda word: _WORDS[word[0]], typed.lower())
-    if wanted in _MICROSECONDS:
-        return _MICROSECONDS[short] / _MICROSECONDS[wanted] if short in _MICROSECONDS else None
+    if wanted in _MICROSECONDS and short in _MICROSECONDS:
+        return _MICROSECONDS[short] / _MICROSECONDS[wanted]
     return _SPELLINGS.get(wanted, {}).get(short)
-
-
-def as_kept(name: str, value: float, unit: str, declared: str) -> Metric:
-    """A program's figure in bench's unit for that name, or else in the declared one. `unit` is the program's own."""
-    unit = unit or declared
-    wanted = METRICS[name].unit if name in METRICS else declared or unit
-    scale = 1.0 if unit in ("", wanted) else factor(unit, wanted)
-    if scale is None:
-        raise Unusable(f"the program gave '{name}' in {unit}, but bench keeps it in {wanted} and cannot convert that")
-    return Metric(name, value * scale, unit="" if name in METRICS else wanted)
 
 
 def _bits_per_second(unit: str) -> float | None:
