@@ -4,7 +4,7 @@ BIN := .venv/bin
 WORKERS ?= 4
 TEST_PROGRAMS := ssh:openssh-client:openssh-clients sshd:openssh-server pgrep:procps:procps-ng ip:iproute2:iproute \
 	ethtool:ethtool ping:iputils-ping:iputils ksh:ksh chromium:chromium sockperf:sockperf git:git perl:perl sudo:sudo \
-	sysbench:sysbench redis-server:redis-server:redis redis-benchmark:redis-tools:redis \
+	pgbench:postgresql:postgresql-contrib sysbench:sysbench redis-server:redis-server:redis redis-benchmark:redis-tools:redis \
 	qemu-system-x86_64:qemu-system-x86 '/usr/*/initdb /usr/lib/postgresql/*/bin/initdb:postgresql:postgresql-server'
 
 .PHONY: demo setup dev test lint

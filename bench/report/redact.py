@@ -47,7 +47,7 @@ _SHELL_TEXT = ("run", "before_trial", "get", "set")
 _BUILT_COMMANDS = ("fio", "iperf3", "tcp_rr")
 _MAKERS_FACT = re.compile(
     r"machine|BIOS|CPU.*|microcode|operating system|kernel|virtualisation|mitigations|idle .*|TCP .*|fio|iperf3|QEMU"
-    r"|.* (?:driver|firmware|link|PCIe)"
+    r"|pgbench|.* (?:driver|firmware|link|PCIe)"
 )
 _KERNEL_PATH = re.compile(r"/(?:sys|proc)/\S*")
 _SYSCTL = re.compile(r"(?:net|vm|kernel|fs|sunrpc)(?:\.(?!conf\.|neigh\.)[a-z0-9_]+)+")

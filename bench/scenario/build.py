@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
+
+from bench.knobs import Item, knob_named
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.quantities import parse_switch
 from bench.scenario import timing
@@ -67,7 +71,19 @@ def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus
         _check_options(reader, scenario)
     if problems := [*document.problems, *reader.problems]:
         raise BenchError("\n".join(problems))
-    return scenario
+    baseline = replace(scenario.baseline, items=(*_settings_of_workloads(scenario), *scenario.baseline.items))
+    return replace(scenario, baseline=baseline)
+
+
+def _settings_of_workloads(scenario: Scenario) -> Iterable[Item]:
+    items = {}
+    for spec in scenario.workloads:
+        tool = all_tools()[spec.tool]()
+        for point in points_of(spec, spec.options):
+            for knob, given in tool.settings(point.job).items():
+                host, arguments = tool.hosts(point.job)[0], knob_named(knob).arguments.model_validate(given)
+                items[host, knob, str(given)] = Item("baseline", host, knob, arguments, spec.line)
+    return items.values()
 
 
 def _read_telemetry(context: Context, node: Node | None) -> TelemetrySpec:

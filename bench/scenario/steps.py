@@ -16,6 +16,7 @@ from bench.scenario.model import Step, WorkloadSpec
 from bench.scenario.tree import Keys, Node, Text
 from bench.scenario.variables import Unsettled
 from bench.scenario.workloads import OWN_KEYS, read_options, with_sections_spelled_out
+from bench.workloads import all_tools
 
 MAX_STATES = 200
 _STEP_KEYS = ("name", "description", "host", "apply", "with", "needs")
@@ -111,9 +112,10 @@ def _read_step(context: Context, name: str, fields: Mapping[str, Node], workload
 def _read_changed_options(context: Context, spec: WorkloadSpec, keys: Keys) -> dict[str, str | None]:
     options = read_options(context, spec.tool, keys, spec.options)
     for key in keys:
+        option = key.lower() if key.lower() in options else all_tools()[spec.tool].other_host_option
         if key.lower() in OWN_KEYS:
             context.reader.problem(key, f"`with:` cannot change {key}: every state is measured the same way.")
-        elif isinstance(options[key.lower()], tuple) or isinstance(spec.options.get(key.lower()), tuple):
+        elif any(isinstance(each.get(option), tuple) for each in (options, spec.options)):
             why = "states are compared point by point. Sweep it in the workload, or make a variant of each value"
             context.reader.problem(key, f"`with:` cannot start or change a sweep ({key}): {why}.")
     return {option: value for option, value in options.items() if not isinstance(value, tuple)}

@@ -139,6 +139,10 @@ def read_options(
         words = reader.words(node, option)
         if isinstance(node, Items) and (not words or len(set(words)) < len(words)):
             reader.problem(key, f"the sweep of {option} must list at least one value, and each only once.")
+        if option == "host" and tool.other_host_option and not set(words) & set(context.host_names):
+            option = tool.other_host_option
+            if option in map(str.lower, keys):
+                reader.problem(key, f"with `{option}:`, `host:` must be one of {', '.join(context.host_names)}.")
         for word in words if option in tool.host_options else ():
             check_host_name(reader, word, context.host_names)
         options[option] = tuple(map(str, words)) if isinstance(node, Items) else str(words[0] if words else "")

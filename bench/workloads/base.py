@@ -70,6 +70,7 @@ class Workload(ABC):
     example: ClassVar[str] = ""  # options in YAML, for `bench workloads`, which also prints the class's docstring
     options_model: ClassVar[type[Options]] = Options  # for `bench workloads`
     host_options: ClassVar[tuple[str, ...]] = ("host",)  # options that name a host; left out, each is `local`
+    other_host_option: ClassVar[str] = ""  # what `host:` means where it names none of the scenario's hosts
     shell_options: ClassVar[tuple[str, ...]] = ()  # shell text, in which a var's value arrives quoted
     cpu_options: ClassVar[Mapping[str, str]] = {}  # where `auto` may stand for one CPU -> the option naming its host
     file_option: ClassVar[str] = ""  # names a file of the tool's own, whose sections take options as `section.option`
@@ -101,8 +102,12 @@ class Workload(ABC):
         """See `bench.model.loads`. Where it is empty, points are matched across runs by their names."""
         return ""
 
-    def variables(self, job: Job) -> Mapping[str, str]:
-        """The environment variables that its tool gets, and `before_trial` too."""
+    def variables(self, job: Job) -> Mapping[str, str | None]:
+        """The environment variables that its tool gets, and `before_trial` too. None unsets one."""
+        return {}
+
+    def settings(self, job: Job) -> Mapping[str, Mapping[str, str]]:
+        """What the baseline must apply on its host before all else: arguments by knob."""
         return {}
 
     def check(self, jobs: Sequence[Job], session: Session) -> Iterable[Finding]:

@@ -20,10 +20,11 @@ folder=$PWD; trap 'cd /; rm -rf "$folder"' EXIT; trap : TERM; trap 'exit 1' HUP 
 """
 
 
-def exporting(variables: Mapping[str, str]) -> str:
-    """A line of shell text, or nothing."""
-    words = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
-    return words and f"export {words}\n"
+def exporting(variables: Mapping[str, str | None]) -> str:
+    """Lines of shell text. None unsets a variable."""
+    words = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items() if value is not None)
+    unset = " ".join(name for name, value in variables.items() if value is None)
+    return (unset and f"unset {unset}\n") + (words and f"export {words}\n")
 
 
 def unusable_cpus(host: Host, cpus: Iterable[int]) -> Finding | None:

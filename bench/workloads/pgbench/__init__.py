@@ -1,0 +1,1 @@
+"""pgbench, against a scratch PostgreSQL or the user's own."""
