@@ -231,15 +231,14 @@ def _shared(
     base: dict[Series, ByPoint], new: dict[Series, ByPoint], matches: dict[Place, Place]
 ) -> Iterator[tuple[Series, ByPoint, ByPoint]]:
     """Each series that both sides have, under the new side's names."""
-    # One run may have declared a metric's unit and direction, and the other not.
-    plain = {series._replace(better=""): points for series, points in base.items()}
+    by_name = {series[:4]: series for series in base}
     for series, after in new.items():
         before = {}
         for point in after:
             place = matches.get(Place(series.workload, point))
-            same = series._replace(workload=place.workload if place else "", better="")
-            points = plain.get(same) or plain.get(same._replace(unit="")) or {}
-            if place and (values := points.get(place.point)):
+            same = place and by_name.get((place.workload, *series[1:4]))
+            # One run may have declared a metric's unit, and the other not.
+            if place and same and len({same.unit, series.unit} - {""}) < 2 and (values := base[same].get(place.point)):
                 before[point] = values
         if before:
             yield series, before, {point: after[point] for point in before}

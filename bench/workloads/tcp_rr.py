@@ -76,6 +76,7 @@ class TcpRr(Workload):
     example = "client: local, server: guest, sockets: 150"
     options_model = TcpRrOptions
     host_options = ("client", "server")
+    measures = ("transactions", "latency_mean", "latency_p50", "latency_p99", "latency_p999")
     cpu_options: ClassVar[Mapping[str, str]] = {"client_cpu": "client", "server_cpu": "server"}
     overhead = 1.5
 

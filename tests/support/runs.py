@@ -8,6 +8,7 @@ import random
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from bench.model.goal import Goal
 from bench.model.loads import storage_load, stream_load
 from bench.model.records import Counter, Measurement, Metric, RunRecord, Sample, SettingRecord, StateRecord, TrialRecord
 
@@ -94,12 +95,30 @@ def add_run(store, states=None, **choices):
     return store.add_runs([make_run(states, **choices)])[0]
 
 
+def add_figures(store, states, *, units=None, kinds=None, rounds=6, noise=0.01, seed=1, workload="db", **fields):
+    """Stores a run of any metrics: {state: {metric: level}}. A key may also be (point, metric[, direction])."""
+    rng, trials = random.Random(seed), []
+    for round_ in range(1, rounds + 1):
+        for state, figures in states.items():
+            by_point = {}
+            for key, level in figures.items():
+                point, name, direction = (*(("", key) if isinstance(key, str) else key), "")[:3]
+                value = level * math.exp(rng.gauss(0, noise))
+                by_point.setdefault(point, []).append(Metric(name, value, direction, unit=(units or {}).get(name, "")))
+            for point, metrics in by_point.items():
+                trials.append(TrialRecord(state, round_, workload, point, "ok", Measurement(metrics), "command"))
+    record = RunRecord("synthetic", "done", _states(states, kinds or {}, {}), **{"goal": Goal(), **fields})
+    return store.add_runs([(record, trials)])[0]
+
+
 def _states(costs, kinds, options):
     first, *others = costs
     states = [StateRecord(first, "baseline", options=options)]
     top = states[0]
     for name in others:
-        setting = SettingRecord(name, "local", "sysctl", f"synthetic.{name}", "0", "1")
+        setting = SettingRecord(
+            name, "local", "sysctl", f"synthetic.{name}", "0", "1", where={"path": f"/proc/sys/synthetic/{name}"}
+        )
         kind = kinds.get(name, "step")
         steps, settings = (*top.steps, name), (*top.settings, setting)
         states.append(StateRecord(name, kind, top.name, steps=steps, options=options, settings=settings))

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter
 
 from bench.analysis.rows import Row
 from bench.analysis.variants import StateCost
-from bench.analysis.wording import format_ratio, metric_label
+from bench.analysis.wording import format_ratio, metric_label, place_label
 from bench.report.charts import labels
 from bench.report.lettering import text_width, wrap
 from bench.report.style import BLUE, GREY, INK, MUTED, ORANGE, RED, SMALL, TEXT, WIDTH, Chart, Look
@@ -40,7 +40,10 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
         f"{most.state} gives {format_ratio(most.cost.work_ratio)} the {work}{doubt} "
         f"for {format_ratio(most.cost.cpu_ratio)} the CPU",
         labels.joined(
-            "REHEARSAL (--quick)" * view.record.quick, workload, f"against {baseline}", "up and to the left is better"
+            "REHEARSAL (--quick)" * view.record.quick,
+            place_label(workload, costs[0].cost.where),
+            f"against {baseline}",
+            "up and to the left is better",
         ),
     )
     roles = [_role(view, each) for each in costs]

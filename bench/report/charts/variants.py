@@ -56,14 +56,11 @@ def _best_title(view: RunView, parent: str, named: Named) -> str:
         return f"{labels.capitalised(label)} of each variant; its good direction is not declared"
     met = [(name, row) for name, row in named if status_of(view.rung(name).requirements) == "met"]
     better = [(name, row) for name, row in met if row.verdict == "better"]
+    which = " that meets the requirements" * (len(met) < len(named))
     if not better:
-        return (
-            f"No variant{' that meets the requirements' * (len(met) < len(named))} is shown to beat {parent} on {label}"
-        )
+        return f"No variant{which} is shown to beat {parent} on {label}"
     name, row = max(better, key=lambda each: each[1].gain)
-    return (
-        "Best variant measured: " * (len(named) > 1) if met == named else "Best that meets the requirements: "
-    ) + labels.headline(name, [row])
+    return f"Best variant{which or ' measured'}: " * (len(named) > 1) + labels.headline(name, [row])
 
 
 def _needed_title(parent: str, named: Named) -> str:

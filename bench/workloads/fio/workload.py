@@ -9,6 +9,7 @@ from typing import ClassVar
 from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
+from bench.model.metrics import METRICS
 from bench.model.records import Measurement
 from bench.system.programs import missing_program
 from bench.workloads.base import Job, Session, Workload
@@ -36,6 +37,7 @@ class Fio(Workload):
     example = "size: 1G, rw: randread, bs: [4k, 16k, 64k]"
     options_model = FioOptions
     cpu_options: ClassVar[Mapping[str, str]] = {"cpus_allowed": "host"}
+    measures = ("iops", "bandwidth", *(name for name in METRICS if name.startswith(("latency_", "sync_"))))
     overhead = 0.7
 
     def __init__(self) -> None:

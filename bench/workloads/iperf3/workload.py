@@ -39,6 +39,7 @@ class Iperf3(Workload):
     example = "client: local, server: guest, client_cpu: 6, server_cpu: 6"
     options_model = Iperf3Options
     host_options = ("client", "server")
+    measures = ("throughput", "retransmits", "jitter", "loss")
     cpu_options: ClassVar[Mapping[str, str]] = {"client_cpu": "client", "server_cpu": "server"}
 
     def __init__(self) -> None:
