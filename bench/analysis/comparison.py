@@ -16,7 +16,7 @@ from bench.analysis.naming import TUNED, StateRef, tuned_of
 from bench.analysis.requirements import Check, checks_of, clause, status_of
 from bench.analysis.rows import TOLERANCE, Row, compare_series, summary_rows
 from bench.analysis.run_data import ByPoint, RunData, Series
-from bench.analysis.side_effects import side_effects
+from bench.analysis.side_effects import family, side_effects
 from bench.analysis.standouts import best_point
 from bench.analysis.wording import conclusion, listing, metric_label, place_label
 from bench.model.errors import BenchError, did_you_mean
@@ -78,12 +78,12 @@ class Comparison:
 
     def _unwatched_rows(self) -> list[Row]:
         """Those of which nothing else speaks. CPU use has the cost, and a worse headline is warning enough."""
-        required = {(each.workload, each.metric, each.direction) for each in self.requirements}
+        missed = {family(each) for each in self.requirements if each.status == "missed"}
         lost = {row.workload for row in summary_rows(self.headline_rows) if row.verdict == "worse"}
         return [
             row
             for row in self.rows
-            if row.series not in self.headline_series and row.series[:3] not in required
+            if row.series not in self.headline_series and family(row) not in missed
             if row.metric != "cpu" and row.workload not in lost
         ]
 
@@ -270,7 +270,7 @@ def _contents(side: Side) -> str:
 def _lining_up_warnings(
     base: Side, new: Side, matches: dict[Place, Place], unlike: Sequence[str], unpairable: bool
 ) -> Iterator[str]:
-    if unlike:
+    if unlike and (base.ref.run != new.ref.run or not new.run.record.scenario_text):  # else a step asked for it
         yield (
             f"The loads of {base.ref} and {new.ref} differ: {listing(unlike, 8)}. Unless that is the change that "
             "you are testing, measure both with the same load."

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 
+from bench.analysis.requirements import Check
 from bench.analysis.rows import Row, summary_rows
 from bench.analysis.run_data import OVERALL
 from bench.analysis.standouts import worse_points
-from bench.analysis.wording import format_change, format_value, listing, metric_label
+from bench.analysis.wording import format_value, listing, metric_label
 
 # There are many other metrics, and one of them will look a little worse by chance.
 _CLEARLY = 0.10
@@ -17,23 +18,34 @@ _WITHOUT_A_DIRECTION = 2.0  # times as much, or as little
 
 def side_effects(others: Sequence[Row], tolerance: float, *, name_workloads: bool) -> list[str]:
     """At most two sentences about rows that are no headline: those that are worse, and those that may be."""
-    worse: list[str] = []
-    moved: list[str] = []
-    for series, own in groupby(others, lambda row: row.series):
+    found: list[tuple[Row, str]] = []
+    for _, own in groupby(others, lambda row: row.series):
         rows = list(own)
         telling = summary_rows(rows) + (worse_points(rows) if rows[-1].point == OVERALL else [])
-        if found := [row for row in telling if _is_clearly_worse(row, tolerance) or _has_moved_far(row)]:
-            row = max(found, key=lambda row: abs(row.gain))
-            label = metric_label(series.metric, series.direction, series.host) + f" of {row.workload}" * name_workloads
-            place = f" at {row.point}" * (len(rows) > 1 and row.point != OVERALL)
-            span = f"{format_value(row.base, row.unit)} to {format_value(row.new, row.unit)}"
-            guess = "; its good direction is a guess" * series.is_guessed
-            text = f"{label}{place} ({span}, {format_change(row.change).partition(' (')[0]}{guess})"
-            (worse if row.verdict == "worse" else moved).append(text)
+        found += [
+            (row, _named(row, name_workloads, name_point=len(rows) > 1 and row.point != OVERALL))
+            for row in telling
+            if _is_clearly_worse(row, tolerance) or _has_moved_far(row)
+        ]
+    # The mean and the percentiles of a latency move together, so the one that moved most speaks for them.
+    furthest = {family(row): (row, text) for row, text in sorted(found, key=lambda each: abs(each[0].gain))}
+    worse = [text for row, text in furthest.values() if row.verdict == "worse"]
+    moved = [text for row, text in furthest.values() if row.verdict != "worse"]
     return [
         *([f"But {listing(worse, 3)} got clearly worse."] if worse else []),
         *([f"Also, {listing(moved, 3)} moved far, and bench does not know which way is good."] if moved else []),
     ]
+
+
+def family(figure: Row | Check) -> tuple[str, str, str]:
+    return figure.workload, figure.direction, figure.metric.partition("_")[0]
+
+
+def _named(row: Row, name_workload: bool, *, name_point: bool) -> str:
+    label = metric_label(row.metric, row.direction, row.host) + f" of {row.workload}" * name_workload
+    span = f"{format_value(row.base, row.unit)} to {format_value(row.new, row.unit)}"
+    guess = "; its good direction is a guess" * row.series.is_guessed
+    return f"{label}{f' at {row.point}' * name_point} ({span}{guess})"
 
 
 def _is_clearly_worse(row: Row, tolerance: float) -> bool:
