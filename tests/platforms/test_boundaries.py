@@ -8,7 +8,8 @@ import bench
 from bench.knobs import all_knobs
 
 ROOT = Path(bench.__file__).parent
-PLATFORM = re.compile(r"proxmox|\bpve|\bqm\b|(?<![a-z])aix|(?<!/sys/class/)nvme", re.IGNORECASE)
+# The kernel's own names for a disk, /sys/class/nvme and the pattern of nvme0n1, are no platform.
+PLATFORM = re.compile(r"proxmox|\bpve|\bqm\b|(?<![a-z])aix|(?<!/sys/class/)nvme(?!\\d)", re.IGNORECASE)
 # The help of `bench inspect`, and that of fio's `filename`, tell the user what a platform adds.
 EXCEPTIONS = ("NVMe/TCP queues.", "Default: a scratch file.")
 KNOB_CONTRACT = {"bench.knobs", "bench.knobs.base", "bench.knobs.reference"}
