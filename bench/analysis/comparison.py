@@ -16,7 +16,7 @@ from bench.analysis.naming import TUNED, StateRef, tuned_of
 from bench.analysis.requirements import Check, checks_of, clause, status_of
 from bench.analysis.rows import TOLERANCE, Row, compare_series, summary_rows
 from bench.analysis.run_data import ByPoint, RunData, Series
-from bench.analysis.side_effects import side_effects
+from bench.analysis.side_effects import family, side_effects
 from bench.analysis.standouts import best_point
 from bench.analysis.wording import conclusion, listing, metric_label, place_label
 from bench.model.errors import BenchError, did_you_mean
@@ -78,12 +78,12 @@ class Comparison:
 
     def _unwatched_rows(self) -> list[Row]:
         """Those of which nothing else speaks. CPU use has the cost, and a worse headline is warning enough."""
-        required = {(each.workload, each.metric, each.direction) for each in self.requirements}
+        missed = {family(each) for each in self.requirements if each.status == "missed"}
         lost = {row.workload for row in summary_rows(self.headline_rows) if row.verdict == "worse"}
         return [
             row
             for row in self.rows
-            if row.series not in self.headline_series and row.series[:3] not in required
+            if row.series not in self.headline_series and family(row) not in missed
             if row.metric != "cpu" and row.workload not in lost
         ]
 
@@ -231,15 +231,14 @@ def _shared(
     base: dict[Series, ByPoint], new: dict[Series, ByPoint], matches: dict[Place, Place]
 ) -> Iterator[tuple[Series, ByPoint, ByPoint]]:
     """Each series that both sides have, under the new side's names."""
-    # One run may have declared a metric's unit and direction, and the other not.
-    plain = {series._replace(better=""): points for series, points in base.items()}
+    by_name = {series[:4]: series for series in base}
     for series, after in new.items():
         before = {}
         for point in after:
             place = matches.get(Place(series.workload, point))
-            same = series._replace(workload=place.workload if place else "", better="")
-            points = plain.get(same) or plain.get(same._replace(unit="")) or {}
-            if place and (values := points.get(place.point)):
+            same = place and by_name.get((place.workload, *series[1:4]))
+            # One run may have declared a metric's unit, and the other not.
+            if place and same and len({same.unit, series.unit} - {""}) < 2 and (values := base[same].get(place.point)):
                 before[point] = values
         if before:
             yield series, before, {point: after[point] for point in before}
@@ -271,7 +270,7 @@ def _contents(side: Side) -> str:
 def _lining_up_warnings(
     base: Side, new: Side, matches: dict[Place, Place], unlike: Sequence[str], unpairable: bool
 ) -> Iterator[str]:
-    if unlike:
+    if unlike and (base.ref.run != new.ref.run or not new.run.record.scenario_text):  # else a step asked for it
         yield (
             f"The loads of {base.ref} and {new.ref} differ: {listing(unlike, 8)}. Unless that is the change that "
             "you are testing, measure both with the same load."
