@@ -20,7 +20,9 @@ from bench.changes.settings import (
     described,
     excuse,
     is_quick,
+    keeps_edits,
     needs_downtime,
+    same,
     shown,
     time_limit,
 )
@@ -59,7 +61,8 @@ class Apply:
         items, parts = list(changes), list[_Part]()
         for index, item in enumerate(items):
             due = decide.next_writes(item, changes[item], aim, readings)
-            due = [change for change in due if needs_downtime(change.setting) or not slow_only]
+            if slow_only:  # an ordinary file outlasts the downtime, and what is restarted may read it
+                due = [change for change in due if needs_downtime(change.setting) or keeps_edits(change.setting)]
             obstacle = next(filter(None, (self._obstacle(item, change, readings) for change in due)), None)
             if parts and (obstacle or not may_follow(parts[0].item, item, changes)):
                 items = items[:index]
@@ -90,7 +93,7 @@ class Apply:
 
     def _write(self, journal: Journal, parts: Sequence[_Part]) -> int:
         """Returns how many parts were written. An item's entries stay in the journal only if its turn came."""
-        commands = [(part, each, _command(part, each)) for part in parts for each in part.writes]
+        commands = [(part, each, _command(journal, part, each)) for part in parts for each in part.writes]
         if unclaimed := {each for part in parts for each in part.before} - journal.hold.claimed:
             journal.hold.claim(unclaimed)
         expose(self._journals.values(), journal)
@@ -103,7 +106,9 @@ class Apply:
             results = self._send(journal, quick or commands[:1], parts[0])
             for (part, each, _), done in zip(commands, results, strict=False):
                 self.tries[each.place] += 1
-                if not done.ok:
+                if done.ok:
+                    journal.note_write(each.setting, each.value)
+                else:
                     self._excuse(journal, part.item, each, done, stages[parts.index(part) :])
             commands = commands[len(results) :]
             if len(results) < len(quick) and (not results or results[-1].ok):  # a check has failed
@@ -115,6 +120,7 @@ class Apply:
     def _send(self, journal: Journal, commands: Sequence[tuple[_Part, Write, str]], first: _Part) -> list[Completed]:
         part, write, text = commands[0]
         about = f"{write.setting.key} to {shown(write.value)}"
+        journal.note_write(write.setting)
         if write.setting.drops_link and not journal.host.is_local:
             return [journal.lease.guard_link(text, journal.unsaved_text(), about)]
         checked = [
@@ -143,8 +149,14 @@ class Apply:
                 entries[write.setting] = replace(entries[write.setting], status=Status.SAVED)
 
 
-def _command(part: _Part, write: Write) -> str:
-    text = attempt(lambda: knob_named(write.setting.knob).write_command(write.setting, write.value))
+def _command(journal: Journal, part: _Part, write: Write) -> str:
+    """A step that asks for the original value gets it as an undo would: no later read would call for one."""
+    knob, entry = knob_named(write.setting.knob), journal.entries.get(write.setting)
+    if entry and entry.status == Status.WRITTEN and same(write.setting, write.value, entry.original):
+        undo = attempt(lambda: knob.undo_command(write.setting, entry.original))
+    else:
+        undo = ""
+    text = undo or attempt(lambda: knob.write_command(write.setting, write.value))
     if isinstance(text, BenchError):
         raise BenchError(f"{part.item.step}: {write.setting.key}: {text}")
     return text

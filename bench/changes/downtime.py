@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from bench.changes.context import RunContext
-from bench.changes.entries import Status, saved
+from bench.changes.entries import Status, restart_command, saved
 from bench.changes.hold import WriteCommand, WriteInDoubt
 from bench.changes.journal import Journal, next_group
 from bench.changes.lease import LOGIN_AFTER_BOOT
@@ -30,6 +30,10 @@ class OwnRebootDue(Exception):
         self.journal = journal
 
 
+class RestartFailed(BenchError):
+    """Its service or VM may be down."""
+
+
 class Downtimes:
     """`journals` are always those of the hosts that answer: a downtime may reach any of them."""
 
@@ -42,10 +46,11 @@ class Downtimes:
     def restart(self, journals: Sequence[Journal], journal: Journal, setting: Setting) -> None:
         self._get_ready(journals, getattr(all_knobs().get(setting.knob), "restart_seconds", 60))
         self._context.listener.say(f"Restarting {setting.restart} on {journal.host.name}.")
-        done = journal.hold.run_to_its_end(journal.entries[setting].restart_command())
+        done = journal.hold.run_to_its_end(restart_command(journal.entries.values(), setting.restart))
         self._drop_other_connections(journal.host)
         if not done.ok:
-            raise BenchError(f"{journal.host.name}: the restart of {setting.restart} failed: {done.reason}")
+            raise RestartFailed(f"{journal.host.name}: the restart of {setting.restart} failed: {done.reason}")
+        journal.note_restart(setting.restart)
 
     def reboot(self, journals: Sequence[Journal], journal: Journal, purpose: str) -> None:
         """`purpose` names the values that wait. The journal remembers it, so that no fault makes a reboot loop."""

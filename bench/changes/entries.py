@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from bench.changes.settings import attempt, needs_downtime
-from bench.knobs import Setting, knob_named
+from bench.knobs import Setting, all_knobs, knob_named, restart_and_wait
 from bench.model.errors import BenchError
 
 
@@ -29,7 +29,7 @@ class Entry:
     group: int = 0  # counts up across all hosts, with each item that is written
     reset: str | None = None  # what another write made of it, before bench wrote it too
     left: tuple[str, ...] = ()  # the values that bench has given it since it was saved
-    # Journalled shell text, by value and under "" for its restart. It serves when the knob is broken or uninstalled.
+    # Journalled shell text, by value and under "" and "ready" for its restart. It serves when the knob is broken.
     commands: dict[str, str] = field(default_factory=dict, compare=False)
 
     @classmethod
@@ -42,18 +42,34 @@ class Entry:
 
     def command(self, value: str) -> str:
         if (name := f"={value}") not in self.commands:
-            self._remember(name, attempt(lambda: knob_named(self.setting.knob).write_command(self.setting, value)))
+            self._remember(name, attempt(lambda: self._write_command(value)))
         return self.commands[name]
+
+    def _write_command(self, value: str) -> str:
+        knob = knob_named(self.setting.knob)
+        undo = knob.undo_command(self.setting, value) if value == self.original else ""
+        return undo or knob.write_command(self.setting, value)
 
     def restart_command(self) -> str:
         if "" not in self.commands:
             self._remember("", attempt(lambda: knob_named(self.setting.knob).restart_command(self.setting)))
         return self.commands[""]
 
+    def ready_command(self) -> str:
+        if "ready" not in self.commands and self.setting.knob in all_knobs():
+            self._remember("ready", attempt(lambda: knob_named(self.setting.knob).ready_command(self.setting)))
+        return self.commands.get("ready", "")
+
     def _remember(self, name: str, answer: str | BenchError) -> None:
         if isinstance(answer, BenchError):
             raise BenchError(f"{self.setting.key}: {answer}")
         self.commands[name] = answer
+
+
+def restart_command(entries: Collection[Entry], what: str) -> str:
+    """One restart for all the settings that name it."""
+    own = [entry for entry in entries if entry.setting.restart == what and entry.status != Status.FOUND]
+    return restart_and_wait(own[0].restart_command(), (entry.ready_command() for entry in own))
 
 
 def saved(entry: Entry | None, setting: Setting, value: str, group: int) -> Entry:

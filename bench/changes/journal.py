@@ -8,18 +8,18 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from bench.changes.context import RunContext
 from bench.changes.entries import Entry, Status, exposed
 from bench.changes.hold import Hold, HoldLost, WriteCommand
 from bench.changes.lease import Lease
-from bench.changes.settings import Place
+from bench.changes.settings import Place, read_settings, shows
 from bench.changes.undo_script import undo_script
 from bench.hosts import Completed, HostLost
 from bench.hosts.base import PRELUDE
-from bench.knobs import Setting
+from bench.knobs import Reading, ReadResult, Setting
 from bench.model.checkpoint import Identity
 from bench.model.errors import BenchError, NotRestored
 from bench.system.hypervisor import hypervisor_of
@@ -48,6 +48,9 @@ class Journal:
         self.reboot = Reboot()
         self.last_commands: list[str] = []
         self.found_by_key: dict[str, str] = {}  # format 1 kept no more than this of a setting that was not moved
+        # Writes since their restart, where no read can tell: each value, or None if the write is in doubt. It is not
+        # saved, since an undo may find the disk full: whoever loads a journal doubts every write in it.
+        self.unstarted: dict[Setting, str | None] = {}
         self._on_disk: object = None
 
     @property
@@ -60,6 +63,30 @@ class Journal:
     def machine(self) -> str:
         """The same for two names of one machine."""
         return self.hold.identity.boot or self.host.name
+
+    def read(self, settings: Iterable[Setting]) -> dict[Place, ReadResult]:
+        """What the host says, together with what only bench knows: that a restart is due."""
+        results = read_settings(self.host, settings)
+        for (name, setting), result in results.items():
+            if setting not in self.unstarted:
+                continue
+            if shows(setting) == "either":
+                if (value := self.unstarted[setting]) is not None:
+                    result = Reading(value)
+                else:
+                    seen = result.configured if isinstance(result, Reading) else self.entries[setting].old
+                    result = Reading(seen, problem="another value may be waiting for its restart")
+            if isinstance(result, Reading):
+                results[name, setting] = replace(result, inactive="its service has not been restarted")
+        return results
+
+    def note_write(self, setting: Setting, value: str | None = None) -> None:
+        """Before a write, and with its value once it has succeeded."""
+        if shows(setting) != "both":
+            self.unstarted[setting] = value
+
+    def note_restart(self, what: str) -> None:
+        self.unstarted = {setting: value for setting, value in self.unstarted.items() if setting.restart != what}
 
     def write(self, commands: Sequence[WriteCommand], *, undoing: bool = False, **limit: Any) -> list[Completed]:
         """Save, and then write. An undo goes on past a failure: a full disk must not stop a restore."""
@@ -109,7 +136,7 @@ class Journal:
             self.clean_up()
             self.lease.stop()
             self.hold.release()
-            self.held, self.entries, self._on_disk = False, {}, None
+            self.held, self.entries, self.unstarted, self._on_disk = False, {}, {}, None
 
     def unsaved_text(self) -> str | None:
         """The journal's text, or None if the host has it already."""
@@ -150,7 +177,10 @@ class Journal:
                 f"{self.host.name}: {self.hold.journal_path} is damaged, or from a newer bench. "
                 "Read it, then run it there with sh."
             ) from None
-        self.entries = {entry.setting: entry for entry in entries}
+        self.entries, self.unstarted = {entry.setting: entry for entry in entries}, {}
+        for entry in entries:
+            if entry.status in (Status.WRITTEN, Status.EDITED):
+                self.note_write(entry.setting)
         self.forget_what_is_saved()
 
     def _state(self) -> object:

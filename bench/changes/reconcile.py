@@ -9,7 +9,7 @@ from bench.changes import decide
 from bench.changes.apply import Apply, may_follow
 from bench.changes.context import RunContext
 from bench.changes.decide import Aim
-from bench.changes.downtime import Downtimes, describe_pending, pending_settings
+from bench.changes.downtime import Downtimes, RestartFailed, describe_pending, pending_settings
 from bench.changes.entries import Entry, Status
 from bench.changes.journal import Journal, by_machine, entries_of, put_entries
 from bench.changes.settings import (
@@ -146,7 +146,7 @@ class Reconciler:
             changes = {item: self._changes[item] for item in takewhile(lambda it: it not in self._failures, together)}
             settings = (each.setting for own in changes.values() for each in own)
             unread = [each for each in settings if (first.host, each) not in undo.readings]
-            undo.readings |= read_settings(self._hosts[first.host], unread)
+            undo.readings |= self._by_name[first.host].read(unread)
             new, done = self._apply.items(changes, self._aim, undo.readings, slow_only=waiting)
             if new:
                 undo.forget(self._journals, self._by_name[first.host])
@@ -164,10 +164,21 @@ class Reconciler:
                 raise BenchError(f"{name}: after a restart, this is still not in force: {describe_pending(pending)}.")
             else:
                 restarted.add((name, describe_pending(pending)))
-                self._downtimes.restart(self._journals, journal, next(iter(pending)))
+                self._restart(journal, pending)
             self._downtimes.wait_for_all()
             return True
         return False
+
+    def _restart(self, journal: Journal, pending: Mapping[Setting, Reading]) -> None:
+        first = next(iter(pending))
+        try:
+            self._downtimes.restart(self._journals, journal, first)
+        except RestartFailed as failure:
+            values = describe_pending({it: each for it, each in pending.items() if it.restart == first.restart})
+            raise BenchError(
+                f"{str(failure).rstrip('.')}.\nIt did not start with {values}. "
+                "The restore puts the old values back and starts it with those. Correct the value, or --skip the step."
+            ) from None
 
     def _arrive(self, undo: Undo) -> None:
         aim, self._readings = self._aim, undo.readings

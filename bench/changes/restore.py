@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from bench.changes.context import RunContext
 from bench.changes.decide import Aim
-from bench.changes.downtime import Downtimes, OwnRebootDue, describe_pending, pending_settings
+from bench.changes.downtime import Downtimes, OwnRebootDue, RestartFailed, describe_pending, pending_settings
 from bench.changes.entries import Entry, Status
 from bench.changes.hold import HoldLost
 from bench.changes.journal import Journal
@@ -44,6 +44,7 @@ class _Progress:
     taken: bool = False
     away: str = ""  # why it cannot be reached
     stuck: str = ""  # why it is not this run's to write, or why a downtime failed or was declined
+    down: dict[str, str] = field(default_factory=dict)  # what did not restart, and why
     unjournalled: bool = False
     left: dict[Setting, tuple[Entry, str, str]] = field(default_factory=dict)  # with its target, and why
 
@@ -136,7 +137,9 @@ class Restore:
         with self._noting(journal, writes_go_on=True):
             # A value that would not go back is no reason for a downtime.
             pending = {
-                it: each for it, each in pending_settings(journal, self._undo).items() if it not in progress.left
+                it: each
+                for it, each in pending_settings(journal, self._undo).items()
+                if it not in progress.left and it.restart not in progress.down
             }
             if rebooting := {setting: reading for setting, reading in pending.items() if setting.reboot}:
                 if self._choices.may_reboot(journal.host.name):
@@ -154,7 +157,10 @@ class Restore:
                 return False
             if (journal, purpose := describe_pending(pending)) in self._restarted:
                 raise BenchError(f"after a restart, this is still not in force: {purpose}")
-            self._downtimes.restart(self._present(), journal, next(iter(pending)))
+            try:
+                self._downtimes.restart(self._present(), journal, first := next(iter(pending)))
+            except RestartFailed as failure:  # the host's other services are still owed theirs
+                progress.down[first.restart] = str(failure)
             self._restarted.add((journal, purpose))
         return True  # also after a failure: it may have moved settings before it failed
 
@@ -216,7 +222,7 @@ class Restore:
         yield f"  {self._remedy(journal, progress)}"
 
     def _leftovers(self, journal: Journal, progress: _Progress) -> Iterator[str]:
-        yield from filter(None, (progress.away, progress.stuck))
+        yield from filter(None, (progress.away, progress.stuck, *progress.down.values()))
         left = progress.left
         if progress.away or not progress.taken:
             left = {

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from bench.hosts import Completed, Host, HostLost
 from bench.hosts.gathering import gather
-from bench.knobs import Absent, Change, Item, Knob, Reading, ReadResult, Setting, Unreadable, all_knobs, knob_named
+from bench.knobs import Absent, Change, Item, Knob, Reading, ReadResult, Setting, Shows, Unreadable, all_knobs, knob_named
 from bench.model.errors import BenchError
 from bench.model.findings import Consent
 from bench.model.records import SettingRecord
@@ -86,7 +86,9 @@ def fault_of(reading: Reading) -> str:
 
 
 def check_command(setting: Setting, value: str) -> str:
-    """Empty where the knob has none."""
+    """Empty where the knob has none, and where it would miss a write that waits for its restart."""
+    if shows(setting) == "either":
+        return ""
     answer = attempt(lambda: knob_named(setting.knob).check_command(setting, value))
     return answer if isinstance(answer, str) else ""
 
@@ -98,6 +100,10 @@ def excuse(setting: Setting, failure: Completed) -> str | None:
 
 def keeps_edits(setting: Setting) -> bool:
     return setting.knob in all_knobs() and knob_named(setting.knob).keeps_edits(setting)
+
+
+def shows(setting: Setting) -> Shows:
+    return knob_named(setting.knob).shows(setting) if setting.restart and setting.knob in all_knobs() else "both"
 
 
 def needs_downtime(setting: Setting) -> bool:

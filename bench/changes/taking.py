@@ -53,7 +53,7 @@ def _reads_as_found(journal: Journal, contents: Contents) -> bool:
         return False
     journal.load(text)
     _follow_receipt(journal, receipt)
-    entries, readings = entries_of([journal]), read_settings(journal.host, journal.entries)
+    entries, readings = entries_of([journal]), journal.read(journal.entries)
     originals = {place: entries[place].original for place in decide.targets(entries, decide.Aim())}
     pending = any(is_pending(setting, result) for (_, setting), result in readings.items())
     journal.hold.read_back = not (pending or receipt.failed or decide.not_back(entries, originals, readings, {}))
@@ -161,7 +161,10 @@ def refresh_found(journal: Journal, *, all_of_them: bool) -> None:
 
 
 def _follow_receipt(journal: Journal, receipt: Receipt) -> None:
-    for (_, setting), result in read_settings(journal.host, journal.entries).items():
+    for setting in list(journal.unstarted):
+        if {shown(setting.key), setting.restart} <= set(receipt.undone):
+            del journal.unstarted[setting]
+    for (_, setting), result in journal.read(journal.entries).items():
         journal.entries[setting] = decide.after_the_lease(
             journal.entries[setting],
             result,

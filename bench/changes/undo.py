@@ -32,7 +32,7 @@ class Undo:
     def read(self, journal: Journal) -> None:
         """Whatever may have to go back, and has not been read since the last write on its machine."""
         due = (each for each, entry in journal.entries.items() if entry.status != Status.FOUND)
-        self.readings |= read_settings(journal.host, (it for it in due if (journal.host.name, it) not in self.readings))
+        self.readings |= journal.read(it for it in due if (journal.host.name, it) not in self.readings)
 
     def forget(self, journals: Sequence[Journal], written: Journal) -> None:
         names = {each.host.name for each in journals if each.machine == written.machine}
@@ -68,6 +68,7 @@ class Undo:
                 self._failures[each.place] = str(command)
             else:
                 commands[each] = WriteCommand(command)
+                journal.note_write(each.setting)
         expose(journals, journal)
         self.forget(journals, journal)
         try:
@@ -86,6 +87,7 @@ class Undo:
             entry = journal.entries[each.setting]
             if done.ok:
                 self._failures.pop(each.place, None)
+                journal.note_write(each.setting, each.value)
             elif entry.status != Status.WRITTEN and excuse(each.setting, done):
                 journal.entries[each.setting] = replace(entry, status=Status.REFUSED)
             else:

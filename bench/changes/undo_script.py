@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.changes.entries import Entry, Status
+from bench.changes.entries import Entry, Status, restart_command
 from bench.changes.settings import BRIEF_SECONDS, check_command, is_quick, keeps_edits, needs_downtime, shown
 
 HEAD = "# Puts back what a bench run changed on this host."
@@ -50,8 +50,13 @@ def setting_lines(entries: Collection[Entry]) -> Iterator[Line]:
 
 def restart_lines(entries: Collection[Entry]) -> list[Line]:
     """A written setting that names a restart has had consent for it."""
-    due = {entry.setting.restart: entry for entry in entries if entry.status == Status.WRITTEN}
-    return [Line((), "must", what, "restart", entry.restart_command()) for what, entry in due.items() if what]
+    written = [entry for entry in entries if entry.status == Status.WRITTEN and entry.setting.restart]
+    # A service that an earlier write brought about may have gone with the undo of that write.
+    found = {entry.setting.restart for entry in written if entry.found is not None}
+    return [
+        Line((), "must" if what in found else "try", what, "restart", restart_command(entries, what))
+        for what in dict.fromkeys(entry.setting.restart for entry in written)
+    ]
 
 
 def undo_script(library: str, entries: Collection[Entry], starts: Sequence[str], last_commands: Sequence[str]) -> str:

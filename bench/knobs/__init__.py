@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from shlex import quote
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
@@ -21,6 +21,9 @@ from bench.model.findings import Consent, Finding
 from bench.model.registry import find_classes
 
 ArgumentsT = TypeVar("ArgumentsT", bound=BaseModel)
+# What a read shows of a setting with a restart: its configured value and the one in force, only the first, or one of
+# the two without saying which. For the last two kinds, bench itself remembers that a restart is due.
+Shows = Literal["both", "configured", "either"]
 
 
 class NotYet(BenchError):
@@ -150,6 +153,10 @@ class Knob(ABC, Generic[ArgumentsT]):
         For a transient setting that no longer exists, its exit code is 77.
         """
 
+    def undo_command(self, setting: Setting, value: str) -> str:
+        """Shell text that brings back the value from before the run, where `write_command` would not do."""
+        return ""
+
     def check_command(self, setting: Setting, value: str) -> str:
         """Shell text that succeeds only if the setting has the value. With it, several items share a round trip."""
         return ""
@@ -178,6 +185,17 @@ class Knob(ABC, Generic[ArgumentsT]):
         """Shell text that restarts `setting.restart`, or starts it if it is down, and waits for that."""
         raise NotImplementedError(f"knob {self.name} names a restart but has no restart_command")
 
+    def ready_command(self, setting: Setting) -> str:
+        """Shell text that waits, for a limited time, until what was restarted answers."""
+        return ""
+
+    def shows(self, setting: Setting) -> Shows:
+        return "both"
+
+    def restart_named(self, arguments: ArgumentsT) -> str:
+        """The `restart` of settings that do not exist yet, so that the plan can count it."""
+        return ""
+
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return wanted.split() == found.split()
 
@@ -203,6 +221,11 @@ def knob_named(name: str) -> Knob[Any]:
     if name not in all_knobs():
         raise BenchError(f"There is no knob '{name}'. {did_you_mean(name, all_knobs())}")
     return all_knobs()[name]
+
+
+def restart_and_wait(restart: str, waits: Iterable[str]) -> str:
+    commands = [restart, *filter(None, dict.fromkeys(waits))]
+    return " &&\n".join(f"(\n{each}\n)" for each in commands) if commands[1:] else restart
 
 
 def fail(message: str) -> str:

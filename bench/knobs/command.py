@@ -7,15 +7,23 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from shlex import quote
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from bench.hosts import CommandFailed, Completed, Host
-from bench.hosts.base import absent_program
 from bench.hosts.shelltext import with_values
-from bench.knobs import Change, Knob, NotYet, Persistence, Reading, ReadResult, Setting, Unreadable
-from bench.knobs.file import Text, is_text
+from bench.knobs import Change, NotYet, Persistence, Reading, ReadResult, Setting, Shows, Unreadable
+from bench.knobs.application import (
+    RESTART_ARGUMENTS,
+    ApplicationArguments,
+    ApplicationKnob,
+    Text,
+    application_findings,
+    enter,
+    for_application,
+    slips_in,
+)
+from bench.knobs.file import is_text
 from bench.knobs.kernel_files import is_kernel_file, kernel_claim, kernel_setting
-from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 
@@ -24,9 +32,10 @@ _STRIP = 'now=${now#"${now%%[![:space:]]*}"} && now=${now%"${now##*[![:space:]]}
 _VALUE = re.compile(r"\$\{?value\b")
 
 
-class CommandArguments(Arguments):
+class CommandArguments(ApplicationArguments):
     get: Text = Field(min_length=1, description="Shell text that prints the present value, and changes nothing.")
-    set: Text = Field(description="Shell text that sets `$value`. It is also given what `get` printed, to undo.")
+    undo: Text = Field("", description="Shell text that brings the old value back, where `set` cannot. It gets `$value`.")
+    set: Text = Field(description="Shell text that sets `$value`. Without `undo`, it is also given what `get` printed.")
     value: Text = Field(description="The value to set, as `get` would print it.")
     name: str = Field("", description="The setting's name in plans and reports. Default: the text of `get`.")
     drops_link: bool = Field(False, description="It may cut the network: ask first, and arm the timed undo.")
@@ -34,9 +43,9 @@ class CommandArguments(Arguments):
 
     @field_validator("set")
     @classmethod
-    def _uses_value(cls, text: str) -> str:
-        if not _VALUE.search(text):
-            raise ValueError("`set` must use $value: that is how bench puts the old value back.")
+    def _uses_value(cls, text: str, info: ValidationInfo) -> str:
+        if not _VALUE.search(text) and not info.data.get("undo", "").strip():
+            raise ValueError("`set` must use $value: that is how bench puts the old value back. Or add `undo`.")
         for word, body in _QUOTED_DOCUMENT.findall(text):
             if _VALUE.search(body):
                 raise ValueError(f"The shell puts no $value into a quoted here-document. Write <<{word}, unquoted.")
@@ -47,19 +56,19 @@ class CommandArguments(Arguments):
         return self.name or self.get.strip()
 
 
-class CommandKnob(Knob[CommandArguments]):
+class CommandKnob(ApplicationKnob[CommandArguments]):
     """Read a setting with one command of yours, and write it with another.
 
     `$value` is one word of data wherever it stands: bare, in double quotes or in single quotes. Text that you hand to
     a second shell (`sh -c`, `eval`, `ssh`) is read by that shell again: pass the value to it as an argument.
-    Both commands run in the folder where the run began (over SSH, the login's), and need no root.
+    The commands run in the folder where the run began (over SSH, the login's), and need no root. With `restart`, `get`
+    may print the old value until the restart.
     """
 
     name = "command"
     arguments = CommandArguments
     example = "{get: mytool show, set: mytool set $value, value: fast}"
-    shell_arguments = ("get", "set")
-    needs_root = False
+    shell_arguments = ("get", "set", "undo", *RESTART_ARGUMENTS)
     gathers = True
 
     def find(self, host: Host, arguments: CommandArguments) -> list[Change]:
@@ -78,19 +87,25 @@ class CommandKnob(Knob[CommandArguments]):
             raise BenchError(f"`{arguments.get.strip()}` must print UTF-8 text of at most 16 KiB: only the value.")
         where = {"get": arguments.get, "set": arguments.set, "folder": done["pwd"].stdout.removesuffix("\n")}
         where |= {"names_a_file_there": "yes"} if done[near].ok else {}
+        where |= {"undo": arguments.undo} if arguments.undo.strip() else {}
         setting = Setting(self.name, arguments.key, where, drops_link=arguments.drops_link)
-        return [Change(setting, arguments.value)]
+        return for_application(host, arguments, [Change(setting, arguments.value)])
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
-        commands = {setting: f"{_enter(setting)}\n{setting.where['get']}" for setting in settings}
+        commands = {setting: f"{enter(setting.where)}\n{setting.where['get']}" for setting in settings}
         return {setting: _result(done) for setting, done in host.run_each(commands).items()}
 
     def write_command(self, setting: Setting, value: str) -> str:
-        text = with_values(setting.where["set"], {"value": value})
-        return f"({_enter(setting)}; value={quote(value)}\n{text}\n)"
+        return _with_value(setting, "set", value)
+
+    def undo_command(self, setting: Setting, value: str) -> str:
+        return _with_value(setting, "undo", value) if "undo" in setting.where else ""
+
+    def shows(self, setting: Setting) -> Shows:
+        return "either"
 
     def check_command(self, setting: Setting, value: str) -> str:
-        now = f"now=$({_enter(setting)}; eval {quote(setting.where['get'])})"
+        now = f"now=$({enter(setting.where)}; eval {quote(setting.where['get'])})"
         return f'{now} && {_STRIP} && [ "$now" = {quote(value.strip())} ]'
 
     def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
@@ -111,12 +126,9 @@ class CommandKnob(Knob[CommandArguments]):
         return wanted.strip() == found.strip()
 
     def check(self, host: Host, arguments: CommandArguments, run_seconds: float) -> Iterator[Finding]:
-        """`set` cannot be tried, but a slip in it need not wait for its step to show."""
-        about = f"{host.name}: `set` of {arguments.key}"
-        if not (parsed := host.run(["sh", "-n"], stdin=arguments.set, check=False)).ok:
-            yield Finding(f"{about} is not valid for sh: {parsed.reason}. Correct it.", blocks=True)
-        elif not arguments.later and (program := absent_program(host, arguments.set)):
-            yield Finding(f"{about} runs '{program}', which is not there. Install it, or give its path.", blocks=True)
+        for name, text in (("set", arguments.set), ("undo", arguments.undo)):
+            yield from slips_in(host, f"`{name}` of {arguments.key}", text, later=arguments.later)
+        yield from application_findings(host, arguments, later=arguments.later)
 
 
 def _result(done: Completed) -> ReadResult:
@@ -125,6 +137,5 @@ def _result(done: Completed) -> ReadResult:
     return Reading(done.stdout.removesuffix("\n")) if is_text(done.stdout) else Unreadable("its `get` printed no value")
 
 
-def _enter(setting: Setting) -> str:
-    """`bench restore` and the undo script may start anywhere."""
-    return f"cd {quote(setting.where['folder'])} 2>/dev/null"
+def _with_value(setting: Setting, which: str, value: str) -> str:
+    return f"({enter(setting.where)}; value={quote(value)}\n{with_values(setting.where[which], {'value': value})}\n)"

@@ -6,12 +6,20 @@ import re
 from collections.abc import Mapping, Sequence
 from glob import escape
 from shlex import quote
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 from pydantic import Field, RootModel, field_validator
 
 from bench.hosts import Completed, Host
 from bench.knobs import ANY_TEXT, PLAIN_WORDS, Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
+from bench.knobs.application import (
+    MAX_BYTES,
+    ApplicationArguments,
+    ApplicationKnob,
+    Text,
+    application_findings,
+    for_application,
+)
 from bench.knobs.kernel_files import (
     SYSCTL,
     KernelFileKnob,
@@ -20,17 +28,14 @@ from bench.knobs.kernel_files import (
     sysctl_name,
     sysctl_path,
 )
-from bench.model.arguments import Arguments
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
 
-MAX_BYTES = 16384  # the old content is journalled inside a shell command
-Text = Annotated[str, Field(max_length=MAX_BYTES, pattern=r"^[^\x00]*$")]
 # Families of sysctls that appear when their module is loaded.
 _OF_MODULES = ("net/bridge", "net/netfilter", "net/sctp", "net/rds", "net/smc", "sunrpc", "fs/nfs", "fs/xfs")
 
 
-class FileArguments(Arguments):
+class FileArguments(ApplicationArguments):
     path: Text = Field(min_length=1, description="The file, or a glob for several.")
     value: Text = Field(description="What to write.")
     later: bool = Field(False, description="The file appears only with an earlier step.")
@@ -42,7 +47,7 @@ class FileArguments(Arguments):
         return given
 
 
-class FileKnob(KernelFileKnob[FileArguments]):
+class FileKnob(ApplicationKnob[FileArguments], KernelFileKnob[FileArguments]):
     """Write a value to a file of sysfs or procfs, or to an ordinary text file.
 
     `{PATH: VALUE}` is short for it. A kernel file that reads `none [mq-deadline] kyber` has the value in brackets; CPU
@@ -54,7 +59,6 @@ class FileKnob(KernelFileKnob[FileArguments]):
     name = "file"
     arguments = FileArguments
     example = "{path: /sys/block/$disk/queue/rq_affinity, value: 2}"
-    needs_root = False
     stored_forms: ClassVar = {"key": ANY_TEXT, "path": ANY_TEXT, "value": ANY_TEXT, "ending": r"(\r?\n)?"}
 
     def find(self, host: Host, arguments: FileArguments) -> list[Change]:
@@ -76,7 +80,7 @@ class FileKnob(KernelFileKnob[FileArguments]):
                 raise BenchError(f"{path} is not UTF-8 text of at most 16 KiB. Change it with the `command` knob.")
             ending = next(ending for ending in ("\r\n", "\n", "") if content.endswith(ending))
             changes.append(Change(Setting(self.name, path, {"path": path, "ending": ending}), value))
-        return changes
+        return for_application(host, arguments, changes)
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
         results = dict(super().read(host, [setting for setting in settings if not _is_ordinary(setting)]))
@@ -93,7 +97,7 @@ class FileKnob(KernelFileKnob[FileArguments]):
 
     def write_command(self, setting: Setting, value: str) -> str:
         if _is_ordinary(setting):
-            return _rewrite_file(setting.where["path"], value + setting.where["ending"])
+            return rewrite_file(setting.where["path"], quote(value + setting.where["ending"]))
         return super().write_command(setting, value)
 
     def check_command(self, setting: Setting, value: str) -> str:
@@ -110,6 +114,12 @@ class FileKnob(KernelFileKnob[FileArguments]):
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return wanted == found if _is_ordinary(setting) else super().same(setting, wanted, found)
+
+    def check(self, host: Host, arguments: FileArguments, run_seconds: float) -> list[Finding]:
+        try:
+            return [*super().check(host, arguments, run_seconds), *application_findings(host, arguments, later=False)]
+        except NotYet:
+            return list(application_findings(host, arguments, later=True))
 
     def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
         probes = {setting: f"[ -w {quote(setting.key)} ]" for setting in settings if _is_ordinary(setting)}
@@ -190,8 +200,16 @@ class Sysctl(KernelFileKnob[SysctlArguments]):
         return kernel_changes(host, self.name, values)
 
 
-def _rewrite_file(path: str, text: str) -> str:
-    """For an ordinary file. It is written in place before it is cut, so on a full disk it keeps its old content."""
-    return f"""(file={quote(path)}; was=$(cat "$file" && echo .) || exit
+def rewrite_file(path: str, word: str, first: str = ":") -> str:
+    """Gives an ordinary file the text of a shell word, which the shell text `first` may prepare.
+
+    It is written in place before it is cut, so on a full disk it keeps its old content. A file that shrinks keeps its
+    blocks, so that it can grow back.
+    """
+    return f"""(LC_ALL=C; file={quote(path)}; was=$(cat "$file" && echo .) || exit
+{first}
+blocks=$(stat -c '%b * %B' "$file" 2>/dev/null)
 put() {{ printf %s "$1" | cat 1<>"$file" && {{ dd if=/dev/null of="$file" bs=1 seek=${{#1}} 2>/dev/null || :; }}; }}
-LC_ALL=C; put {quote(text)} || {{ put "${{was%.}}"; exit 1; }})"""
+put {word} || {{ put "${{was%.}}"; exit 1; }}
+room=$((${{blocks:-0}})) most=$((${{#was}} + {4 * MAX_BYTES}))
+fallocate -n -l $((room < most ? room : most)) "$file" 2>/dev/null || :)"""

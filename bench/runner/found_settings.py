@@ -55,6 +55,9 @@ class FoundSettings:
             elif setting.restart:
                 downtime = Downtime(host, setting.restart, knob_named(setting.knob).restart_seconds)
                 slow.setdefault(downtime, {})[setting.key] = value
+        for item in (item for item in state.items if item in self.later):
+            if what := (knob := knob_named(item.knob)).restart_named(item.arguments):
+                slow.setdefault(Downtime(item.host, what, knob.restart_seconds), {})[repr(item.arguments)] = ""
         look = sum(self.seconds.get(item, 0) for item in state.items)
         settings = tuple(setting_records(changes, self.values, {}, {}))
         return replace(state, record=replace(state.record, settings=settings), downtime_values=slow, look_seconds=look)
@@ -87,6 +90,7 @@ def find_settings(states: Iterable[State], hosts: Mapping[str, Host], held: Mapp
         elif isinstance(answer, BenchError):
             result.findings.append(Finding(_about(item, str(answer)), blocks=True))
     result.findings += _shared_names([*result.changes, *result.later])
+    result.findings += _disagreements(result.changes)
     result.values.update(held)
     return result
 
@@ -146,6 +150,18 @@ def _shared_names(items: Iterable[Item]) -> Iterator[Finding]:
         for name, meaning in knob_named(item.knob).given_names(item.arguments).items():
             if (first := meanings.setdefault((item.host, name), meaning)) != meaning:
                 text = f"`{first}` and `{meaning}` are both named '{name}'. Give each its own `name`."
+                yield Finding(_about(item, text), blocks=True)
+
+
+def _disagreements(changes: Mapping[Item, list[Change]]) -> Iterator[Finding]:
+    """The journal keeps one way back for a setting, whichever step wrote it."""
+    ways: dict[Place, tuple[Item, object]] = {}
+    for item, own in changes.items():
+        for setting in (each.setting for each in own if each.value is not None):
+            way = (setting.restart, setting.where.get("undo"))
+            first, first_way = ways.setdefault((item.host, setting), (item, way))
+            if way != first_way:
+                text = f"{first.step} sets {setting.key} too, with another `restart` or `undo`. Give both the same."
                 yield Finding(_about(item, text), blocks=True)
 
 
