@@ -34,6 +34,9 @@ def usual_headline(
     else:
         options = [load_options(load or point) for (_, point), load in loads.items()]
         is_queued = any(each.get(name, "1") not in ("1", "?") for each in options for name in ("iodepth", "numjobs"))
+    rates = {(point, load_options(load).get("rate")) for (_, point), load in loads.items()}
+    if all(rate for _, rate in rates) and len(rates) == len(dict(rates)) and "latency_mean" in metrics:
+        return "latency_mean"  # every state is held to the same rate
     order = [] if any(loads.values()) else list(declared)  # a user's program has no load, and its first metric leads
     order += [*WORK_METRICS * (is_queued or changes_limit), *_USUAL]
     return min(sorted(metrics), key=lambda name: (name == "cpu", order.index(name) if name in order else len(order)))

@@ -8,7 +8,19 @@ from typing import Any, TypeVar
 
 from bench.hosts import Completed, Host, HostLost
 from bench.hosts.gathering import gather
-from bench.knobs import Absent, Change, Item, Knob, Reading, ReadResult, Setting, Shows, Unreadable, all_knobs, knob_named
+from bench.knobs import (
+    Absent,
+    Change,
+    Item,
+    Knob,
+    Reading,
+    ReadResult,
+    Setting,
+    Shows,
+    Unreadable,
+    all_knobs,
+    knob_named,
+)
 from bench.model.errors import BenchError
 from bench.model.findings import Consent
 from bench.model.records import SettingRecord

@@ -13,7 +13,7 @@ from bench.changes.decide import Aim, Write
 from bench.changes.entries import Status
 from bench.changes.hold import WriteCommand, WriteInDoubt
 from bench.changes.journal import Journal, by_machine, entries_of, expose
-from bench.changes.settings import Place, attempt, described, excuse, read_settings, time_limit
+from bench.changes.settings import Place, attempt, described, excuse, time_limit
 from bench.hosts import HostLost
 from bench.knobs import ReadResult, Unreadable
 from bench.model.errors import BenchError

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from bench.analysis.wording import count_of
 from bench.changes.settings import shown
+from bench.hosts.shelltext import readable
 from bench.model.quantities import format_duration
 from bench.model.records import SettingRecord
 from bench.planning.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
@@ -37,7 +38,7 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
         points = count_of(count_points(spec), "point") + (f" ({sweeps})" if sweeps else "")
         yield f"  {spec.name}: {spec.tool}, {points}, {warmup} of warm-up + {format_duration(spec.measure)} measured"
         if spec.before_trial:
-            yield f"      before each trial, untimed: {shown(spec.before_trial)}"
+            yield f"      before each trial, untimed: {readable(spec.before_trial)}"
         tool = all_tools()[spec.tool]()
         notes = (note for job in distinct_jobs(plan.measured, spec.name) for note in tool.notes(job))
         yield from (f"      {note}" for note in dict.fromkeys(notes))

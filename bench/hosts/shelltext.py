@@ -56,6 +56,15 @@ def with_values(text: str, values: Mapping[str, str], exported: Collection[str] 
     return "".join(f"{name}={shlex.quote(value)}; " for name, value in assigned.items()) + "".join(parts)
 
 
+def readable(text: str) -> str:
+    """What `with_values` gave, on one line and with the values in their places. It is for people, never for a shell."""
+    values = {}
+    while assignment := re.match(rf"""(bench_{_NAME})=((?:'[^']*'|"'")+); """, text):
+        values[assignment[1]], text = assignment[2], text[assignment.end() :]
+    text = re.sub(rf'("?)\$\{{(bench_{_NAME})\}}\1', lambda use: values.get(use[2], use[0]), text)
+    return " ".join(text.split())
+
+
 def with_secrets(text: str, secrets: Mapping[str, str]) -> tuple[str, str]:
     """Exports for the secrets that `text` has marks of, and the text that reads them, which holds no secret."""
     used = {f"secret_{name}": secrets[name] for name in MARK.findall(text) if name in secrets}

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from bench.hosts import Host
 from bench.hosts.base import absent_program
+from bench.hosts.shelltext import readable
 from bench.knobs import Change, Knob, Setting, Shows
 from bench.model.arguments import Arguments
 from bench.model.findings import Consent, Finding
@@ -38,7 +39,7 @@ class ApplicationArguments(Arguments):
     @property
     def service(self) -> str:
         """Settings with the same `restart` belong to one service, and share its restarts."""
-        words = " ".join(self.restart.split())
+        words = readable(self.restart)
         return words and f"a service with `{words}`"
 
 

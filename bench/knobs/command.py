@@ -34,7 +34,9 @@ _VALUE = re.compile(r"\$\{?value\b")
 
 class CommandArguments(ApplicationArguments):
     get: Text = Field(min_length=1, description="Shell text that prints the present value, and changes nothing.")
-    undo: Text = Field("", description="Shell text that brings the old value back, where `set` cannot. It gets `$value`.")
+    undo: Text = Field(
+        "", description="Shell text that brings the old value back, where `set` cannot. It gets `$value`."
+    )
     set: Text = Field(description="Shell text that sets `$value`. Without `undo`, it is also given what `get` printed.")
     value: Text = Field(description="The value to set, as `get` would print it.")
     name: str = Field("", description="The setting's name in plans and reports. Default: the text of `get`.")

@@ -74,8 +74,10 @@ class ConfigKnob(ApplicationKnob[ConfigArguments]):
 
     def find(self, host: Host, arguments: ConfigArguments) -> list[Change]:
         if not (path := host.resolve(arguments.path).get(arguments.path)):
-            error = NotYet if arguments.later else BenchError
-            raise error(f"There is no file {arguments.path}. Check the path: bench creates no file.")
+            if arguments.later:
+                wanted = ", ".join(f"{name} = {value}" for name, value in arguments.set.items())
+                raise NotYet(f"{wanted} in {arguments.path}, which is not there yet.")
+            raise BenchError(f"There is no file {arguments.path}. Check the path: bench creates no file.")
         if is_kernel_file(path):
             raise BenchError(f"{path} is the kernel's. Set it with the `file` knob.")
         looks = _look(host, path, dict.fromkeys(arguments.set, ""))
@@ -201,7 +203,9 @@ def _spelt(name: str, value: str, look: Mapping[str, list[str]], *, postgres: bo
         return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
     mark = mark or '"' * (not value)
     if not _READS_BACK.fullmatch(spelt := f"{mark}{value}{mark}") or (mark and mark in value):
-        raise BenchError(f"{name} = {spelt} would not be read as one value. Give it with the quotes that the file needs.")
+        raise BenchError(
+            f"{name} = {spelt} would not be read as one value. Give it with the quotes that the file needs."
+        )
     return spelt
 
 

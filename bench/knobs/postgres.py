@@ -70,6 +70,9 @@ class ScratchPostgres(Knob[ScratchPostgresArguments]):
             f"{guard}; sh {control} {'start' if value == _RUNNING else 'stop'})"
         )
 
+    def permanent_command(self, setting: Setting, value: str) -> str:
+        return ": a scratch server is not kept"
+
     def brings_about(self, old: str | None) -> bool:
         return True
 

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bench.analysis.headlines import usual_headline
 from bench.formats.pgbench import Windows, read_trial
 from bench.hosts import LocalHost
 from bench.knobs import Unreadable
@@ -185,3 +186,13 @@ def test_percentiles_survive_the_reduction(latencies):
     found = values(read_trial(summary + reduced, Windows(0, 1)))
     assert found["latency_mean"] == pytest.approx(np.mean(latencies))
     assert found["latency_p99"] == pytest.approx(sorted(latencies)[math.ceil(len(latencies) * 99 / 100) - 1], rel=5e-4)
+
+
+def test_at_a_fixed_rate_latency_is_the_headline():
+    def headline(**loads):
+        places = {(state, ""): load for state, load in loads.items()}
+        return usual_headline({"transactions", "latency_mean"}, {at: {} for at in places}, places, (), is_section=False)
+
+    assert headline(a="clients=1 rate=9", b="clients=2 rate=9") == "latency_mean"
+    assert headline(a="clients=1 rate=9", b="clients=1 rate=99") == "transactions"
+    assert headline(a="clients=1", b="clients=1") == "transactions"
