@@ -94,7 +94,8 @@ def _state_lines(state: State, checked: CheckedPlan) -> Iterator[str]:
         before = parent.options.get(workload, {}) if parent else {}
         for option in {**before, **options}:
             if before.get(option) != options.get(option):
-                old, new = (" ".join(str(side.get(option, "(not set)")).split()) for side in (before, options))
+                unset = "(as in the job file)" if "job_file" in options and option != "job_file" else "(not set)"
+                old, new = (" ".join(str(side.get(option, unset)).split()) for side in (before, options))
                 yield f"      {workload}: {option}: {old} -> {new}"
 
 

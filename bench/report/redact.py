@@ -17,7 +17,7 @@ from typing import Any, cast
 import pandas as pd
 
 from bench.model.inputs import Inputs
-from bench.model.metrics import METRICS, in_section, split_direction
+from bench.model.metrics import METRICS
 from bench.model.records import RunRecord, SettingRecord, StateRecord, TrialRecord
 from bench.model.secrets import is_named_like_a_password
 from bench.report.harmless import WORD, is_harmless, is_own
@@ -191,11 +191,10 @@ class Redactor:
         return value
 
     def _clean_text(self, text: str, field: str) -> str:
-        if field == "direction" and "/" in text:
-            section, direction = split_direction(text)
-            return in_section(self.kept(section, "sections"), direction)
         if not text or (field in _OWN_FIELDS and is_own(text)):
             return text
+        if field == "direction" or (field == "load" and text.startswith("sections=")):
+            return self._sections(text)
         if field in _MESSAGES:
             return self.message(text)
         if field == "host":
@@ -290,7 +289,12 @@ class Redactor:
         return {"name": self.kept(state.name, "states"), "options": options, "swept": swept}
 
     def option_name(self, name: str) -> str:
-        return name if is_own(name) else self.kept(name, "options")
+        section, dot, option = name.rpartition(".")
+        return self._sections(section) + dot + (option if is_own(option) else self.kept(option, "options"))
+
+    def _sections(self, text: str) -> str:
+        """A job file's sections are named by its author."""
+        return WORD.sub(lambda word: word[0] if is_own(word[0]) else self._hide(word[0], "word", "sections"), text)
 
     def _of_setting(self, setting: SettingRecord) -> dict[str, Any]:
         where = f"step {self.text(setting.step)}"
