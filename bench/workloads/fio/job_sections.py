@@ -56,7 +56,7 @@ class JobFile:
     def notes(self) -> Iterator[str]:
         name, stages = self.given["job_file"], self.stages
         if len(stages) > 1:
-            yield f"{name}: sections that wait for others are measured apart, each as a point, in no fixed order"
+            yield f"{name}: sections that wait for others are measured apart, each as a point"
         if len(chosen := self._chosen()) > 1:
             yield f"{name}: {', '.join(section.name for section in chosen)} run together"
         typed = dict.fromkeys(option for section in self.all_sections for option in section.lines)
@@ -146,7 +146,7 @@ class JobFile:
         return values
 
     def _values(self, section: FileSection) -> tuple[dict[str, str], list[str]]:
-        """The section's options, with the first of its files' whole names, and all those names."""
+        """The section's options, and its files' whole names. `filename` is one of those: a faulty one, if any is."""
         overrides = self._overrides(section)
         values = self._of_the_file(section, overrides)
         if _COLON.search(values.get("directory", "")):
@@ -163,7 +163,8 @@ class JobFile:
             raise BenchError(f"{section.place}: `filename=-` is fio's standard input or output. Name a file.")
         folder = values.pop("directory", "")
         names = [f"{folder.rstrip('/')}/{name}" if folder and name else name for name in names]
-        return values | {"filename": min(names, key=lambda name: bool(name) and name.isprintable())}, names
+        faulty = (name for name in names if not name or not name.isprintable())
+        return values | {"filename": next(faulty, names[0])}, names
 
     def _problems_of(self, section: FileSection) -> Iterator[OptionProblem]:
         overrides = self._overrides(section)
