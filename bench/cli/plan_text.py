@@ -80,7 +80,7 @@ def _state_lines(state: State, checked: CheckedPlan) -> Iterator[str]:
         return
     for (host, step), settings in groupby(record.settings, lambda each: (each.host, each.step)):
         if step in own:
-            yield from (f"      {host}: {_change(setting)}" for setting in settings)
+            yield from (f"      {host}: {line}" for line in _changes(list(settings)))
     for item, why in checked.found.later.items():
         if item.step in own:
             yield f"      {item.host}: {item.knob}, once the steps before it are applied ({why.rstrip('.')})"
@@ -92,8 +92,16 @@ def _state_lines(state: State, checked: CheckedPlan) -> Iterator[str]:
                 yield f"      {workload}: {option}: {old} -> {new}"
 
 
+def _changes(settings: Sequence[SettingRecord]) -> Iterator[str]:
+    """A service's restart is said once, after the settings that share it."""
+    yield from map(_change, settings)
+    services = (each.restart for each in settings if "restart" in each.where and each.status != "unchanged")
+    yield from (f"then restarts {each}" for each in dict.fromkeys(services))
+
+
 def _change(setting: SettingRecord) -> str:
     if setting.status == "unchanged":
         return f"{setting.key}: {shown(setting.old)} (already in place)"
-    effect = " (reboot)" if setting.reboot else f" (restarts {setting.restart})" if setting.restart else ""
+    restart = "" if "restart" in setting.where else setting.restart
+    effect = " (reboot)" if setting.reboot else f" (restarts {restart})" if restart else ""
     return f"{setting.key}: {shown(setting.old)} -> {shown(setting.new)}{effect}"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from bench.knobs import Knob, all_knobs
+from bench.knobs.application import ApplicationArguments
 from bench.model.reference import Topic, list_topics
 
 _INTRODUCTION = """\
@@ -48,4 +50,7 @@ def page() -> str:
 
 
 def _topic(knob: Knob[Any]) -> Topic:
-    return Topic.of(knob.name, type(knob), knob.example and f"- {knob.name}: {knob.example}", knob.arguments)
+    topic = Topic.of(knob.name, type(knob), knob.example and f"- {knob.name}: {knob.example}", knob.arguments)
+    # A knob's own arguments come before those that it inherits.
+    keys = sorted(topic.keys.items(), key=lambda pair: pair[0] in ApplicationArguments.model_fields)
+    return replace(topic, keys=dict(keys))

@@ -15,7 +15,12 @@ class Consent(StrEnum):
     WRITES = "writes"
     RESTARTS = "restarts"
     REBOOTS = "reboots"
-    INSECURE = "insecure"
+    INSECURE = "insecure"  # weaker security, or a risk to data
+
+
+def hazard_of(knob: str) -> str:
+    """Why a setting of this knob needs the consent `insecure`."""
+    return "risks data" if knob in ("config", "file", "command") else "weakens the host's security"
 
 
 def parse_consents(texts: Iterable[str]) -> frozenset[Consent]:

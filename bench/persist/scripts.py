@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from shlex import quote
 
-from bench.knobs import ConfFile
+from bench.knobs import ConfFile, restart_and_wait
 from bench.model.characters import printable
 from bench.persist.settings import HostTuning, PersistentSetting, in_undo_order, not_known
 from bench.system.hypervisor import StartHook, all_hypervisors, hypervisor_of
@@ -52,18 +52,32 @@ def _hook(vm: str, settings: Iterable[PersistentSetting], origin: str) -> StartH
 
 
 def _apply(settings: list[PersistentSetting]) -> Iterator[str]:
-    restarts = {}
+    for number, own in enumerate(_by_restart(settings)):
+        holds = " &&\n".join(f"({each.knob.check_command(each.setting, each.new) or 'false'}\n)" for each in own)
+        yield f'# A boot restarts only what did not start with its values.\n[ "$1" = boot ] &&\n{holds} </dev/null\ndue{number}=$?'
     for step, own in groupby(settings, lambda each: each.step):
         writes = []
         for each in own:
             # What was right already may be a feature that the NIC lacks, so its write may fail.
             writes.append(_write(each, each.new, may_fail=not each.differs or each.persistence.optional))
-            if each.setting.restart and each.differs:
-                restarts[each.setting.restart] = each.knob.restart_command(each.setting)
         yield "\n".join([_comment(f"Step: {step}"), *writes])
     yield from _settle((each, each.new) for each in settings)
-    for what, command in restarts.items():
-        yield f"say {quote(one_line(f'restart {what}'))}\n(\n{command}\n) || failed"
+    for number, own in enumerate(_by_restart(settings)):
+        yield f"if [ $due{number} != 0 ]; then\n{_restart(own)}\nfi"
+
+
+def _by_restart(settings: Iterable[PersistentSetting]) -> list[list[PersistentSetting]]:
+    groups: dict[str, list[PersistentSetting]] = {}
+    for each in settings:
+        if each.setting.restart and each.differs:
+            groups.setdefault(each.setting.restart, []).append(each)
+    return list(groups.values())
+
+
+def _restart(own: Sequence[PersistentSetting]) -> str:
+    first, waits = own[0], (each.knob.ready_command(each.setting) for each in own)
+    command = restart_and_wait(first.knob.restart_command(first.setting), waits)
+    return f"say {quote(one_line(f'restart {first.setting.restart}'))}\n(\n{command}\n) || failed"
 
 
 def _install(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, StartHook]) -> Iterator[str]:
@@ -108,6 +122,7 @@ def _undo(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, Sta
     forget = f'if [ "$status" = 0 ]; then rm -r {HOME}; else echo "To try again: sh {HOME}/undo.sh" >&2; fi'
     yield "\n".join([forget, "sync", *_last_words(tuning, []), "fi"])
     yield from _put_back(*([each for each in own if not each.lasts] for own in (tuning.everything, tuning.others)))
+    yield from map(_restart, _by_restart(tuning.at_boot))
     yield from _say(*not_known(tuning))
 
 
@@ -131,7 +146,8 @@ def _unit(settings: list[PersistentSetting]) -> Iterator[str]:
         yield f"Conflicts={' '.join(units)}"
     yield "StartLimitIntervalSec=1h\nStartLimitBurst=6\n"
     yield "[Service]\nType=oneshot\nRemainAfterExit=yes\nTimeoutStartSec=5min"
-    yield f"ExecStartPre=-/bin/sh -c 'udevadm settle --timeout=120'\nExecStart=/bin/sh {HOME}/apply.sh"
+    boot = " boot" * bool(_by_restart(settings))
+    yield f"ExecStartPre=-/bin/sh -c 'udevadm settle --timeout=120'\nExecStart=/bin/sh {HOME}/apply.sh{boot}"
     yield "# A device may appear late.\nRestart=on-failure\nRestartSec=10\n\n[Install]\nWantedBy=multi-user.target"
 
 

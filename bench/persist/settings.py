@@ -40,12 +40,15 @@ class PersistentSetting:
         return self.old is None or not self.knob.same(self.setting, self.new, self.old)
 
     def command(self, value: str) -> str:
-        return self.knob.permanent_command(self.setting, value)
+        undo = self.knob.undo_command(self.setting, value) if value == self.old else ""
+        return undo or self.knob.permanent_command(self.setting, value)
 
     def check(self, value: str) -> str:
         """Shell text that tells whether the setting has the value. It is empty where only bench can tell."""
         exact = self.persistence.reads_back or self.knob.keeps_edits(self.setting)
-        return self.knob.check_command(self.setting, value) if exact else ""
+        # Before its restart, such a setting may read as it was.
+        lags = self.setting.restart and self.knob.shows(self.setting) == "either"
+        return self.knob.check_command(self.setting, value) if exact and not lags else ""
 
 
 @dataclass

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from bench.knobs import ANY_TEXT, PLAIN_WORDS
+from bench.knobs import ANY_TEXT, PLAIN_WORDS, restart_and_wait
+from bench.knobs.application import RESTART_ARGUMENTS, ApplicationKnob
 from bench.model.characters import printable
 from bench.model.errors import BenchError
 from bench.persist.choice import Choice
@@ -16,6 +17,7 @@ from bench.persist.settings import PersistentSetting, tuning_by_host
 # a conf file unquoted. So a field must be one plain word, unless its knob's `stored_forms` say otherwise.
 _WORD = r"(\w[\w.@:-]*)?"
 _USUAL_FORMS = dict.fromkeys(("key", "value", "restart"), PLAIN_WORDS)
+_RESTART_FORMS = dict.fromkeys((*RESTART_ARGUMENTS, "folder"), ANY_TEXT)  # they are quoted, and shown
 
 
 def review(choice: Choice) -> list[str]:
@@ -39,14 +41,16 @@ def review(choice: Choice) -> list[str]:
 
 def _brings_shell_text(each: PersistentSetting) -> bool:
     """A plugin counts as well, since bench does not know what it makes of its fields."""
-    return bool(each.knob.shell_arguments) or not type(each.knob).__module__.startswith("bench.")
+    own = set(each.knob.shell_arguments) - set(RESTART_ARGUMENTS)
+    return bool(own) or not type(each.knob).__module__.startswith("bench.")
 
 
 def _check(each: PersistentSetting, values: list[str]) -> None:
     setting = each.setting
     fields = [("key", setting.key), ("restart", setting.restart), *(("value", value) for value in values)]
+    forms = _USUAL_FORMS | (_RESTART_FORMS if isinstance(each.knob, ApplicationKnob) else {})
     for name, text in (*fields, *setting.where.items()):
-        usual = ANY_TEXT if _brings_shell_text(each) else _USUAL_FORMS.get(name, _WORD)
+        usual = ANY_TEXT if _brings_shell_text(each) else forms.get(name, _WORD)
         if not re.fullmatch(each.knob.stored_forms.get(name, usual), text):
             raise _unsound(f"the {name} of a {setting.knob} setting is {text[:200]!r}")
 
@@ -62,9 +66,10 @@ def _shown(host: str, each: PersistentSetting, values: list[str]) -> Iterator[st
             yield from (f"    | {line}" for line in f"{each.command(value)}\n{each.check(value)}".rstrip().split("\n"))
     if _brings_shell_text(each):
         yield from (f"  in {conf.destination or conf.name}: {line}" for conf, line in each.persistence.lines.items())
-    if setting.restart and _brings_shell_text(each):
+    if setting.restart and (_brings_shell_text(each) or isinstance(each.knob, ApplicationKnob)):
         yield f"  restarts: {setting.restart}"
-        yield from (f"    | {line}" for line in each.knob.restart_command(setting).split("\n"))
+        command = restart_and_wait(each.knob.restart_command(setting), [each.knob.ready_command(setting)])
+        yield from (f"    | {line}" for line in command.split("\n"))
 
 
 def _unsound(why: str) -> BenchError:

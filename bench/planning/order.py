@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 StateT = TypeVar("StateT")
@@ -11,23 +11,31 @@ PointT = TypeVar("PointT")
 
 
 def trial_order(
-    points: Mapping[StateT, Sequence[PointT]], rounds: int, seed: int, boot_sides: Mapping[StateT, int] | None = None
+    points: Mapping[StateT, Sequence[PointT]], rounds: int, seed: int, boot_sides: Mapping[StateT, int] | None = None, restart_sides: Mapping[StateT, Hashable] | None = None
 ) -> list[tuple[int, StateT, PointT]]:
     """(round, state, point) for every trial, given each state's points with the states in ladder order.
 
     Round 1 climbs the ladder. States on one side of a reboot stay together, and the side that ends a round begins
-    the next. More rounds only add to the end, so a run can be extended.
+    the next. The same goes for restarts, whose other sides are shuffled. More rounds only add to the end, so a run
+    can be extended.
     """
     shuffler = random.Random(seed)
-    sides: dict[int, list[StateT]] = {}
-    for state in points:
-        sides.setdefault((boot_sides or {}).get(state, 0), []).append(state)
-    groups = list(sides.values())
-    order = []
+    groups = _together(points, boot_sides or {})
+    order: list[tuple[int, StateT, PointT]] = []
+    last = None
     for number in range(1, rounds + 1):
         for group in groups:
-            for state in group if number == 1 else shuffler.sample(group, len(group)):
-                own = points[state]
+            sides = _together(group if number == 1 else shuffler.sample(group, len(group)), restart_sides or {})
+            sides.sort(key=lambda side: last not in side)
+            for state in (state for side in sides for state in side):
+                own, last = points[state], state
                 order += [(number, state, point) for point in (own if number == 1 else shuffler.sample(own, len(own)))]
         groups.reverse()
     return order
+
+
+def _together(states: Iterable[StateT], sides: Mapping[StateT, Hashable]) -> list[list[StateT]]:
+    groups: dict[Hashable, list[StateT]] = {}
+    for state in states:
+        groups.setdefault(sides.get(state), []).append(state)
+    return list(groups.values())

@@ -75,7 +75,11 @@ class Plan:
         """Of every round that it may come to."""
         points = {state: state.points for state in self.measured}
         sides = {state: state.record.boot_side for state in points}
-        return [Trial(*slot) for slot in trial_order(points, self.scenario.most_rounds, self.seed, sides)]
+        restarts = {
+            state: frozenset((each, *pair) for each, values in state.downtime_values.items() for pair in values.items())
+            for state in points
+        }
+        return [Trial(*slot) for slot in trial_order(points, self.scenario.most_rounds, self.seed, sides, restarts)]
 
     def trials_of(self, rounds: int) -> list[Trial]:
         return [trial for trial in self.trials if trial.round <= rounds]

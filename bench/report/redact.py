@@ -43,7 +43,7 @@ _LISTED = {
     "tool": "tools",
 }
 _HOST_OPTIONS = ("host", "client", "server")
-_SHELL_TEXT = ("run", "get", "set")
+_SHELL_TEXT = ("run", "get", "set", "undo", "restart", "ready")
 _BUILT_COMMANDS = ("fio", "iperf3", "tcp_rr")
 _MAKERS_FACT = re.compile(
     r"machine|BIOS|CPU.*|microcode|operating system|kernel|virtualisation|mitigations|idle .*|TCP .*|fio|iperf3|QEMU"
@@ -294,6 +294,8 @@ class Redactor:
         if setting.knob == "command":
             get = setting.where.get("get", setting.key).strip()
             key = self._hide(get, "command", where) if setting.key == get else self.kept(setting.key, "settings")
+        elif setting.knob == "config" and (path := setting.where.get("path")):
+            key = self._hide(path, "path", where) + self.key(setting.key.removeprefix(path), where)
         elif setting.key.startswith("/") and not _KERNEL_PATH.match(setting.key):
             key = self._hide(setting.key, "path", where)
         else:
@@ -301,6 +303,8 @@ class Redactor:
         values = {
             name: self.value(getattr(setting, name), f"_{setting.key}", where) for name in ("old", "new", "found")
         }
+        if restart := setting.where.get("restart"):
+            values["restart"] = f"a service with {self._hide(' '.join(restart.split()), 'command', where)}"
         return {"key": key, "where": {}, **values}
 
     def _of_trial(self, trial: TrialRecord) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bench.changes.settings import Place
 from bench.knobs import Item
 from bench.model.errors import BenchError, ExitCode
-from bench.model.findings import Consent, Finding
+from bench.model.findings import Consent, Finding, hazard_of
 from bench.planning.plan import Plan, State
 from bench.runner.found_settings import FoundSettings
 from bench.scenario.model import Scenario
@@ -93,10 +93,11 @@ def setting_needs(plan: Plan) -> Iterator[Need]:
         Consent.WRITES: "writes data",
         Consent.RESTARTS: "may drop the link",
         Consent.REBOOTS: "reboots the host",
-        Consent.INSECURE: "weakens the host's security",
     }
     for state in plan.measured:
         for each in state.record.settings:
             for consent in map(Consent, each.consents if each.status == "changed" else ()):
-                effect = f"restarts {each.restart}" if consent == Consent.RESTARTS and each.restart else does[consent]
+                effect = hazard_of(each.knob) if consent == Consent.INSECURE else does[consent]
+                if consent == Consent.RESTARTS and each.restart:
+                    effect = f"restarts {each.restart}"
                 yield Need(consent, f"{each.step} changes {each.key} on {each.host}, which {effect}", each.step)

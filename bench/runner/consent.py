@@ -34,7 +34,7 @@ def settle_consents(
             continue
         dropped = {need.workload: f"It needs --allow {consent}." for need in needs if need.workload in optional}
         declined = {
-            step: f"{consent} were not allowed" if consent != Consent.INSECURE else "weaker security was declined"
+            step: f"{consent} were not allowed" if consent != Consent.INSECURE else "weaker security or a risk to data was declined"
             for need in (needs if ask else ())
             if need.workload not in optional
             for step in _steps_behind(preflight, checked, need)

@@ -19,7 +19,7 @@ from bench.hosts import HostLost
 from bench.knobs import Item, all_knobs
 from bench.model.errors import BenchError
 from bench.model.findings import Consent
-from tests.support.model import TOKEN, Killed, ModelArguments, ModelHold, ModelKnob, Trait, World
+from tests.support.model import SERVICES, TOKEN, Killed, ModelArguments, ModelHold, ModelKnob, Trait, World
 
 FAULTS = ("error", "timeout", "lost", "exception", "kill", "second controller", "lease")
 EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 300))
@@ -37,7 +37,7 @@ seeded = settings(
 def hosts_and_states(draw):
     traits = {}
     for name in "abcde"[: draw(st.integers(1, 5))]:
-        kind = draw(st.sampled_from(["plain", "plain", "plain", "file", "link", "restart", "reboot"]))
+        kind = draw(st.sampled_from(["plain", "plain", "plain", "file", "link", "restart", "reboot", *SERVICES]))
         sources = [
             it for it, trait in traits.items() if trait.kind in ("plain", "link") and not (trait.bond or trait.volatile)
         ]

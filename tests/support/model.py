@@ -19,6 +19,8 @@ from bench.plugin import Absent, Arguments, Change, Knob, NotYet, Reading, Setti
 
 TOKEN = "model"
 DEFAULT = "default"
+# Kinds that wait for a service's restart, by what a read shows. "lagging" shows only the value in force.
+SERVICES = {"config": "configured", "lagging": "either"}
 
 
 class Killed(BaseException):
@@ -29,7 +31,7 @@ class Killed(BaseException):
 class Trait:
     """How one setting behaves. `source` is an earlier setting."""
 
-    kind: str = "plain"  # or restart, reboot, link, file
+    kind: str = "plain"  # or restart, reboot, link, file, or one of SERVICES
     source: str = ""
     # follows: any write of the source sets it; sticks: only a write of a tuned value does;
     # vanishes: it is gone while the source is tuned; appears: it is there only then.
@@ -53,7 +55,7 @@ class World:
 
     @property
     def state(self):
-        slow = (name for name, trait in self.traits.items() if trait.kind in ("restart", "reboot"))
+        slow = (name for name, trait in self.traits.items() if trait.kind in ("restart", "reboot", *SERVICES))
         return dict(self.values), {name: self.in_force[name] for name in slow}
 
     def fault(self):
@@ -75,6 +77,7 @@ class World:
     def setting(self, name):
         trait = self.traits[name]
         restart, transient = "the box" * (trait.kind == "restart"), trait.bond == "vanishes"
+        restart = restart or "the service" * (trait.kind in SERVICES)
         transient |= trait.bond == "appears" and not trait.checkable
         return Setting("model", name, {}, restart, trait.kind == "reboot", trait.kind == "link", transient)
 
@@ -86,9 +89,11 @@ class World:
                 self.set(name, value)
             case ["restart"]:
                 self.go_down("restart")
+            case ["restart", "service"]:
+                self.go_down(*SERVICES)
             case _ if text.startswith(REBOOT_COMMAND):
                 self.boots += 1
-                self.go_down("restart", "reboot")
+                self.go_down("restart", "reboot", *SERVICES)
             case _:
                 return int(not any(self.values.get(name) == value for _, name, value in _checks(text)))
         return 0
@@ -182,6 +187,10 @@ class ModelKnob(Knob):
     def read(self, host, settings):
         self._may_fail()
         values, in_force = self.world.state
+        for name, trait in self.world.traits.items():
+            if trait.kind in SERVICES:
+                running = in_force.pop(name)
+                values[name] = running if trait.kind == "lagging" else values[name]
         absent = {each: Absent() for each in settings if not each.transient}
         return absent | {it: Reading(values[it.key], in_force.get(it.key)) for it in settings if it.key in values}
 
@@ -190,13 +199,16 @@ class ModelKnob(Knob):
 
     def check_command(self, setting, value):
         trait = self.world.traits[setting.key]
-        return f"is {setting.key} {value or '-'}" if trait.checkable or trait.kind == "file" else ""
+        return f"is {setting.key} {value or '-'}" if trait.checkable or self.keeps_edits(setting) else ""
 
     def keeps_edits(self, setting):
-        return self.world.traits[setting.key].kind == "file"
+        return self.world.traits[setting.key].kind in ("file", "config")
+
+    def shows(self, setting):
+        return SERVICES.get(self.world.traits[setting.key].kind, "both")
 
     def restart_command(self, setting):
-        return "restart"
+        return "restart service" if setting.restart == "the service" else "restart"
 
 
 class ModelHost(Host):

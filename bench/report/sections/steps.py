@@ -8,7 +8,7 @@ from typing import Any
 from bench.analysis.comparison import Comparison
 from bench.analysis.cost import summary_costs
 from bench.analysis.ladder import Rung
-from bench.model.findings import Consent
+from bench.model.findings import Consent, hazard_of
 from bench.model.records import SettingRecord, StateRecord
 from bench.report.charts.variants import alternatives
 from bench.report.document import Block, Bullets, Cell, Contents, Folded, Heading, Paragraph, Table
@@ -144,8 +144,8 @@ def changes(state: StateRecord, below: StateRecord | None) -> Iterator[Block]:
         yield Table(head, rows[:_MOST_SETTINGS], "cc", caption)
     if rows[_MOST_SETTINGS:]:
         yield Folded("The other settings", [Table(head, rows[_MOST_SETTINGS:], "cc")])
-    if any(Consent.INSECURE in setting.consents for setting in own):
-        yield Paragraph("This weakens the host's security.", lead="Caution:")
+    for hazard in dict.fromkeys(hazard_of(each.knob) for each in own if Consent.INSECURE in each.consents):
+        yield Paragraph(f"This {hazard}.", lead="Caution:")
 
 
 def _place(setting: SettingRecord) -> tuple[str, str, str]:
