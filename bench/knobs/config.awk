@@ -17,6 +17,7 @@ BEGIN { key = fold(ENVIRON["key"]); wanted = fold(ENVIRON["section"]); new = ENV
   if (NR == 1 && substr(line, 1, 3) == "\357\273\277") { line = substr(line, 4); start = top = 3 }
   if (sub(/\r$/, "", line)) eol = "\r\n"; else if (offset <= ENVIRON["size"] + 0 || NR == 1) eol = "\n"
   if (NR == 1) first_eol = eol
+  raw = line; gsub(/\302\240/, "  ", line)  # a no-break space, pasted from a web page, counts as blank
   if (line ~ /\r./) odd = 1
   if (line ~ /^[ \t]*\[[^]]*\][ \t]*([#;].*)?$/) {
     section = line; sub(/^[ \t]*\[[ \t]*/, "", section); sub(/[ \t]*\].*/, "", section); section = fold(section)
@@ -33,7 +34,7 @@ BEGIN { key = fold(ENVIRON["key"]); wanted = fold(ENVIRON["section"]); new = ENV
     } else gap = span = 0
     if (fold(name) == key && job == "look") print "in " section
     if (fold(name) == key && section == wanted) {
-      found = NR; old = substr(rest, gap + 1, span); bare = !gap; key_end = start + named; value_at = key_end + gap
+      found = NR; old = substr(raw, named + gap + 1, span); bare = !gap; key_end = start + named; value_at = key_end + gap
       line_at = start - length(before); line_size = length(line) + length(before)
       if (NR == 1) line_size += (offset <= ENVIRON["size"] + 0) * length(eol)
     }

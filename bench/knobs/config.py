@@ -201,7 +201,9 @@ def _spelt(name: str, value: str, look: Mapping[str, list[str]], *, postgres: bo
         return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
     mark = mark or '"' * (not value)
     if not _READS_BACK.fullmatch(spelt := f"{mark}{value}{mark}") or (mark and mark in value):
-        raise BenchError(f"{name} = {spelt} would not be read as one value. Give it with the quotes that the file needs.")
+        raise BenchError(
+            f"{name} = {spelt} would not be read as one value. Give it with the quotes that the file needs."
+        )
     return spelt
 
 

@@ -54,7 +54,8 @@ def _hook(vm: str, settings: Iterable[PersistentSetting], origin: str) -> StartH
 def _apply(settings: list[PersistentSetting]) -> Iterator[str]:
     for number, own in enumerate(_by_restart(settings)):
         holds = " &&\n".join(f"({each.knob.check_command(each.setting, each.new) or 'false'}\n)" for each in own)
-        yield f'# A boot restarts only what did not start with its values.\n[ "$1" = boot ] &&\n{holds} </dev/null\ndue{number}=$?'
+        about = _comment("A boot restarts only what did not start with its values.")
+        yield f'{about}\n[ "$1" = boot ] &&\n{holds} </dev/null\ndue{number}=$?'
     for step, own in groupby(settings, lambda each: each.step):
         writes = []
         for each in own:

@@ -11,24 +11,26 @@ PointT = TypeVar("PointT")
 
 
 def trial_order(
-    points: Mapping[StateT, Sequence[PointT]], rounds: int, seed: int, boot_sides: Mapping[StateT, int] | None = None, restart_sides: Mapping[StateT, Hashable] | None = None
+    points: Mapping[StateT, Sequence[PointT]],
+    rounds: int,
+    seed: int,
+    boot_sides: Mapping[StateT, int] | None = None,
+    restart_sides: Mapping[StateT, Hashable] | None = None,
 ) -> list[tuple[int, StateT, PointT]]:
     """(round, state, point) for every trial, given each state's points with the states in ladder order.
 
     Round 1 climbs the ladder. States on one side of a reboot stay together, and the side that ends a round begins
-    the next. The same goes for restarts, whose other sides are shuffled. More rounds only add to the end, so a run
-    can be extended.
+    the next. States that no restart parts stay together too, but their groups are shuffled. More rounds only add to the
+    end, so a run can be extended.
     """
     shuffler = random.Random(seed)
     groups = _together(points, boot_sides or {})
     order: list[tuple[int, StateT, PointT]] = []
-    last = None
     for number in range(1, rounds + 1):
         for group in groups:
             sides = _together(group if number == 1 else shuffler.sample(group, len(group)), restart_sides or {})
-            sides.sort(key=lambda side: last not in side)
             for state in (state for side in sides for state in side):
-                own, last = points[state], state
+                own = points[state]
                 order += [(number, state, point) for point in (own if number == 1 else shuffler.sample(own, len(own)))]
         groups.reverse()
     return order

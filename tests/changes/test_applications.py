@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 import tempfile
-from itertools import groupby, pairwise
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -62,13 +62,18 @@ def test_three_knobs_share_one_restart_in_the_run_and_in_persist(service, bed, b
     for script in (["apply.sh"], ["apply.sh", "boot"], ["undo.sh"]):
         subprocess.run(["sh", *script], cwd="out/local", check=True, capture_output=True)
     assert service.starts == there_and_back * 2 and service.conf.read_bytes() == CONF
-    assert not [it for it in bed.folder.rglob("*") if it.is_file() and it != service.conf and b"hunter2" in it.read_bytes()]
+    assert not [
+        it for it in bed.folder.rglob("*") if it.is_file() and it != service.conf and b"hunter2" in it.read_bytes()
+    ]
 
 
 def test_states_that_need_no_restart_between_them_stay_together(service, bed, bench_here):
     steps = [bed.setting("a", 2)], [service.config(size=2)], [bed.setting("b", 2)]
-    said = bench_here("run", service.scenario(*steps, rounds=3), *ALLOW)
-    assert "4 x restart of a service" in said.output and len(service.starts) == 4
+    said = bench_here("run", service.scenario(*steps, rounds=3), *ALLOW).output
+    tuned = [each.state in ("s1", "s2") for each in stored_trials()]
+    assert [len(list(groupby(tuned[at : at + 4]))) for at in (0, 4, 8)] == [2, 2, 2]
+    changes = len(list(groupby([False, *tuned, False]))) - 1
+    assert f"{changes} x restart of a service" in said and len(service.starts) == changes
 
 
 def test_an_imported_restart_is_shown_and_a_redacted_one_is_hidden(service, bed, bench_here):
@@ -79,7 +84,7 @@ def test_an_imported_restart_is_shown_and_a_redacted_one_is_hidden(service, bed,
     bench_here("report", "--redact", "--out", "report")
     texts = b"".join(it.read_bytes() for it in Path("report").rglob("*") if it.suffix in (".html", ".md", ".csv"))
     assert texts and not any(word in texts for word in (b"zebra", b"true yak", b"walrus", b"app.conf"))
-    bench_here("export", "1", "-o", "run.bench")
+    bench_here("pack", "1", "--out", "run.bench")
     bench_here("import", "run.bench", "--db", "other.db")
     said = bench_here("persist", "--db", "other.db", "--state", "s0", "--out", "out", code=2).output
     assert all(word in said for word in ("true zebra", "true yak", "walrus")) and not Path("out").exists()
@@ -132,7 +137,12 @@ def test_one_setting_has_one_restart(service, bench_here):
 
 def test_a_risk_to_data_needs_consent_and_is_not_persisted_unasked(service, bed, bench_here):
     risky = {"command": bed.setting("b", 2)["command"] | {"risks_data": True}}
-    scenario = service.scenario([bed.setting("a", 2), ], [risky])
+    scenario = service.scenario(
+        [
+            bed.setting("a", 2),
+        ],
+        [risky],
+    )
     assert "which risks data. This needs --allow insecure" in bench_here("run", scenario, "--yes", code=2).stderr
     bench_here("run", scenario, "--yes", "--allow", "insecure")
     assert "--keep s1" in bench_here("persist", "--state", "tuned", "--out", "out").stdout
@@ -200,7 +210,7 @@ def test_postgres_restarts_once_for_each_change_of_state(bed, server, bench_here
     trials = stored_trials()
     assert {each.measurement.metrics[0].value for each in trials if each.state == "buffers"} == {4096 + 256}
     visited = [state for state, _ in groupby(["baseline", *(each.state for each in trials), "baseline"])]
-    assert server.starts - starts == len(list(pairwise(visited))) == 4 and "4 x restart" in said
+    assert server.starts - starts == len(visited) - 1 and f"{len(visited) - 1} x restart" in said
     assert server.state == found and stored_run().restored
 
 

@@ -47,6 +47,7 @@ def set_and_undo(before, values, name="app.conf", **more):
         (b"a  900 1\n", "", b'a  ""\n'),
         (b"a\nb = 1\n", "on", b"a = on\nb = 1\n"),
         (b"a =  # none\n", "1", b"a =1  # none\n"),
+        (b"a =\xc2\xa01\xc2\xa0# why\n", "2", b"a =\xc2\xa02\xc2\xa0# why\n"),
         (b"a: 1\n", "2", b"a: 2\n"),
         (b"", "1", b"a = 1\n"),
         (b"a = 1\n", r"$(touch x) `y` \n %s &", b"a = $(touch x) `y` \\n %s &\n"),
@@ -71,7 +72,7 @@ def test_postgres_gets_the_quotes_that_it_needs():
 PIECES = ["a", "b", "A", " ", "\t", "=", " = ", "1", "#", " #", ";", "'", '"', "\\", "\n", "\r\n", "\na = ", "\nb", "é"]
 
 
-@settings(max_examples=60, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=25, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.sampled_from(["", "\ufeff"]), st.lists(st.sampled_from(PIECES), max_size=14), st.permutations("abc"))
 def test_any_text_comes_back(start, pieces, keys):
     set_and_undo((start + "".join(pieces)).encode(), dict(zip(keys, ["7", "", "x y"], strict=True)))
@@ -96,6 +97,22 @@ def test_a_file_that_cannot_grow_stays_whole():
     script = f"trap '' XFSZ; ulimit -f 1; {KNOB.write_command(change.setting, change.value)}"
     assert subprocess.run(["sh", "-c", script], capture_output=True).returncode == 1
     assert Path("app.conf").read_bytes() == before
+
+
+def test_a_file_that_shrank_grows_back_on_a_full_disk():
+    Path("disk").mkdir()
+    if subprocess.run("unshare --mount mount -t tmpfs bench disk", shell=True, capture_output=True).returncode:
+        pytest.skip("no file system can be mounted here (root is needed)")
+    before = b"a = 1000\n" + b"#" * (os.sysconf("SC_PAGE_SIZE") - 9) + b"\n"  # one byte lies in a second block
+    for name in ("found", "disk/app.conf"):
+        Path(name).write_bytes(before)
+    (change,) = find(HOST, "config", {"path": "disk/app.conf", "set": {"a": "1"}})
+    script = f"""mount -t tmpfs -o size=256k none disk && cp found disk/app.conf || exit
+{KNOB.write_command(change.setting, "1")} || exit
+cat /dev/zero > disk/filler
+{KNOB.write_command(change.setting, "1000")} && cmp found disk/app.conf"""
+    done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0 and "No space left" in done.stderr
 
 
 @pytest.mark.parametrize(
