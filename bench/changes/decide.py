@@ -176,6 +176,8 @@ def after_the_lease(entry: Entry, result: ReadResult, *, undone: bool, keeps_edi
         entry = replace(entry, status=Status.SAVED)
     if entry.status in (Status.FOUND, Status.REFUSED):
         return entry
+    if undone and entry.found is None and isinstance(result, Absent):
+        return replace(entry, status=Status.SAVED)  # it went with what had brought it about
     known = (entry.old, entry.original, *(() if undone else entry.left))
     if keeps_edits and not (isinstance(result, Reading) and result.configured in known):
         return replace(entry, status=Status.EDITED)

@@ -47,9 +47,10 @@ def test_a_scratch_server_and_the_users_own_are_never_mixed(bench_here, folder):
     assert "--set conf=" in own.stdout + own.stderr
 
 
-@pytest.mark.parametrize("lease", ["2s", "off"])
-def test_the_server_is_removed_after_kill_9(bench_here, folder, lease):
+@pytest.mark.parametrize(("lease", "then"), [("2s", ("resume", "1", "--yes", "--allow", "restarts")), ("off", ("restore",))])
+def test_the_server_is_removed_after_kill_9(bench_here, folder, lease, then):
     words = ("run", SCENARIO, *SHORT, "--set", f"scratch={folder}", "--allow", "restarts", "--skip", "async-commit")
+    words += ("--rounds", "1")
     conf = folder / "data/postgresql.conf"
     with subprocess.Popen([sys.executable, "-m", "bench", *words], env={**os.environ, "BENCH_LEASE": lease}) as run:
         try:
@@ -58,6 +59,7 @@ def test_the_server_is_removed_after_kill_9(bench_here, folder, lease):
             run.send_signal(signal.SIGKILL)
     if lease != "off":
         wait_until(lambda: not folder.exists(), "the lease")
-    bench_here("restore")
+        wait_until(lambda: "undone, not read back" in bench_here("status").stdout, "its receipt")
+    bench_here(*then)
     assert not folder.exists()
     assert not servers_in(folder)

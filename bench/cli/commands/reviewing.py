@@ -194,7 +194,7 @@ def history(store: Store, metric: str, state: str, chart: Path | None, as_json: 
     "keep",
     metavar="STEP",
     multiple=True,
-    help="Have a step that weakens security, or one that leave-one-out trials would drop.",
+    help="Have a step that weakens security or risks data, or one that leave-one-out trials would drop.",
 )
 @click.option(
     "--out", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Default: persist/RUN-NAME."
