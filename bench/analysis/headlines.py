@@ -10,7 +10,15 @@ from bench.model.loads import load_options
 from bench.model.metrics import METRICS
 
 WORK_METRICS = ("throughput", "transactions", "iops", "bandwidth")
-_USUAL = ("throughput", "transactions", "latency_mean", "iops", "bandwidth", *METRICS)
+# `duration` has no place, since older runs have it as a program's own name and keep their headlines.
+_USUAL = (
+    "throughput",
+    "transactions",
+    "latency_mean",
+    "iops",
+    "bandwidth",
+    *(name for name in METRICS if name != "duration"),
+)
 
 Place = tuple[str, str]  # a state and a point
 Figures = Mapping[str, Mapping[str, ByRound]]  # of one place: by metric, then by direction

@@ -65,7 +65,7 @@ def _before_trial(job: Job, tool: Workload, session: Session) -> Measurement | N
     """The failed trial, if that is what comes of it."""
     if not job.before_trial:
         return None
-    command = exporting(tool.variables(job)) + job.before_trial
+    command = exporting(tool.shell_variables(job)) + job.before_trial
     limit = duration_setting("BENCH_BEFORE_TRIAL_LIMIT", "10m")
     with session.start(tool.hosts(job)[0], command, limit) as process:
         done = process.wait()

@@ -80,7 +80,7 @@ def _settings_of_workloads(scenario: Scenario) -> Iterable[Item]:
     for spec in scenario.workloads:
         tool = all_tools()[spec.tool]()
         for point in points_of(spec, spec.options):
-            for knob, given in tool.settings(point.job).items():
+            for knob, given in tool.baseline_settings(point.job).items():
                 host, arguments = tool.hosts(point.job)[0], knob_named(knob).arguments.model_validate(given)
                 items[host, knob, str(given)] = Item("baseline", host, knob, arguments, spec.line)
     return items.values()

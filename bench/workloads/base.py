@@ -102,11 +102,11 @@ class Workload(ABC):
         """See `bench.model.loads`. Where it is empty, points are matched across runs by their names."""
         return ""
 
-    def variables(self, job: Job) -> Mapping[str, str | None]:
+    def shell_variables(self, job: Job) -> Mapping[str, str | None]:
         """The environment variables that its tool gets, and `before_trial` too. None unsets one."""
         return {}
 
-    def settings(self, job: Job) -> Mapping[str, Mapping[str, str]]:
+    def baseline_settings(self, job: Job) -> Mapping[str, Mapping[str, str]]:
         """What the baseline must apply on its host before all else: arguments by knob."""
         return {}
 

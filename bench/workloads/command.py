@@ -65,13 +65,13 @@ class CommandWorkload(Workload):
                 advice = "Install it, or give its whole path in `run:`."
                 yield Finding(f"{name}: there is no program '{program}' that can be run. {advice}", blocks=True)
 
-    def variables(self, job: Job) -> Mapping[str, str]:
+    def shell_variables(self, job: Job) -> Mapping[str, str]:
         windows = {"BENCH_WARMUP": job.warmup, "BENCH_MEASURE": job.measure, "BENCH_INTERVAL": job.interval}
         return CommandOptions.of(job.options).environment | {name: f"{value:.12g}" for name, value in windows.items()}
 
     def run(self, job: Job, session: Session) -> Measurement:
         options = CommandOptions.of(job.options)
-        command = exporting(self.variables(job)) + options.run
+        command = exporting(self.shell_variables(job)) + options.run
         limit = job.limit if options.timeout is None else options.timeout
         session.starting(0)
         began = time.monotonic()

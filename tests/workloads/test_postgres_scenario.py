@@ -47,7 +47,9 @@ def test_a_scratch_server_and_the_users_own_are_never_mixed(bench_here, folder):
     assert "--set conf=" in own.stdout + own.stderr
 
 
-@pytest.mark.parametrize(("lease", "then"), [("2s", ("resume", "1", "--yes", "--allow", "restarts")), ("off", ("restore",))])
+@pytest.mark.parametrize(
+    ("lease", "then"), [("2s", ("resume", "1", "--yes", "--allow", "restarts")), ("off", ("restore",))]
+)
 def test_the_server_is_removed_after_kill_9(bench_here, folder, lease, then):
     words = ("run", SCENARIO, *SHORT, "--set", f"scratch={folder}", "--allow", "restarts", "--skip", "async-commit")
     words += ("--rounds", "1")

@@ -65,11 +65,11 @@ class Pgbench(Workload):
             return [OptionProblem("file", f"file: {error}")]
         return ()
 
-    def settings(self, job: Job) -> Mapping[str, Mapping[str, str]]:
+    def baseline_settings(self, job: Job) -> Mapping[str, Mapping[str, str]]:
         folder = PgbenchOptions.of(job.options).scratch
         return {"scratch_postgres": {"folder": folder}} if folder else {}
 
-    def variables(self, job: Job) -> Mapping[str, str | None]:
+    def shell_variables(self, job: Job) -> Mapping[str, str | None]:
         options = PgbenchOptions.of(job.options)
         cleared = dict.fromkeys(_NOT_FOR_SCRATCH.split() if options.scratch else ())
         return {**options.environment, **options.connection, **cleared}
@@ -157,7 +157,7 @@ class Pgbench(Workload):
         )
 
     def _preamble(self, job: Job) -> str:
-        return PGDG_PATH + exporting(self.variables(job))
+        return PGDG_PATH + exporting(self.shell_variables(job))
 
 
 def _database_of(options: PgbenchOptions) -> tuple[str, ...]:
