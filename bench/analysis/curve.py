@@ -1,0 +1,232 @@
+"""Latency against throughput over a sweep of load: the knee, and the highest load that meets the requirements.
+
+The knee is the load with the most throughput for its latency (Kleinrock's power): up to it more load adds more
+throughput than latency, and beyond it more latency than throughput. A load is ruled out only if it has less power
+than the best one, by the interval of their paired rounds.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Literal
+
+from bench.analysis import intervals
+from bench.analysis.intervals import MIN_ROUNDS
+from bench.analysis.requirements import Check, checks_of
+from bench.analysis.rows import Value, state_values
+from bench.analysis.run_data import ByRound, RunData, Series, as_array
+from bench.model.loads import load_level, load_options
+from bench.model.metrics import split_direction
+
+_USUAL_LATENCIES = ("latency_mean", "clat_mean")
+_USUAL_RATES = ("iops", "transactions", "throughput", "bandwidth")
+_TIME_UNITS = ("ns", "us", "µs", "ms", "s")
+_NO_LATENCIES = ("duration", "jitter")
+_AMOUNT = re.compile(r",*([0-9]{1,18}(?:\.[0-9]{1,9})?)([kmgt]?)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Load:
+    """One point of a curve."""
+
+    point: str
+    level: str  # `iodepth=8`
+    throughput: Value  # of all directions together
+    latency: Value  # of the slower direction
+    checks: Sequence[Check]  # of the whole point: a load that a neighbouring section cannot bear is too much
+
+    @property
+    def status(self) -> str:
+        """Of all its requirements; empty where there are none."""
+        found = {check.status for check in self.checks}
+        return next((status for status in ("missed", "unsure", "met") if status in found), "")
+
+    @property
+    def is_lightest_possible(self) -> bool:
+        """Nothing is lighter than one request at a time, so no knee can lie before that."""
+        return self.level.endswith("=1") and "rate" not in self.level
+
+
+@dataclass(frozen=True)
+class Knee:
+    status: Literal["found", "unsure", "not reached", "passed"]
+    best: Load  # it measured the most power
+    candidates: Sequence[Load]  # from the lightest to the heaviest load that is not ruled out
+
+    @property
+    def load(self) -> Load | None:
+        """None where the knee may lie anywhere outside the sweep."""
+        return self.best if self.status in ("found", "unsure") else None
+
+
+@dataclass(frozen=True)
+class Curve:
+    state: str
+    workload: str
+    option: str  # the one that sets the load
+    others: str  # the other swept options: `bs=4k`
+    section: str
+    directions: Sequence[str]  # of the latency
+    loads: Sequence[Load]  # lightest first
+    knee: Knee | None  # None for a section that only runs beside the one whose load is swept
+
+    @property
+    def family(self) -> tuple[str, str, str]:
+        """What the curves of several states share, if they belong in one chart."""
+        return self.workload, self.others, self.section
+
+    @property
+    def highest_met(self) -> Load | None:
+        return next((load for load in reversed(self.loads) if load.status == "met"), None)
+
+    @property
+    def has_requirements(self) -> bool:
+        return any(load.checks for load in self.loads)
+
+
+def curves_of(run: RunData, metric: str | None = None) -> list[Curve]:
+    """Every state's curves, with those of a family together. `metric` is the latency, in place of the usual one."""
+    sweeps = {workload: found for workload in run.workloads if (found := _sweeps(run, workload))}
+    if not sweeps:
+        return []
+    states = [state.name for state in run.states]
+    values = {(name, each.series, each.point): each for name in states for each in state_values(run, name)}
+    checks = {name: checks_of(run, name) for name in states}
+    curves = []
+    for workload, by_others in sweeps.items():
+        own = list(dict.fromkeys(series for _, series, _ in values if series.workload == workload and not series.host))
+        required = [check.metric for name in states for check in checks[name] if check.workload == workload]
+        wanted = [run.goal.metric, *required] if run.goal.workload in ("", workload) else required
+        for others, levels in by_others.items():
+            for section in dict.fromkeys(split_direction(series.direction)[0] for series in own):
+                here = [series for series in own if split_direction(series.direction)[0] == section]
+                latencies = _latencies(here, [*wanted, run.headline(workload)], metric)
+                rates = _rates(here, wanted)
+                for state in states:
+                    loads = list(_loads(state, levels, rates, latencies, values, checks[state]))
+                    if len(loads) > 1:
+                        curves.append(_curve(run, others, section, loads, rates, latencies))
+    return curves
+
+
+def _knee(loads: Sequence[Load], power: Sequence[ByRound]) -> Knee:
+    """`power` has the log of each load's throughput over its latency, by round."""
+    best = max(range(len(loads)), key=lambda at: fmean(power[at].values()))
+    kept = [at for at in range(len(loads)) if at == best or not _is_below(power[at], power[best])]
+    candidates = loads[kept[0] : kept[-1] + 1]
+    if len(candidates) > 1:
+        return Knee("unsure", loads[best], candidates)
+    if best == len(loads) - 1:
+        return Knee("not reached", loads[best], candidates)
+    return Knee("passed" if best == 0 and not loads[0].is_lightest_possible else "found", loads[best], candidates)
+
+
+def _is_below(power: ByRound, best: ByRound) -> bool:
+    rounds = sorted(power.keys() & best.keys())
+    if len(rounds) < MIN_ROUNDS:
+        return False
+    gap = intervals.paired(as_array([power], rounds), as_array([best], rounds)).overall
+    return bool(gap.centre - gap.half_width > 1e-9)
+
+
+def _sweeps(run: RunData, workload: str) -> dict[str, dict[str, str]]:
+    """By the other swept options, each point's level, lightest first. Of two loads, the more finely swept is taken."""
+    described = _described(run, workload)
+    levels = {point: load_options(load_level(text)) for point, text in described.items()}
+    options = dict.fromkeys(name for level in levels.values() for name in level)
+    if not options:
+        return {}
+    option = max(options, key=lambda name: len({level.get(name) for level in levels.values()}))
+    swept = {point: level[option] for point, level in levels.items() if level.get(option, "?") != "?"}
+    sweeps: dict[str, dict[str, str]] = {}
+    for point in sorted(swept, key=lambda point: _amount(swept[point])):
+        level = f"{option}={swept[point]}"
+        others = " ".join(word for word in described[point].split() if word != level)
+        sweeps.setdefault(others, {})[point] = level
+    return {others: points for others, points in sweeps.items() if len(set(points.values())) == len(points) > 1}
+
+
+def _described(run: RunData, workload: str) -> dict[str, str]:
+    """Each point's swept options. Tidy CSV may call a point `deep`, and tell them only in its load."""
+    points = run.points(workload)
+    if any(map(load_level, points)):
+        return {point: point for point in points}
+    loads = {point: load.split() for (_, name, point), load in run.loads.items() if name == workload}
+    shared = set.intersection(*map(set, loads.values()))
+    return {point: " ".join(word for word in load if word not in shared) for point, load in loads.items()}
+
+
+def _amount(text: str) -> float:
+    """Good enough to sort by. A rate of 0, or of a word such as `max`, has no limit."""
+    match = _AMOUNT.match(text)
+    return (match and float(match[1]) * 1000 ** " kmgt".index(match[2].lower() or " ")) or math.inf
+
+
+def _latencies(own: Sequence[Series], wanted: Sequence[str], chosen: str | None) -> list[Series]:
+    times = [series for series in own if series.unit in _TIME_UNITS and series.metric not in _NO_LATENCIES]
+    names = [series.metric for series in times if series.lower_is_better]
+    means = [name for name in names if re.search("mean|avg|average", name)]
+    order = [chosen] if chosen else [*wanted, *_USUAL_LATENCIES, *means, *names]
+    return _of_first(order, [series for series in times if series.metric in names])
+
+
+def _rates(own: Sequence[Series], wanted: Sequence[str]) -> list[Series]:
+    rates = [series for series in own if series.unit.endswith("/s") and not series.lower_is_better]
+    return _of_first([*wanted, *_USUAL_RATES, *(series.metric for series in rates)], rates)
+
+
+def _of_first(metrics: Sequence[str], own: Sequence[Series]) -> list[Series]:
+    """Every direction of the first of these metrics that was measured."""
+    return next((found for name in metrics if (found := [series for series in own if series.metric == name])), [])
+
+
+def _loads(
+    state: str,
+    levels: Mapping[str, str],
+    rates: Sequence[Series],
+    latencies: Sequence[Series],
+    values: Mapping[tuple[str, Series, str], Value],
+    checks: Sequence[Check],
+) -> Iterator[Load]:
+    for point, level in levels.items():
+        done, waits = (
+            [value for series in each if (value := values.get((state, series, point))) and value.value > 0]
+            for each in (rates, latencies)
+        )
+        if done and waits:
+            own = [check for check in checks if (check.workload, check.point) == (done[0].workload, point)]
+            yield Load(point, level, _total(done), max(waits, key=lambda value: value.value), own)
+
+
+def _total(parts: Sequence[Value]) -> Value:
+    """Reads and writes share one queue and move together, so the ends of their intervals add up too."""
+    if len(parts) == 1:
+        return parts[0]
+    ends = [(part.low, part.high) for part in parts if part.low is not None and part.high is not None]
+    low, high = map(sum, zip(*ends, strict=True)) if len(ends) == len(parts) else (None, None)
+    return replace(parts[0], direction="", value=sum(part.value for part in parts), low=low, high=high)
+
+
+def _curve(
+    run: RunData, others: str, section: str, loads: Sequence[Load], rates: Sequence[Series], latencies: Sequence[Series]
+) -> Curve:
+    state, workload, option = loads[0].latency.state, loads[0].latency.workload, loads[0].level.partition("=")[0]
+    swept_section = option.rpartition(".")[0].lower()
+    beside = bool(section and swept_section) and swept_section != section.lower()
+    power = [_power(run, load, rates) for load in loads]
+    knee = None if beside or not all(power) else _knee(loads, power)
+    measured = [series for series in latencies if any(load.point in run.by_point(state, series) for load in loads)]
+    directions = [split_direction(series.direction)[1] for series in measured]
+    return Curve(state, workload, option, others, section, directions, loads, knee)
+
+
+def _power(run: RunData, load: Load, rates: Sequence[Series]) -> ByRound:
+    state = load.latency.state
+    parts = [run.by_point(state, series).get(load.point, {}) for series in rates]
+    waits = run.by_point(state, load.latency.series)[load.point]
+    done = {number: sum(part.get(number, 0) for part in parts) for number in waits}
+    return {n: math.log(done[n]) - math.log(waits[n]) for n in waits if min(done[n], waits[n]) > 0}
