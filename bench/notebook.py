@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from bench import open_results
 from bench.api import Results
 from bench.model.errors import BenchError
-from bench.results.analyses import RunName
+from bench.results.analyses import Analyses, RunName
 from bench.results.frame_display import with_units
 from bench.store.location import DEFAULT
 
@@ -49,6 +49,10 @@ def find_results(db: str | os.PathLike[str] | None = None) -> Results | _Unopene
 
 def charts(results: Results, name: str, run: RunName = None, **choices: Any) -> Iterator[Figure]:
     """That chart of each workload, and of each direction where it shows only one. Prints why any is left out."""
+    if name == "curve":  # one for each sweep of load, which most runs lack
+        for workload, point, section in dict.fromkeys(curve.family for curve in Analyses(results.store).curves(run)):
+            yield results.chart(name, run, **{"workload": workload, "point": point, "direction": section} | choices)
+        return
     apart = ["workload", *["direction"] * (name in _OF_ONE_DIRECTION)]
     places = results.ladder(run)[apart].dropna().drop_duplicates()
     for place in places.to_numpy():

@@ -15,17 +15,18 @@ from statistics import fmean
 from typing import Literal
 
 from bench.analysis import intervals
-from bench.analysis.intervals import MIN_ROUNDS
-from bench.analysis.requirements import Check, checks_of
-from bench.analysis.rows import Value, state_values
-from bench.analysis.run_data import ByRound, RunData, Series, as_array
+from bench.analysis.intervals import MIN_ROUNDS, ByRound
+from bench.analysis.requirements import Check, checks_of, status_of
+from bench.analysis.rows import Value, series_values
+from bench.analysis.run_data import RunData, Series, as_array
 from bench.model.loads import load_level, load_options
 from bench.model.metrics import split_direction
+from bench.model.units import factor
 
 _USUAL_LATENCIES = ("latency_mean", "clat_mean")
 _USUAL_RATES = ("iops", "transactions", "throughput", "bandwidth")
-_TIME_UNITS = ("ns", "us", "µs", "ms", "s")
 _NO_LATENCIES = ("duration", "jitter")
+_PER_SECOND = re.compile(r"(/s|/sec|/second|ps)$", re.IGNORECASE)
 _AMOUNT = re.compile(r",*([0-9]{1,18}(?:\.[0-9]{1,9})?)([kmgt]?)", re.IGNORECASE)
 
 
@@ -42,8 +43,7 @@ class Load:
     @property
     def status(self) -> str:
         """Of all its requirements; empty where there are none."""
-        found = {check.status for check in self.checks}
-        return next((status for status in ("missed", "unsure", "met") if status in found), "")
+        return status_of(self.checks) if self.checks else ""
 
     @property
     def is_lightest_possible(self) -> bool:
@@ -93,24 +93,28 @@ def curves_of(run: RunData, metric: str | None = None) -> list[Curve]:
     sweeps = {workload: found for workload in run.workloads if (found := _sweeps(run, workload))}
     if not sweeps:
         return []
-    states = [state.name for state in run.states]
-    values = {(name, each.series, each.point): each for name in states for each in state_values(run, name)}
-    checks = {name: checks_of(run, name) for name in states}
+    checks = {state.name: checks_of(run, state.name) for state in run.states}
+    names = run.goal.metric, *(requirement.name for requirement in run.goal.requirements)
+    wanted = [*map(run.named, names), run.headlines]
     curves = []
     for workload, by_others in sweeps.items():
-        own = list(dict.fromkeys(series for _, series, _ in values if series.workload == workload and not series.host))
-        required = [check.metric for name in states for check in checks[name] if check.workload == workload]
-        wanted = [run.goal.metric, *required] if run.goal.workload in ("", workload) else required
-        for others, levels in by_others.items():
-            for section in dict.fromkeys(split_direction(series.direction)[0] for series in own):
-                here = [series for series in own if split_direction(series.direction)[0] == section]
-                latencies = _latencies(here, [*wanted, run.headline(workload)], metric)
-                rates = _rates(here, wanted)
-                for state in states:
-                    loads = list(_loads(state, levels, rates, latencies, values, checks[state]))
+        for section, own in _sections(run, workload).items():
+            rates, latencies = _rates(own, wanted), _latencies(own, [run.named(metric)] if metric else wanted)
+            if metric and not set(latencies) <= set(run.named(metric)):
+                continue
+            for state in checks:
+                values = {
+                    (series, value.point): value
+                    for series in (*rates, *latencies)
+                    if run.by_point(state, series)
+                    for value in series_values(run, state, series)
+                }
+                for others, levels in by_others.items():
+                    loads = list(_loads(levels, rates, latencies, values, checks[state]))
                     if len(loads) > 1:
                         curves.append(_curve(run, others, section, loads, rates, latencies))
-    return curves
+    families = list(dict.fromkeys(curve.family for curve in curves))
+    return sorted(curves, key=lambda curve: families.index(curve.family))
 
 
 def _knee(loads: Sequence[Load], power: Sequence[ByRound]) -> Knee:
@@ -166,39 +170,51 @@ def _amount(text: str) -> float:
     return (match and float(match[1]) * 1000 ** " kmgt".index(match[2].lower() or " ")) or math.inf
 
 
-def _latencies(own: Sequence[Series], wanted: Sequence[str], chosen: str | None) -> list[Series]:
-    times = [series for series in own if series.unit in _TIME_UNITS and series.metric not in _NO_LATENCIES]
-    names = [series.metric for series in times if series.lower_is_better]
-    means = [name for name in names if re.search("mean|avg|average", name)]
-    order = [chosen] if chosen else [*wanted, *_USUAL_LATENCIES, *means, *names]
-    return _of_first(order, [series for series in times if series.metric in names])
+def _sections(run: RunData, workload: str) -> dict[str, list[Series]]:
+    sections: dict[str, list[Series]] = {}
+    for series in dict.fromkeys(series for state in run.states for series in run.series(state.name)):
+        if series.workload == workload and not series.host:
+            sections.setdefault(split_direction(series.direction)[0], []).append(series)
+    return sections
 
 
-def _rates(own: Sequence[Series], wanted: Sequence[str]) -> list[Series]:
-    rates = [series for series in own if series.unit.endswith("/s") and not series.lower_is_better]
-    return _of_first([*wanted, *_USUAL_RATES, *(series.metric for series in rates)], rates)
+def _latencies(own: Sequence[Series], wanted: Sequence[Sequence[Series]]) -> list[Series]:
+    """The directions that the goal names, or else all directions, of one metric."""
+    times = [
+        s for s in own if factor(s.unit, "us") and s.metric not in _NO_LATENCIES and s.lower_is_better is not False
+    ]
+    means = [series for series in times if re.search("mean|avg|average", series.metric, re.IGNORECASE)]
+    usual = [series for series in times if series.metric in _USUAL_LATENCIES]
+    for group in (*wanted, usual, means, times):
+        if found := [series for series in times if series in group]:
+            return [series for series in found if series.metric == found[0].metric]
+    return []
 
 
-def _of_first(metrics: Sequence[str], own: Sequence[Series]) -> list[Series]:
-    """Every direction of the first of these metrics that was measured."""
-    return next((found for name in metrics if (found := [series for series in own if series.metric == name])), [])
+def _rates(own: Sequence[Series], wanted: Sequence[Sequence[Series]]) -> list[Series]:
+    """All directions of one metric."""
+    rates = [series for series in own if _PER_SECOND.search(series.unit) and not series.lower_is_better]
+    named = [series.metric for group in wanted for series in group if series in rates]
+    order = [*named, *_USUAL_RATES, *(series.metric for series in rates)]
+    first = min((series.metric for series in rates), key=order.index, default="")
+    return [series for series in rates if series.metric == first]
 
 
 def _loads(
-    state: str,
     levels: Mapping[str, str],
     rates: Sequence[Series],
     latencies: Sequence[Series],
-    values: Mapping[tuple[str, Series, str], Value],
+    values: Mapping[tuple[Series, str], Value],
     checks: Sequence[Check],
 ) -> Iterator[Load]:
     for point, level in levels.items():
         done, waits = (
-            [value for series in each if (value := values.get((state, series, point))) and value.value > 0]
+            [value for series in each if (value := values.get((series, point))) and value.value > 0]
             for each in (rates, latencies)
         )
         if done and waits:
-            own = [check for check in checks if (check.workload, check.point) == (done[0].workload, point)]
+            # A requirement that nothing measured has no place, and leaves every load unsure.
+            own = [check for check in checks if (check.workload, check.point) in ((done[0].workload, point), ("", ""))]
             yield Load(point, level, _total(done), max(waits, key=lambda value: value.value), own)
 
 

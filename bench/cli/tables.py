@@ -11,6 +11,7 @@ import click
 
 from bench.analysis.comparison import Comparison
 from bench.analysis.cost import summary_costs
+from bench.analysis.curve_wording import curve_as_json
 from bench.analysis.ladder import Ladder
 from bench.analysis.rows import Row, Value, summary_rows, telling_point
 from bench.analysis.run_data import OVERALL
@@ -26,8 +27,10 @@ from bench.analysis.wording import (
     place_label,
     run_label,
 )
+from bench.cli.curves import curve_blocks
 from bench.cli.layout import echo_blocks, echo_warnings
 from bench.model.records import SettingRecord
+from bench.report.curve_table import curve_findings
 from bench.report.document import Cell, Table, verdict_cell
 from bench.report.requirements import requirement_tables, status_cell
 from bench.results.analyses import Analyses, RunName
@@ -93,9 +96,10 @@ def print_run(
         blocks += _point_tables(analyses, run, metrics)
     blocks += _cost_tables(ladder)
     blocks += requirement_tables(ladder.requirements)
+    blocks += curve_blocks(data, analyses.curves(run))
     if settings:
         blocks.append(_settings_table(distinct_settings(record)))
-    _echo(blocks, analyses.warnings(run), ladder.sentences, markdown)
+    _echo(blocks, analyses.warnings(run), [*ladder.sentences, *curve_findings(data, analyses.curves(run))], markdown)
 
 
 def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -> dict[str, Any]:
@@ -120,6 +124,7 @@ def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -
             {"step": each.step, "state": each.state, "droppable": each.droppable, "summary": each.sentence}
             for each in ladder.left_out
         ],
+        "curves": list(map(curve_as_json, analyses.curves(run))),
         "cost": list(cost_rows(ladder)),
         "smallest": [vars(each) for each in ladder.smallest],
         "clusters": list(cluster_rows(analyses.clusters(run))),

@@ -9,7 +9,8 @@ from bench.analysis.curve_wording import axis_labels, curve_name, curve_sentence
 from bench.analysis.rows import Value
 from bench.analysis.run_data import RunData
 from bench.analysis.wording import format_value
-from bench.report.document import Cell, Table, verdict_cell
+from bench.report.document import Cell, Table
+from bench.report.requirements import status_cell
 
 
 def curve_table(run: RunData, curve: Curve, *, stacked: bool = False) -> Table:
@@ -25,7 +26,7 @@ def curve_table(run: RunData, curve: Curve, *, stacked: bool = False) -> Table:
             load.level.partition("=")[2],
             *cells(load.throughput),
             *cells(load.latency),
-            verdict_cell(load.status),
+            status_cell(load.status),
             _marks(curve, load),
         ]
         for load in curve.loads

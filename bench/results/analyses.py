@@ -10,6 +10,7 @@ from functools import partial
 from bench.analysis import cautions, naming
 from bench.analysis.clusters import Clustering, clusterings
 from bench.analysis.comparison import Comparison, NothingToCompare, Side, compare
+from bench.analysis.curve import Curve, curves_of
 from bench.analysis.differences import across_runs_warnings, differences
 from bench.analysis.ladder import Ladder, build_ladder
 from bench.analysis.naming import StateRef
@@ -36,6 +37,7 @@ class Analyses:
         self.flags = flags or Goal()
         self._runs: dict[RunName, RunData] = {}
         self._ladders: dict[int, Ladder] = {}
+        self._curves: dict[int, list[Curve]] = {}
         self._comparisons: dict[tuple[StateRef, StateRef], Comparison] = {}
         self._clusterings: dict[StateRef, list[Clustering]] = {}
 
@@ -105,6 +107,12 @@ class Analyses:
                 value for value in values if value.metric in metrics or (not metrics and value.series in data.headlines)
             ]
         return list(ladder_rows(self.ladder(run), data, values))
+
+    def curves(self, run: RunName = None) -> list[Curve]:
+        data = self.run(run)
+        if data.record.number not in self._curves:
+            self._curves[data.record.number] = curves_of(data)
+        return self._curves[data.record.number]
 
     def clusters(self, run: RunName = None) -> list[Clustering]:
         data = self.run(run)

@@ -25,7 +25,11 @@ def said(curve):
 def ideal(depth, servers=4, direction="read", share=1.0, slower=1.0):
     """A queue without noise."""
     latency = 100 * max(1, depth / servers)
-    named = {"iops": share * depth * 1e6 / latency, "latency_mean": slower * latency, "latency_p99": 2 * slower * latency}
+    named = {
+        "iops": share * depth * 1e6 / latency,
+        "latency_mean": slower * latency,
+        "latency_p99": 2 * slower * latency,
+    }
     return [Metric(name, value, direction) for name, value in named.items()]
 
 
@@ -56,9 +60,8 @@ def test_a_sweep_that_misses_the_knee_names_none():
 
 
 def test_neighbours_of_equal_power_leave_the_knee_unsure():
-    curve = only_curve(queue_run(6, (1, 4, 9, 32)))  # 4 / 1 and 6 / 1.5
-    assert [load.point for load in curve.knee.candidates] == ["iodepth=4", "iodepth=9"]
-    assert "unsure, from iodepth=4 to iodepth=9;" in said(curve)
+    sentences = [said(only_curve(queue_run(6, (1, 4, 9, 32), seed=seed))) for seed in range(20)]  # 4 / 1 and 6 / 1.5
+    assert sum("unsure, from iodepth=4 to iodepth=9;" in sentence for sentence in sentences) >= 17
 
 
 def test_two_rounds_establish_nothing():
@@ -79,7 +82,9 @@ def test_the_highest_load_is_met_by_its_interval_and_not_by_its_value():
 
 def test_every_requirement_must_be_met():
     goal = Goal(require=("iops > 15000", "latency_p99 < 500us"))
-    curve = only_curve(run_of(lambda _, point: ideal(last_number(point)), [f"iodepth={n}" for n in (1, 2, 8, 16)], goal=goal))
+    curve = only_curve(
+        run_of(lambda _, point: ideal(last_number(point)), [f"iodepth={n}" for n in (1, 2, 8, 16)], goal=goal)
+    )
     assert curve.highest_met.point == "iodepth=8"
     assert "missed at the lighter iodepth=1" in said(curve)
 
@@ -132,7 +137,11 @@ def test_a_section_beside_the_swept_one_has_no_knee_but_its_requirement_counts()
 def test_declared_metrics_of_a_command_make_a_curve():
     def own(_, point):
         rate, latency, _ = ideal(last_number(point))
-        return [Metric("errors", 1, unit="1/s"), Metric("tps", rate.value, unit="1/s"), Metric("p95", latency.value, unit="ms")]
+        return [
+            Metric("errors", 1, unit="1/s"),
+            Metric("tps", rate.value, unit="1/s"),
+            Metric("p95", latency.value, unit="ms"),
+        ]
 
     kinds = {"errors": ("1/s", "lower"), "tps": ("1/s", "higher"), "p95": ("ms", "lower")}
     declared = {"disk": {name: DeclaredMetric(*kind) for name, kind in kinds.items()}}

@@ -65,10 +65,10 @@ def figures(rate, waits, direction="read"):
     return [Metric(name, value, direction) for name, value in named.items()]
 
 
-def run_of(metrics, points, states=("baseline",), rounds=4, goal=None, **fields):
-    """A (RunRecord, [TrialRecord]) pair of the workload `disk`, from `metrics(state, point)`."""
+def run_of(measure, points, states=("baseline",), rounds=4, goal=None, **fields):
+    """A (RunRecord, [TrialRecord]) pair of the workload `disk`, from `measure(state, point)`."""
     trials = [
-        TrialRecord(state, number, "disk", point, "ok", Measurement(metrics(state, point)))
+        TrialRecord(state, number, "disk", point, "ok", Measurement(measure(state, point)))
         for number in range(1, rounds + 1)
         for state in states
         for point in points

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -12,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from bench.analysis.curve import Curve, Load, curves_of
 from bench.analysis.curve_wording import axis_labels, curve_name, knee_phrase, mix_note
 from bench.analysis.rows import Value
-from bench.model.metrics import split_direction
+from bench.model.metrics import in_section, split_direction
 from bench.report.charts import labels
 from bench.report.lettering import text_width, wrap
 from bench.report.style import BLUE, INK, MUTED, ORANGE, RED, SKY, SMALL, TEXT, WIDTH, Chart, Look
@@ -24,7 +23,10 @@ _STATES = (
     Look(ORANGE, INK, marker="D", line="-"),
     Look(SKY, BLUE, marker="^", line="-"),
 )
-_KNEES = {"found": ("knee", Look("none", INK, marker="o")), "unsure": ("may be the knee", Look("none", MUTED, marker="D"))}
+_KNEES = {
+    "found": ("knee", Look("none", INK, marker="o")),
+    "unsure": ("may be the knee", Look("none", MUTED, marker="D")),
+}
 _LIMIT = Look(RED, line="--")
 _LEFT, _RIGHT = 0.9, 0.25
 _WIDEST_LINEAR = 8  # a wider ratio of latencies would flatten the part before the knee
@@ -83,18 +85,20 @@ def _chosen(view: RunView, choices: ChartChoices) -> list[Curve]:
             f"Run {view.record.number} has no curve. That takes a workload swept over depth, jobs, clients or rate, "
             "such as `iodepth: [1, 4, 16]`, whose metrics have a latency and a rate with their units."
         )
-    workload = choose("workload swept over load", choices.workload, dict.fromkeys(each.workload for each in curves))
-    curves = [each for each in (curves_of(view.run, choices.metric) if choices.metric else curves) if each.workload == workload]
-    if not curves:
-        raise NothingToDraw(f"The chart 'curve' takes a latency as its `metric`, and {workload} has none called '{choices.metric}'.")
-    owner = next((each.others for each in curves if choices.point in (load.point for load in each.loads)), choices.point)
-    others = choose("point", owner, dict.fromkeys(each.others for each in curves))
-    curves = [each for each in curves if each.others == others]
-    sections = {each.section: None for each in sorted(curves, key=lambda each: each.knee is None)}
-    wanted = choices.direction
-    if wanted and split_direction(wanted)[1] in {name for each in curves for name in each.directions} - set(sections):
-        wanted = split_direction(wanted)[0] or None  # a curve holds all directions of its section
-    section = choose("section", wanted, sections)
+    workload = choose("workload swept over load", choices.workload, (each.workload for each in curves))
+    curves = curves_of(view.run, choices.metric) if choices.metric else curves
+    if not (curves := [each for each in curves if each.workload == workload]):
+        raise NothingToDraw(f"The chart 'curve' takes a latency as its `metric`, and '{choices.metric}' is none.")
+
+    others_of: dict[str | None, str] = {load.point: each.others for each in curves for load in each.loads}
+    others = choose("point", others_of.get(choices.point, choices.point), (each.others for each in curves))
+    curves = sorted((each for each in curves if each.others == others), key=lambda each: each.knee is None)
+
+    # A curve holds all directions of its section, so naming one of them names the section.
+    section_of: dict[str | None, str] = {
+        in_section(each.section, name): each.section for each in curves for name in each.directions
+    }
+    section = choose("section", section_of.get(choices.direction, choices.direction), (each.section for each in curves))
     curves = [each for each in curves if each.section == section]
     if choices.state:
         state = choose("state", view.measured_state(choices.state), (each.state for each in curves))
@@ -117,6 +121,7 @@ def _limits(curve: Curve, value: Value) -> dict[str, float]:
         for load in curve.loads
         for check in load.checks
         if check.metric == value.metric
+        and check.limit is not None
         and check.limit > 0
         and split_direction(check.direction)[0] == curve.section
         and (value.metric == load.latency.metric or check.direction == value.direction)
@@ -158,7 +163,7 @@ def _draw_curve(axes: Axes, curve: Curve, look: Look, across: labels.Scale, up: 
 
 
 def _name_loads(axes: Axes, curve: Curve, across: labels.Scale, up: labels.Scale) -> None:
-    """Above and to the left of each point, where a rising curve leaves room. A name that would touch another is left out."""
+    """Above and to the left, where a rising curve leaves room. A name that would touch another is left out."""
     knee = curve.knee.best if curve.knee else None
     taken: list[tuple[float, float, float]] = []  # left, right and height, in inches
     for load in sorted(curve.loads, key=lambda load: load is not knee):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from bench.analysis.wording import listing
 from bench.model.errors import BenchError, did_you_mean
-from bench.report.charts import cost, cpus, spread, step, summary, tail, trial, variants, waterfall
+from bench.report.charts import cost, cpus, curve, spread, step, summary, tail, trial, variants, waterfall
 from bench.report.style import Chart, styled
 from bench.report.view import ChartChoices, RunView
 
@@ -31,6 +31,7 @@ KINDS = {
     "trial": Kind(trial.draw, ("workload", "metric", "direction", "point", "state", "trial")),
     "spread": Kind(spread.draw, (*_SERIES, "point")),
     "cpus": Kind(cpus.draw, ("workload", "direction", "host", "point", "state")),
+    "curve": Kind(curve.draw, ("workload", "metric", "direction", "point", "state")),
     "cost": Kind(cost.draw, ("workload",)),
 }
 

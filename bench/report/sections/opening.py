@@ -9,6 +9,7 @@ from bench.analysis.rows import Row, summary_rows, telling_point
 from bench.analysis.run_data import OVERALL
 from bench.analysis.wording import UNFINISHED, count_of, format_value, listing, metric_label
 from bench.report.charts.labels import change_label
+from bench.report.curve_table import curve_findings
 from bench.report.document import Block, Bullets, Cell, Heading, Highlights, Paragraph
 from bench.report.gallery import MOST_WORKLOADS, Gallery
 from bench.report.requirements import requirement_tables
@@ -44,8 +45,8 @@ def main_sentences(view: RunView) -> list[str]:
     ladder, run = view.ladder, view.run
     if ladder.total:
         return [*filter(None, [ladder.finding]), *ladder.total.sentences_about(view.tuning)]
-    if ladder.finding:
-        return [ladder.finding]
+    if found := [*curve_findings(run, view.analyses.curves(view.record.number)), *filter(None, [ladder.finding])]:
+        return found
     if not run.states:
         failed = [attempt for attempt in run.attempts if attempt.status != "ok"]
         cause = f" {count_of(len(failed), 'trial')} failed; the last said: {failed[-1].reason}" if failed else ""
