@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -52,7 +53,7 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
     panels = _panels(family, view.run.baseline)
     height = 3.6 if len(panels) == 1 else 2.6
     for panel in panels:
-        key = [(curve.state, look) for curve, look in panel] * (len(view.run.states) > 1)
+        key = [(curve.state, replace(look, line="")) for curve, look in panel] * (len(view.run.states) > 1)
         key += [entry for status, entry in _KNEES.items() if any(_knee_status(curve) == status for curve, _ in panel)]
         chart.add_key([*key, *((require, _LIMIT) for require in upright | level)])
         axes = chart.add_panel(height, left=_LEFT, right=_RIGHT)
@@ -173,4 +174,4 @@ def _name_loads(axes: Axes, curve: Curve, across: labels.Scale, up: labels.Scale
         start = max(x - 0.09 - width, _LEFT + 0.04)
         if all(start > b or start + width < a or abs(y - level) > 0.16 for a, b, level in taken):
             taken.append((start - 0.05, start + width + 0.05, y))
-            axes.annotate(text, spot, ((start - x) * 72, 7), textcoords="offset points", size=SMALL, zorder=5)
+            axes.annotate(text, spot, ((start - x) * 72, 8.5), textcoords="offset points", size=SMALL, zorder=5)
