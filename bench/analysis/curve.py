@@ -1,8 +1,8 @@
 """Latency against throughput over a sweep of load: the knee, and the highest load that meets the requirements.
 
 The knee is the load with the most throughput for its latency (Kleinrock's power): up to it more load adds more
-throughput than latency, and beyond it more latency than throughput. A load is ruled out only if it has less power
-than the best one, by the interval of their paired rounds.
+throughput than latency, and beyond it more latency than throughput. A load is ruled out if it has less power than
+the best one by the interval of their paired rounds, or if it lies beyond such a load and measured less still.
 """
 
 from __future__ import annotations
@@ -120,13 +120,25 @@ def curves_of(run: RunData, metric: str | None = None) -> list[Curve]:
 def _knee(loads: Sequence[Load], power: Sequence[ByRound]) -> Knee:
     """`power` has the log of each load's throughput over its latency, by round."""
     best = max(range(len(loads)), key=lambda at: fmean(power[at].values()))
-    kept = [at for at in range(len(loads)) if at == best or not _is_below(power[at], power[best])]
-    candidates = loads[kept[0] : kept[-1] + 1]
+    lighter, heavier = _reach(power[best::-1]), _reach(power[best:])
+    candidates = loads[best - lighter : best + heavier + 1]
     if len(candidates) > 1:
         return Knee("unsure", loads[best], candidates)
     if best == len(loads) - 1:
         return Knee("not reached", loads[best], candidates)
     return Knee("passed" if best == 0 and not loads[0].is_lightest_possible else "found", loads[best], candidates)
+
+
+def _reach(outwards: Sequence[ByRound]) -> int:
+    """How far from the best load, which comes first, the last one lies that is not ruled out."""
+    reach, ruled_out = 0, -math.inf
+    for at, power in enumerate(outwards[1:], 1):
+        mean = fmean(power.values())
+        if _is_below(power, outwards[0]):
+            ruled_out = max(ruled_out, mean)
+        elif mean > ruled_out:  # an overloaded queue is too noisy to be ruled out alone, but its neighbour tells
+            reach = at
+    return reach
 
 
 def _is_below(power: ByRound, best: ByRound) -> bool:

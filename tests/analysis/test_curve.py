@@ -64,6 +64,16 @@ def test_neighbours_of_equal_power_leave_the_knee_unsure():
     assert sum("unsure, from iodepth=4 to iodepth=9;" in sentence for sentence in sentences) >= 17
 
 
+@pytest.mark.parametrize(("slowdowns", "status"), [((1, 1, 1, 200), "found"), ((0.05, 0.05, 0.05, 5), "unsure")])
+def test_a_wild_load_far_from_the_knee_casts_doubt_only_where_the_power_rises_again(slowdowns, status):
+    wild = iter(slowdowns)
+
+    def measure(_, point):
+        return ideal(last_number(point), slower=next(wild) if point == "iodepth=64" else 1)
+
+    assert only_curve(run_of(measure, [f"iodepth={n}" for n in (1, 4, 16, 64)])).knee.status == status
+
+
 def test_two_rounds_establish_nothing():
     curve = only_curve(queue_run(4, rounds=2, goal=Goal(require=("latency_p99 < 1ms",))))
     assert (curve.knee.status, curve.knee.best.point, curve.highest_met) == ("unsure", "iodepth=4", None)

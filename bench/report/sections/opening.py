@@ -45,8 +45,9 @@ def main_sentences(view: RunView) -> list[str]:
     ladder, run = view.ladder, view.run
     if ladder.total:
         return [*filter(None, [ladder.finding]), *ladder.total.sentences_about(view.tuning)]
-    if found := [*curve_findings(run, view.analyses.curves(view.record.number)), *filter(None, [ladder.finding])]:
-        return found
+    curves = curve_findings(run, view.analyses.curves(view.record.number))
+    if curves or ladder.finding:  # a missed requirement stays among the first three, however many curves there are
+        return [*curves[:2], *filter(None, [ladder.finding]), *curves[2:]]
     if not run.states:
         failed = [attempt for attempt in run.attempts if attempt.status != "ok"]
         cause = f" {count_of(len(failed), 'trial')} failed; the last said: {failed[-1].reason}" if failed else ""
