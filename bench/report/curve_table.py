@@ -26,7 +26,7 @@ def curve_table(run: RunData, curve: Curve, *, stacked: bool = False) -> Table:
             load.level.partition("=")[2],
             *cells(load.throughput),
             *cells(load.latency),
-            status_cell(load.status),
+            status_cell(load.status if curve.knee else ""),  # the swept section's table has them
             _marks(curve, load),
         ]
         for load in curve.loads
