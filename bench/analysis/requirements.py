@@ -73,7 +73,8 @@ def clause(checks: Sequence[Check]) -> str:
 
 def _with_evidence(text: str, status: Status, checks: Sequence[Check]) -> str:
     own = [check for check in checks if (check.require, check.status) == (text, status)]
-    furthest = max(own, key=lambda check: abs((check.value or 0) - (check.limit or 0)))
+    worst_of = max if Requirement.parse(text).sign[0] == "<" else min
+    furthest = worst_of([each for each in own if each.value is not None] or own, key=lambda each: each.value or 0)
     places = listing((check.place_among(checks) for check in own), 3)
     where = f"{text} at {places}" if places else text
     if furthest.value is None:

@@ -43,8 +43,10 @@ class LadderRow:
 
     @property
     def requirements(self) -> str:
-        """The state's status, or nothing where the goal requires nothing."""
-        return status_of(self.rung.requirements) if self.rung.requirements else ""
+        """The status at the row's point, or else the state's. It is empty where the goal requires nothing."""
+        checks, level = self.rung.requirements, self.level
+        here = [each for each in checks if level and level.point and each.point == level.point]
+        return status_of(here or checks) if checks else ""
 
     def as_json(self) -> dict[str, Any]:
         state = self.rung.state

@@ -180,6 +180,9 @@ def test_there_is_no_overall_across_depths_but_an_older_run_keeps_its_own(store,
     shown = as_json("show")
     assert [row["verdict"] for row in shown["ladder"][3:]] == ["better", "no change", "worse"]
     assert not shown["best"]["established"]
+    limited = as_json("show", "--require", "iops > 750")
+    assert [row["requirements"] for row in limited["ladder"][3:]] == ["missed", "missed", "met"]
+    assert "misses iops > 750 at iodepth=1 and iodepth=8, with at worst 150/s" in limited["summary"][-2]
     bench_here("report", "--out", "page")
     printed = [bench_here("show").stdout, bench_here("compare", "baseline", "tuned").stdout]
     assert "overall" not in "".join([json.dumps([compared, shown]), *printed])
