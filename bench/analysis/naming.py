@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.labels import steps_back, too_few_runs
 
 TUNED = "tuned"
 
@@ -102,6 +103,10 @@ def state_in(run: Run, word: str) -> StateRef:
     return StateRef(run.number, name)
 
 
+def names_a_run(runs: Sequence[Run], word: str) -> bool:
+    return word.isdecimal() or _run_named(runs, word) is not None
+
+
 def _split(runs: Sequence[Run], word: str) -> tuple[Run, str] | None:
     """The run and the state's name in `RUN:STATE`. Either may hold a colon itself."""
     newest_first = sorted(runs, key=lambda run: -run.number)
@@ -112,7 +117,14 @@ def _split(runs: Sequence[Run], word: str) -> tuple[Run, str] | None:
 
 
 def _run_named(runs: Sequence[Run], word: str) -> Run | None:
-    return next((run for run in runs if word in (str(run.number), run.label)), None)
+    exact = next((run for run in runs if word in (str(run.number), run.label)), None)
+    if exact or not (back := steps_back(word)):
+        return exact
+    label, steps = back
+    sharing = sorted((run for run in runs if run.label == label), key=lambda run: -run.number)
+    if 0 < len(sharing) <= steps:
+        raise too_few_runs(word, label, len(sharing))
+    return sharing[steps] if sharing else None
 
 
 def _bare_state(run: Run, word: str) -> str | None:

@@ -27,6 +27,23 @@ def check_label(label: str) -> str:
     return label
 
 
+def steps_back(word: str) -> tuple[str, int] | None:
+    """`nightly~2` gives the label, and how many of its runs to go back from the newest. As in git, `~` is `~1`."""
+    found = re.fullmatch(r"(.+)~([0-9]{0,9})", word)
+    return (found[1], int(found[2] or 1)) if found else None
+
+
+def too_few_runs(word: str, label: str, count: int) -> BenchError:
+    have = "1 run has" if count == 1 else f"{count} runs have"
+    return BenchError(f"There is no run '{word}': only {have} the label '{label}'. See `bench list`.")
+
+
+def check_tag(tag: str) -> str:
+    if not (0 < len(tag) <= 100 and tag.isprintable()) or " " in tag or "," in tag:
+        raise BenchError(f"{tag[:100]!r} cannot be a tag. Give each as one word, without spaces or commas.")
+    return tag
+
+
 def as_label(text: str) -> str:
     """The nearest label to any text: `3` gives `run-3`."""
     label = printable(text, " ").replace(":", "-").strip()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bench.analysis.comparison import NothingToCompare
 from bench.analysis.ladder import Ladder, insecure_steps
-from bench.analysis.naming import TUNED, StateRef, resolve, state_in
+from bench.analysis.naming import TUNED, names_a_run, StateRef, resolve, state_in
 from bench.analysis.requirements import checks_of, clause, status_of
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.records import RunRecord, StateRecord
@@ -27,7 +27,7 @@ class Choice:
 def run_and_state(store: Store, word: str | None, state: str | None) -> tuple[RunName, str | None]:
     """What the argument means: a run, `RUN:STATE`, or a state alone."""
     runs = store.summaries()
-    if word is None or state or word.isdecimal() or any(word == run.label for run in runs):
+    if word is None or state or names_a_run(runs, word):
         return word, state
     found = resolve(runs, word)
     # `tuned` stays as typed: it does not name the step that it stands for.

@@ -53,7 +53,7 @@ class Analyses:
         return self._runs[run]
 
     def resolve(self, base: str, new: str) -> tuple[StateRef, StateRef]:
-        if base.count(":") == new.count(":") == 1:
+        if base.count(":") == new.count(":") == 1 and "~" not in base + new:
             with suppress(BenchError):  # Exact names need no list of all runs. If they fail, the list explains why.
                 return naming.resolve_pair([self.run(word.partition(":")[0]).record for word in (base, new)], base, new)
         return naming.resolve_pair(self._store.summaries(), base, new)

@@ -8,6 +8,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.labels import check_tag
 from bench.model.records import RunRecord
 from bench.store import leftovers, queries, writes
 from bench.store.queries import RunSummary
@@ -63,8 +64,7 @@ def add_note(store: Store, run: RunName, text: str, *, afresh: bool = False) -> 
 
 def change_tags(store: Store, run: RunName, tags: Sequence[str], *, remove: bool = False) -> RunRecord:
     for tag in tags:
-        if not (0 < len(tag) <= 100 and tag.isprintable()) or " " in tag or "," in tag:
-            raise BenchError(f"{tag[:100]!r} cannot be a tag. Give each as one word, without spaces or commas.")
+        check_tag(tag)
     with store.writing(run) as found:
         record = queries.run_record(*found)
         if remove and (absent := [tag for tag in tags if tag not in record.tags]):

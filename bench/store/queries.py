@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Result, Table, func, inspect, select
 
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.labels import steps_back, too_few_runs
 from bench.model.records import RunRecord, RunStatus, StateKind
 from bench.store import failures, rows
 from bench.store.location import Location
@@ -76,6 +77,13 @@ def find_run(connection: Connection, location: Location, run: int | str | None, 
     number: int | None = connection.scalar(query.with_for_update() if lock else query)
     if number is not None:
         return number
+    if back := steps_back(text):  # only now, since a label may itself end like that
+        label, steps = back
+        sharing = list(connection.scalars(select(runs.c.number).where(runs.c.label == label).order_by(runs.c.number)))
+        if steps < len(sharing):
+            return find_run(connection, location, sharing[-1 - steps], lock=lock)
+        if sharing:
+            raise too_few_runs(text, label, len(sharing))
     newest = connection.scalar(select(func.max(runs.c.number)))
     if newest is None:
         raise failures.missing(location)
