@@ -43,6 +43,7 @@ def run(
     leave_one_out: bool = False,
     skip: str | Iterable[str] = (),
     label: str | None = None,
+    tag: str | Iterable[str] = (),
     minimize: str | None = None,
     maximize: str | None = None,
     require: str | Iterable[str] = (),
@@ -54,6 +55,7 @@ def run(
     from bench.runner import running
     from bench.runner.request import parse_request
     from bench.runner.user import User
+    from bench.scenario.document import read_document
     from bench.scenario.given import GivenVars
 
     request = parse_request(
@@ -68,13 +70,14 @@ def run(
         precision=precision,
         max_rounds=max_rounds,
         label=label,
+        tag=_one_or_more(tag),
         minimize=minimize,
         maximize=maximize,
         require=_one_or_more(require),
     )
     given, location = GivenVars(values=vars or {}), None if db is None else os.fspath(db)
     try:
-        outcome = running.run(Path(scenario), given, request, location, User(), yes=True)
+        outcome = running.run(read_document(Path(scenario)), given, request, location, User(), yes=True)
     except OSError as cause:
         raise explained_os_error(cause) from None
     if outcome.code == ExitCode.DONE and outcome.run:

@@ -17,7 +17,7 @@ _LOAD_OPTIONS = ("rw", "bs", "iodepth", "numjobs")
 
 def differences(base: Side, new: Side) -> list[str]:
     """Lines such as `pve kernel: 6.5.0 -> 6.8.4`. What only one run recorded is no known difference."""
-    return list(dict.fromkeys([*_of_hosts(base, new), *_of_workloads(base, new)]))
+    return list(dict.fromkeys([*_of_hosts(base, new), *_of_workloads(base, new), *_of_inputs(base, new)]))
 
 
 def across_runs_warnings(base: Side, new: Side, found: list[str]) -> Iterator[str]:
@@ -60,6 +60,14 @@ def _of_workloads(base: Side, new: Side) -> Iterator[str]:
         windows = base.run.windows[base.state, a.workload], new.run.windows[new.state, b.workload]
         if min(windows) > 0 and abs(windows[0] - windows[1]) > 0.1 * max(windows):
             yield f"{b.workload} window: {format_duration(windows[0])} -> {format_duration(windows[1])}"
+
+
+def _of_inputs(base: Side, new: Side) -> Iterator[str]:
+    before, after = base.run.record.inputs, new.run.record.inputs
+    for old, now in (before.files, after.files), (before.scripts, after.scripts):
+        yield from (f"{name} has changed" for name, text in now.items() if old.get(name, text) != text)
+    if before.commit and after.commit and before.commit != after.commit:
+        yield f"git commit: {before.short_commit} -> {after.short_commit}"
 
 
 def _changed(subject: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:

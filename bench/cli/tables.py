@@ -107,6 +107,7 @@ def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -
         "run": record.number,
         **{name: getattr(record, name) for name in (*plain, "seed", "vars", "notes", "tags", "bench_version")},
         **{name: time and time.isoformat() for name, time in times.items()},
+        "commit": record.inputs.commit or None,
         "states": [
             {name: getattr(state, name) for name in ("name", "kind", "parent", "steps", "skipped", "options")}
             for state in record.states

@@ -20,6 +20,11 @@ def printable(text: str, stand_in: str | Callable[[str], str] = _space_or_mark) 
     return "".join(each if each.isprintable() else stand_in(each) if callable(stand_in) else stand_in for each in text)
 
 
+def escaped(text: str) -> str:
+    """For text that is to be judged: nothing in it is hidden, or acts on the terminal."""
+    return printable(text, lambda character: ascii(character)[1:-1])
+
+
 def printable_in_document(text: str) -> str:
     """A report keeps line breaks, wide spaces and joiners. It loses only what XML forbids, or what reorders text."""
     return _UNFIT_FOR_DOCUMENTS.sub(_UNKNOWN, text.replace("\r\n", "\n"))

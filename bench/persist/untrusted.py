@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from bench.knobs import ANY_TEXT, PLAIN_WORDS
-from bench.model.characters import printable
+from bench.model.characters import escaped
 from bench.model.errors import BenchError
 from bench.persist.choice import Choice
 from bench.persist.scripts import host_files
@@ -34,7 +34,7 @@ def review(choice: Choice) -> list[str]:
         raise
     except Exception as error:  # a knob's own failure on fields that it never made
         raise _unsound(f"a setting is incomplete ({error!r})") from None
-    return list(map(_escaped, lines))
+    return list(map(escaped, lines))
 
 
 def _brings_shell_text(each: PersistentSetting) -> bool:
@@ -68,9 +68,4 @@ def _shown(host: str, each: PersistentSetting, values: list[str]) -> Iterator[st
 
 
 def _unsound(why: str) -> BenchError:
-    return BenchError(_escaped(f"This run was imported, and {why}. Nothing was written. Run its scenario yourself."))
-
-
-def _escaped(text: str) -> str:
-    """For text that is to be judged: nothing in it is hidden, or acts on the terminal."""
-    return printable(text, lambda character: ascii(character)[1:-1])
+    return BenchError(escaped(f"This run was imported, and {why}. Nothing was written. Run its scenario yourself."))

@@ -12,12 +12,15 @@ from typing import TYPE_CHECKING, Protocol
 
 from bench.model.quantities import format_duration
 from bench.model.records import RunRecord, Slot
+from bench.planning.fitting import FEWEST_ROUNDS
 from bench.planning.plan import Plan, State, Trial
 from bench.planning.states import ladder_states, leave_one_out_states
 from bench.scenario.model import Scenario
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MOST_TIMED_TRIALS = 5000  # more would only make the analysis slow
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class History:
     last_block_seconds: float = 0
     now: float = 0  # in seconds since 1970
     results: Callable[[], tuple[pd.DataFrame, RunRecord] | None] = lambda: None  # None while they cannot be read
+    failed: int = 0  # how many of the settled have no good trial
 
     @property
     def last_round(self) -> int:
@@ -107,6 +111,34 @@ class Budget:
         took = format_duration(history.last_block_seconds)
         warning = f"A round takes {took}, so the next would overrun --budget and is left out."
         return Block([], [trial for trial in block.planned if trial.round < number], warning)
+
+
+@dataclass(frozen=True)
+class WholeBudget:
+    """As many rounds as the time holds, for a program that takes as long as it takes. A failure ends it."""
+
+    inner: LadderSchedule
+    deadline: float
+    seconds: float
+
+    def next(self, history: History) -> Block:
+        if not history.settled:
+            return Block(self.inner.plan.trials[:1], self.inner.plan.trials_of(FEWEST_ROUNDS))
+        left, done = self.deadline - history.now, len(history.settled)
+        each, per_round = max(self.seconds - left, 1e-3) / done, len(self.inner.plan.trials_of(1))
+        trials_to_come = max(left / each, 0)
+        # The last round may overrun by a fifth of its length, as under `Budget`.
+        rounds = max(int((done + trials_to_come) / per_round + 0.2), history.last_round)
+        block = replace(self.inner, rounds=min(rounds, self.inner.rounds)).next(history)
+        if history.failed or (done < per_round and trials_to_come < 0.8):
+            return Block([], self.inner.plan.trials_of(history.last_round))
+        return replace(block, trials=block.trials[:1]) if done < per_round else block
+
+
+def whole_budget(plan: Plan, deadline: float, seconds: float) -> Schedule:
+    rounds = max(_MOST_TIMED_TRIALS // len(plan.trials_of(1)), FEWEST_ROUNDS)
+    longest = replace(plan, scenario=replace(plan.scenario, rounds=rounds, precision=None))
+    return WholeBudget(LadderSchedule(longest, rounds), deadline, seconds)
 
 
 def schedule_of(plan: Plan, kind: type[LadderSchedule], deadline: float | None) -> Schedule:

@@ -9,6 +9,7 @@ from secrets import randbelow, token_hex
 from bench.changes.context import RunContext
 from bench.changes.presence import check_host, lease_terms
 from bench.changes.settings import Place, shown
+from bench.discovery import VarValue
 from bench.discovery.cpus import choose_cpus
 from bench.hosts import Host, HostLost, open_host
 from bench.knobs import knob_named
@@ -61,6 +62,7 @@ class Preflight:
     dropped: dict[str, str] = field(default_factory=dict)  # workloads, with why
     tools: dict[str, Workload] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
+    given: Mapping[str, VarValue] = field(default_factory=dict)  # the vars that the user chose, for the record
 
     def __post_init__(self) -> None:
         self._lost: dict[str, str] = {}
@@ -100,7 +102,7 @@ class Preflight:
         self._reach(self.hosts_in_use(states))
         found = find_settings(states, self._reached, self.held)
         plan = self._plan(scenario, found)
-        if self.request.budget and plan.trials:
+        if self.request.budget and not self.request.whole_budget and plan.trials:
             plan = self._plan(fit_to_budget(scenario, self.request.budget, lambda s: self._plan(s, found)), found)
         refusals, company = self._other_runs(states, found)
         needs, of_knobs_and_tools = self._ask_knobs_and_tools(plan, found)

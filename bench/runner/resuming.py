@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from bench.changes.context import RunContext
 from bench.changes.entries import Status
@@ -26,6 +27,8 @@ from bench.planning.schedules import LadderSchedule, LeaveOneOut
 from bench.planning.states import as_found_state
 from bench.runner.active_run import ActiveRun, Outcome, holder_of
 from bench.runner.checked_plan import CheckedPlan
+from bench.runner.inputs import differing_job_files, differing_scripts
+from bench.runner.secrets import Secrets
 from bench.runner.preflight import Preflight
 from bench.runner.request import Request
 from bench.runner.starting import take_hosts
@@ -64,13 +67,14 @@ class Resumption:
         self._used_up = {slot for slot, count in Counter(each.slot for each in attempts).items() if count >= ATTEMPTS}
         self.active = take_up(store, run, context)
 
-    def prepare(self, allowed: frozenset[Consent]) -> tuple[Preflight, CheckedPlan]:
+    def prepare(self, allowed: frozenset[Consent], secrets: Secrets) -> tuple[Preflight, CheckedPlan]:
         _take_over(self.active, self._run)
         changed = [name for name, journal in self.active.journals.items() if journal.is_needed]
         if changed and self._run.status != "paused":
             self.active.listener.say(
                 f"Run {self._run.number} left {', '.join(changed)} changed. If it does not go on, run `bench restore`."
             )
+        _refuse_other_texts(self._run, self.active.checkpoint, secrets)
         preflight, checked = _prepare_again(self.active, self._run, allowed, self._more_rounds)
         if self._good or not self._run.restored:
             # While a host is changed, only those that have lost their hold are compared: a change may move a guest.
@@ -204,6 +208,19 @@ def _prepare_again(
         for name in filter(active.presence.is_another_host, active.hosts):
             raise WrongHost(f"{name} is another host than run {run.number} measured. Resume it where it began.")
     return preflight, replace(checked, plan=_as_first_planned(checked.plan, run))
+
+
+def _refuse_other_texts(run: RunRecord, checkpoint: Checkpoint, secrets: Secrets) -> None:
+    """A job file that is gone does no harm, since the stored text is what runs."""
+    folder = Path(checkpoint.folder)
+    scripts = differing_scripts(run.inputs.scripts, folder, secrets)
+    files = differing_job_files(run.inputs.files, (folder / checkpoint.source).parent, secrets)
+    if differing := [*scripts, *(each for each in files if not each.is_missing)]:
+        raise BenchError(
+            f"Run {run.number} cannot go on, as its new trials would measure something else: "
+            f"{'; '.join(map(str, differing))}. Put the earlier text back (`bench report {run.number}` shows it) and "
+            "resume again, or start a new run."
+        )
 
 
 def _refuse_another_start(run: RunRecord, checkpoint: Checkpoint, checked: CheckedPlan, hosts: Collection[str]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,12 @@ from pathlib import Path
 from bench.changes.context import RunContext
 from bench.changes.taking import WrongHost
 from bench.model.errors import BenchError, ExitCode
-from bench.model.findings import Consent
+from bench.model.findings import Consent, Finding
 from bench.model.records import RunRecord
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.checked_plan import CheckedPlan
 from bench.runner.consent import lacking, question_for, settle_consents
+from bench.runner.inputs import inputs_of
 from bench.runner.missing_vars import complete_vars
 from bench.runner.preflight import Preflight
 from bench.runner.request import Request
@@ -24,7 +25,7 @@ from bench.runner.secrets import Secrets, gather_secrets
 from bench.runner.starting import environment_of, start_run
 from bench.runner.trial_loop import TrialLoop
 from bench.runner.user import User
-from bench.scenario.document import read_document
+from bench.scenario.document import Document
 from bench.scenario.given import GivenVars, answers_path, gather_vars, saved_answers
 from bench.scenario.variables import Declared
 from bench.store import open_store, why_unwritable
@@ -32,9 +33,9 @@ from bench.store import open_store, why_unwritable
 _NEEDS_YES = "This run changes a host, and there is no terminal to ask on. Add --yes."
 
 
-def plan(path: Path, given: GivenVars, request: Request, user: User) -> CheckedPlan:
+def plan(document: Document, given: GivenVars, request: Request, user: User) -> CheckedPlan:
     """It reads the hosts and changes nothing."""
-    with _preflight(path, given, request, user, runs=False) as preflight:
+    with _preflight(document, given, request, user, runs=False) as preflight:
         for var in preflight.document.declared.values():
             if var.env and not var.optional and var.name not in preflight.secrets.values:
                 user.warn(f"The run will need the secret {var.name}. Set {var.env} in the environment.")
@@ -42,8 +43,9 @@ def plan(path: Path, given: GivenVars, request: Request, user: User) -> CheckedP
         return settle_consents(preflight, scenario, preflight.check(scenario), None)
 
 
-def run(path: Path, given: GivenVars, request: Request, db: str | None, user: User, *, yes: bool) -> Outcome:
-    with _preflight(path, given, request, user, runs=True) as preflight:
+def run(document: Document, given: GivenVars, request: Request, db: str | None, user: User, *, yes: bool, warnings: Sequence[str] = ()) -> Outcome:
+    """`warnings` have been said already, and are stored with the run."""
+    with _preflight(document, given, request, user, runs=True) as preflight:
         scenario = preflight.load()
         user.goal = scenario.goal
         first, unwritable = preflight.check(scenario), why_unwritable(db)
@@ -58,9 +60,11 @@ def run(path: Path, given: GivenVars, request: Request, db: str | None, user: Us
             for problem in (each for each in record.get("doctor") or () if each["status"] == "problem"):
                 user.warn(f"{host}: {problem['text']}")
         _confirm(checked, user, yes)
+        checked = replace(checked, findings=[*map(Finding, warnings), *checked.findings])
+        inputs = inputs_of(preflight, checked)
         user.before_hosts_are_taken()
         with open_store(db, create=True) as store, preflight.context.signals.installed():
-            active = start_run(preflight, checked, environment, store)
+            active = start_run(preflight, checked, environment, inputs, store)
             with contextlib.closing(active):
                 return _carry_out(active, user, TrialLoop(preflight, checked, active, checked.warnings).run)
 
@@ -80,7 +84,7 @@ def resume(
         stack.callback(resumption.active.close)
         unattended = record.status == "paused" and not user.can_answer
         try:
-            preflight, checked = resumption.prepare(allowed)
+            preflight, checked = resumption.prepare(allowed, secrets)
             stack.callback(preflight.close)
             preflight.secrets, user.goal = secrets, checked.plan.scenario.goal
             user.say(f"Run {record.number}, {record.name}, goes on.")
@@ -113,21 +117,24 @@ def _secrets_again(record: RunRecord, user: User) -> Secrets:
 
 
 @contextlib.contextmanager
-def _preflight(path: Path, given: GivenVars, request: Request, user: User, *, runs: bool) -> Iterator[Preflight]:
-    context, document = RunContext(user), read_document(path)
-    variables = gather_vars(document, given)
-    if saved := [name for name, value in saved_answers(document).items() if variables.given[name] == value]:
+def _preflight(document: Document, given: GivenVars, request: Request, user: User, *, runs: bool) -> Iterator[Preflight]:
+    context, variables = RunContext(user), gather_vars(document, given)
+    answers = saved_answers(document) if given.earlier is None else {}
+    # Those that are given or asked for, and not those that follow from others.
+    own = [name for name, var in document.declared.items() if name in variables.given or var.default is None]
+    if saved := [name for name, value in answers.items() if variables.given[name] == value]:
         user.say(f"{answers_path(document)} gives {', '.join(saved)}. Edit it to change them, or use --set.")
     ask = user.ask_var if user.can_answer else None
     variables = complete_vars(
-        document, variables, request.skip, ask, user.say, user.typed or ["bench", "run", str(path)]
+        document, variables, request.skip, ask, user.say, user.typed or ["bench", "run", document.source]
     )
     optional = {name for name, var in document.declared.items() if var.env and var.optional}
     spared = optional | document.spared_vars(request.skip) if runs else set(document.declared)
     secrets = gather_secrets(document.declared.values(), given.values, spared, user.ask_secret if ask else None)
     user.without_secrets = secrets.out_of_own_text
+    chosen = {name: variables.given[name] for name in own if name in variables.given and not document.declared[name].env}
     variables = variables.having(dict.fromkeys(optional - set(secrets.values), "none"))
-    with contextlib.closing(Preflight(document, variables, request, context, secrets=secrets)) as preflight:
+    with contextlib.closing(Preflight(document, variables, request, context, secrets=secrets, given=chosen)) as preflight:
         try:
             yield preflight
         except BenchError as error:  # a command on this machine inherits the environment, and may print from it

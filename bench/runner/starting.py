@@ -16,6 +16,7 @@ from bench.changes.presence import Presence
 from bench.changes.taking import release_ended_run
 from bench.model.checkpoint import Checkpoint, TrialWindows
 from bench.model.errors import BenchError
+from bench.model.inputs import Inputs
 from bench.model.owner import this_process
 from bench.model.records import HostEnvironment, RunRecord
 from bench.model.version import __version__
@@ -90,7 +91,7 @@ def _note_released(store: Store, hold: Hold) -> None:
                 open_runs.forget(checkpoint.token)
 
 
-def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environment, store: Store) -> ActiveRun:
+def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environment, inputs: Inputs, store: Store) -> ActiveRun:
     plan, request, scenario = checked.plan, preflight.request, checked.plan.scenario
     hosts = {name: preflight.hosts[name] for name in preflight.hosts_in_use(plan.measured)}
     checkpoint = Checkpoint(
@@ -133,7 +134,8 @@ def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environme
         owner=this_process(),
         checkpoint=checkpoint,
         goal=scenario.goal,
-        inputs=preflight.document.inputs.seen,
+        inputs=inputs,
+        tags=request.tags,
     )
     context = preflight.context
     presence = Presence(hosts, checkpoint, holder_of(checkpoint.token, store, None), context)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import secrets
 import time
 import traceback
@@ -22,7 +23,7 @@ from bench.model.checkpoint import Position
 from bench.model.errors import BenchError
 from bench.model.records import Measurement, RunRecord, Slot, TrialRecord, TrialStatus
 from bench.planning.plan import State, Trial, total_seconds
-from bench.planning.schedules import History, schedule_of
+from bench.planning.schedules import History, schedule_of, whole_budget
 from bench.planning.states import changes_nothing
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.checked_plan import CheckedPlan, interfaces_on
@@ -49,7 +50,11 @@ class TrialLoop:
         self._session = Session(
             preflight.hosts, token, allowed, f"{token}-preparing", active.clean_up_later, secrets=self._secrets.values
         )
-        self._schedule = schedule_of(checked.plan, preflight.request.schedule, active.checkpoint.deadline)
+        request, deadline = preflight.request, active.checkpoint.deadline
+        self._schedule, self._ends_at = schedule_of(checked.plan, request.schedule, deadline), math.inf
+        if request.whole_budget and request.budget:
+            self._ends_at = time.time() + request.budget
+            self._schedule = whole_budget(checked.plan, self._ends_at, request.budget)
         self._warnings = list(warnings)
         self._recorders: dict[str, Recorder] = {}
         self._state: State | None = None
@@ -87,12 +92,12 @@ class TrialLoop:
         settled, took = {*self._good, *given_up}, 0.0
         while True:
             began = time.time()
-            block = self._schedule.next(History(settled, took, began, self._stored_results))
+            block = self._schedule.next(History(settled, took, began, self._stored_results, len(settled - self._good)))
             self._active.note(rounds=max(trial.round for trial in block.planned), planned_trials=len(block.planned))
             if block.warning:
                 self._warn(block.warning)
             if not block.trials:
-                return sum(trial.slot not in self._good for trial in block.planned)
+                return len(settled - self._good)
             due = [trial for trial in block.planned if trial.slot not in settled]
             for index, trial in enumerate(block.trials):
                 self._announce(trial, len(block.planned) - len(due) + index, len(block.planned), due[index:])
@@ -109,6 +114,7 @@ class TrialLoop:
 
     def _announce(self, trial: Trial, done: int, total: int, ahead: Sequence[Trial]) -> None:
         left = total_seconds(ahead[:_TRIALS_AHEAD], self._state) * max(len(ahead) / _TRIALS_AHEAD, 1)
+        left = left if math.isinf(self._ends_at) else max(self._ends_at - time.time(), 0)
         point = f"{trial.point.workload} {trial.point.label}".strip()
         position = Position(done, total, trial.round, trial.state.name, point, left, time.time())
         self._listener.reached(position)
@@ -130,6 +136,8 @@ class TrialLoop:
                 return
             if lost:
                 self._through_lost_connections(partial(self._end_strays, trial, tag), lost=True)
+            if time.time() > self._ends_at:
+                return
 
     def _end_strays(self, trial: Trial, tag: str) -> None:
         for host in self._tools[trial.point.workload].hosts(trial.point.job):

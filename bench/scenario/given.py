@@ -26,6 +26,7 @@ class GivenVars:
     files: Sequence[Path] = ()  # of --vars
     assignments: Sequence[str] = ()  # of --set
     values: Mapping[str, Any] = field(default_factory=dict)  # of `bench.run`
+    earlier: Mapping[str, VarValue] | None = None  # of a run that is repeated. With them, NAME.local.yaml is not read
 
 
 def answers_path(document: Document) -> Path:
@@ -40,7 +41,7 @@ def saved_answers(document: Document) -> dict[str, VarValue]:
 
 def gather_vars(document: Document, sources: GivenVars) -> Variables:
     """Later sources win: the defaults, NAME.local.yaml, each --vars file, each --set. A secret var gets its mark."""
-    given = saved_answers(document)
+    given = saved_answers(document) if sources.earlier is None else dict(sources.earlier)
     for path in sources.files:
         given |= _read_vars(path, document)
     for name, value in [*map(_assignment, sources.assignments), *sources.values.items()]:

@@ -7,10 +7,12 @@ TOPICS = {
         "run": "Measure a scenario's states, put the hosts back, print the ladder.",
         "plan": "Show what a run would change and how long it would take.",
         "resume": "Go on after an interruption, or add rounds.",
+        "rerun": "Run a stored run's scenario, vars and options again, as a new run.",
         "restore": "Put back what a dead run left changed.",
         "status": "Show where a running run is.",
         "stop": "End a running run, and wait until its hosts are back.",
     },
+    "trying": {"try": "Measure a command with and without a setting, with no scenario file."},
     "reviewing": {
         "compare": "Compare two states: the change, its interval and a verdict.",
         "show": "Show one run's ladder, settings and warnings.",

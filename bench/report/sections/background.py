@@ -112,6 +112,11 @@ def scenario(record: RunRecord, title: str = "Scenario", level: int = 2) -> Iter
         )
     if record.scenario_text:
         yield Code(record.scenario_text, "yaml")
+    if record.inputs.commit:
+        digest, _, dirty = record.inputs.commit.partition("-")
+        yield Paragraph(f"{digest}{', with uncommitted changes' * bool(dirty)}.", lead="Git commit:")
+    for name, text in record.inputs.texts:
+        yield Folded(name, [Code(text, "")])
 
 
 def _doctor(findings: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
