@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from bench.model.findings import Consent
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 db_option = click.option(
@@ -16,6 +18,10 @@ db_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 ssh_option = click.option("--ssh", metavar="DEST", help="A host as ssh names it, in place of this machine.")
 sudo_option = click.option("--sudo", is_flag=True, help="Use sudo on that host.")
+allow_option = click.option("--allow", metavar="WHAT", multiple=True, help=f"Consent to: {', '.join(Consent)}.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask before changing a host.")
+label_option = click.option("--label", metavar="NAME", help="A name for the run.")
+tag_option = click.option("--tag", metavar="TAG", multiple=True, help="Tag the run, for `bench list --tag`.")
 
 
 def goal_options(command: F) -> F:

@@ -35,6 +35,8 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
         warmup = f"{'up to ' if spec.warmup is None else ''}{format_duration(spec.longest_warmup)}"
         points = count_of(count_points(spec), "point") + (f" ({sweeps})" if sweeps else "")
         yield f"  {spec.name}: {spec.tool}, {points}, {warmup} of warm-up + {format_duration(spec.measure)} measured"
+        if spec.before_trial:
+            yield f"      before each trial, untimed: {shown(spec.before_trial)}"
     if goal := str(scenario.goal):
         yield f"\nGoal: {goal}"
     yield "\nStates:"
@@ -43,6 +45,15 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
     yield ""
     yield from time_lines(plan, plan.trials_of(scenario.rounds))
     yield from checked.lease_terms
+
+
+def change_lines(checked: CheckedPlan) -> Iterator[str]:
+    """The short plan: each change once, and nothing else."""
+    hosts = checked.plan.scenario.hosts
+    settings = (setting for state in checked.plan.measured for setting in state.record.settings)
+    yield from dict.fromkeys(f"{hosts[each.host].ssh or each.host}: {_change(each)}" for each in settings)
+    for item in checked.found.later:
+        yield f"{hosts[item.host].ssh or item.host}: {item.step}, once the steps before it are applied"
 
 
 def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:

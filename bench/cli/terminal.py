@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import signal
 import sys
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 from bench.changes.signals import STOP
+from bench.model.errors import BenchError, ExitCode, explained_os_error
 
 if TYPE_CHECKING:
     from bench.runner.active_run import Outcome
@@ -30,6 +34,27 @@ def leave_with(outcome: Outcome) -> None:
     for problem in () if Detached.has_let_go else outcome.problems:  # a detached run's log has them already
         click.echo(f"error: {problem}", err=True)
     raise click.exceptions.Exit(int(outcome.code))
+
+
+def echo_json(
+    run: int | None, code: int | None, errors: Sequence[str] = (), more: Mapping[str, Any] | None = None
+) -> None:
+    """The one object that `--json` gives for a run. `code` is None while the run goes on."""
+    click.echo(json.dumps({"run": run, "exit_code": code, "errors": list(errors), **(more or {})}, indent=2))
+
+
+@contextlib.contextmanager
+def answering(as_json: bool) -> Iterator[None]:
+    """With `--json`, a run that does not start gives its object too."""
+    try:
+        yield
+    except (BenchError, OSError, KeyboardInterrupt, click.Abort) as error:
+        if as_json and isinstance(error, BenchError | OSError):
+            refusal = error if isinstance(error, BenchError) else explained_os_error(error)
+            echo_json(refusal.run, refusal.exit_code, [str(refusal)])
+        elif as_json:
+            echo_json(None, ExitCode.INTERRUPTED)
+        raise
 
 
 class _Forgiving:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bench.analysis.comparison import NothingToCompare
 from bench.analysis.ladder import Ladder, insecure_steps
-from bench.analysis.naming import TUNED, names_a_run, StateRef, resolve, state_in
+from bench.analysis.naming import TUNED, StateRef, names_a_run, resolve, state_in
 from bench.analysis.requirements import checks_of, clause, status_of
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.records import RunRecord, StateRecord

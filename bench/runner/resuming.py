@@ -28,9 +28,9 @@ from bench.planning.states import as_found_state
 from bench.runner.active_run import ActiveRun, Outcome, holder_of
 from bench.runner.checked_plan import CheckedPlan
 from bench.runner.inputs import differing_job_files, differing_scripts
-from bench.runner.secrets import Secrets
 from bench.runner.preflight import Preflight
 from bench.runner.request import Request
+from bench.runner.secrets import Secrets
 from bench.runner.starting import take_hosts
 from bench.runner.trial_loop import ATTEMPTS, TrialLoop
 from bench.scenario.context import AutoCpus

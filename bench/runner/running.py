@@ -43,7 +43,16 @@ def plan(document: Document, given: GivenVars, request: Request, user: User) -> 
         return settle_consents(preflight, scenario, preflight.check(scenario), None)
 
 
-def run(document: Document, given: GivenVars, request: Request, db: str | None, user: User, *, yes: bool, warnings: Sequence[str] = ()) -> Outcome:
+def run(
+    document: Document,
+    given: GivenVars,
+    request: Request,
+    db: str | None,
+    user: User,
+    *,
+    yes: bool,
+    warnings: Sequence[str] = (),
+) -> Outcome:
     """`warnings` have been said already, and are stored with the run."""
     with _preflight(document, given, request, user, runs=True) as preflight:
         scenario = preflight.load()
@@ -117,7 +126,9 @@ def _secrets_again(record: RunRecord, user: User) -> Secrets:
 
 
 @contextlib.contextmanager
-def _preflight(document: Document, given: GivenVars, request: Request, user: User, *, runs: bool) -> Iterator[Preflight]:
+def _preflight(
+    document: Document, given: GivenVars, request: Request, user: User, *, runs: bool
+) -> Iterator[Preflight]:
     context, variables = RunContext(user), gather_vars(document, given)
     answers = saved_answers(document) if given.earlier is None else {}
     # Those that are given or asked for, and not those that follow from others.
@@ -132,9 +143,13 @@ def _preflight(document: Document, given: GivenVars, request: Request, user: Use
     spared = optional | document.spared_vars(request.skip) if runs else set(document.declared)
     secrets = gather_secrets(document.declared.values(), given.values, spared, user.ask_secret if ask else None)
     user.without_secrets = secrets.out_of_own_text
-    chosen = {name: variables.given[name] for name in own if name in variables.given and not document.declared[name].env}
+    chosen = {
+        name: variables.given[name] for name in own if name in variables.given and not document.declared[name].env
+    }
     variables = variables.having(dict.fromkeys(optional - set(secrets.values), "none"))
-    with contextlib.closing(Preflight(document, variables, request, context, secrets=secrets, given=chosen)) as preflight:
+    with contextlib.closing(
+        Preflight(document, variables, request, context, secrets=secrets, given=chosen)
+    ) as preflight:
         try:
             yield preflight
         except BenchError as error:  # a command on this machine inherits the environment, and may print from it
@@ -158,7 +173,7 @@ def _carry_out(active: ActiveRun, user: User, work: Callable[[], Outcome]) -> Ou
     store, checkpoint, database = active.store, active.checkpoint, active.store.database.location.path
     folder, stem = (database.parent, database.stem) if database else (Path("results").absolute(), "run")
     log = checkpoint.log = user.log_to(Path(checkpoint.log or folder / "logs" / f"{stem}-{active.number}.log"))
-    user.say(f"Run {active.number} has started{f'; its log is {log}' if log else ''}.")
+    user.started(active.number, log)
     with user.watching(active.number, log):
         outcome = work()
     for problem in outcome.problems:

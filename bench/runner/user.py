@@ -64,6 +64,9 @@ class User(Listener):
     def before_hosts_are_taken(self) -> None:
         """The last moment to go on in another process."""
 
+    def started(self, number: int, log: str) -> None:
+        self.say(f"Run {number} has started{f'; its log is {log}' if log else ''}.")
+
     def watching(self, number: int, log: str) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
