@@ -9,9 +9,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from bench.formats.base import MAX_TEXT, BrokenJson, Unrecognised, Unusable
-from bench.formats.json_line import is_meant_as_json, read_metrics
+from bench.formats.json_line import as_kept, is_meant_as_json, read_metrics
 from bench.formats.recognition import read_output, without_terminal_codes
-from bench.formats.units import as_kept
 from bench.model.metrics import ExpectedMetric, in_section
 from bench.model.records import Measurement, Metric
 

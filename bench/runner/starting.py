@@ -92,7 +92,9 @@ def _note_released(store: Store, hold: Hold) -> None:
                 open_runs.forget(checkpoint.token)
 
 
-def start_run(preflight: Preflight, checked: CheckedPlan, environment: Environment, inputs: Inputs, store: Store) -> ActiveRun:
+def start_run(
+    preflight: Preflight, checked: CheckedPlan, environment: Environment, inputs: Inputs, store: Store
+) -> ActiveRun:
     plan, request, scenario = checked.plan, preflight.request, checked.plan.scenario
     hosts = {name: preflight.hosts[name] for name in preflight.hosts_in_use(plan.measured)}
     checkpoint = Checkpoint(

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterator
 
 from bench.model.errors import did_you_mean
 from bench.model.goal import Goal, Requirement
-from bench.model.metrics import METRICS, Better
+from bench.model.metrics import METRICS, Better, DeclaredMetric, MetricKind
 from bench.scenario.context import Context
 from bench.scenario.model import Scenario, WorkloadSpec
 from bench.scenario.tree import Node
+from bench.scenario.workloads import declared_metrics
 from bench.workloads import all_tools
 
 
@@ -59,4 +60,7 @@ def goal_problems(scenario: Scenario) -> Iterator[str]:
 def _units(spec: WorkloadSpec) -> dict[str, str] | None:
     """The unit of each metric that a workload gives, or None if only its output tells."""
     names = all_tools()[spec.tool].measures
-    return {name: METRICS[name].unit for name in (*names, "cpu")} if names else None
+    if spec.metrics and all(metric.match for metric in spec.metrics.values()):
+        names = tuple(spec.metrics)
+    kinds: dict[str, DeclaredMetric | MetricKind] = {**declared_metrics(spec), **METRICS}
+    return {name: kinds[name].unit for name in (*names, "cpu")} if names else None

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from bench.formats.units import factor
 from bench.model.metrics import METRICS, Better, ExpectedMetric, is_metric_name, is_unit
+from bench.model.units import factor
 from bench.scenario.context import Context
 from bench.scenario.tree import Node
 from bench.workloads import Workload

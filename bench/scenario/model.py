@@ -9,6 +9,7 @@ from bench.hosts import HostSpec
 from bench.knobs import Item
 from bench.model.goal import Goal
 from bench.model.metrics import ExpectedMetric
+from bench.workloads.base import InputSource
 
 OptionValue = str | tuple[str, ...]  # a tuple is a sweep
 
@@ -43,6 +44,7 @@ class WorkloadSpec:
     option_lines: Mapping[str, int] = field(default_factory=dict)
     metrics: Mapping[str, ExpectedMetric] = field(default_factory=dict)
     before_trial: str = ""
+    inputs: InputSource | None = field(default=None, repr=False, compare=False)
 
     @property
     def longest_warmup(self) -> float:
