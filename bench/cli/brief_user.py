@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from datetime import UTC, datetime
 
 import click
 
@@ -12,6 +15,8 @@ from bench.analysis.wording import count_of, format_value, metric_label
 from bench.cli.layout import echo_blocks, echo_warnings
 from bench.cli.plan_text import change_lines
 from bench.cli.terminal_user import TerminalUser
+from bench.model.errors import ExitCode
+from bench.runner.active_run import Outcome
 from bench.model.quantities import format_duration
 from bench.model.records import TrialRecord
 from bench.planning.fitting import FEWEST_ROUNDS
@@ -25,11 +30,13 @@ class BriefUser(TerminalUser):
         super().__init__(detach=detach, as_json=as_json)
         self._budget = request.budget or 0
         self._began = self._ended = 0.0
-        self._has_failed = False
+        self._was_cut_off = False
+        self.when_planned: Callable[[], None] = lambda: None  # for a plan that nothing on the hosts blocks
 
     def show_plan(self, checked: CheckedPlan) -> None:
         lines = [*change_lines(checked), f"Measuring for {format_duration(self._budget)}."]
         if not any(finding.blocks for finding in checked.findings):
+            self.when_planned()
             self.show("\n".join(lines))
         echo_warnings(checked.warnings)
 
@@ -38,8 +45,10 @@ class BriefUser(TerminalUser):
         self.record(f"Run {number} has started.")
 
     def finished(self, trial: TrialRecord) -> None:
-        self._ended, self._has_failed = time.monotonic(), trial.status != "ok"
-        if self._live or self._has_failed:
+        self._ended, has_failed = time.monotonic(), trial.status != "ok"
+        took = (datetime.now(UTC) - trial.started_at).total_seconds() if trial.started_at else 0
+        self._was_cut_off = has_failed and took >= self._budget
+        if (self._live or has_failed) and not self._was_cut_off:
             super().finished(trial)
         else:
             self.record(self.trial_line(trial))
@@ -63,6 +72,15 @@ class BriefUser(TerminalUser):
             figures = (f"{metric_label(v.metric, v.direction)} is {format_value(v.value, v.unit)}" for v in leading)
             click.echo()
             echo_blocks([[f"With nothing changed, {' and '.join(figures)}."]])
+
+    def leave_with(self, outcome: Outcome) -> None:
+        if self._was_cut_off and outcome.code == ExitCode.FAILED:
+            too_small = (
+                f"A budget of {format_duration(self._budget)} is too small: the command did not end within it. "
+                f"A verdict takes {FEWEST_ROUNDS} runs of it for each step and the baseline. Give a larger --budget."
+            )
+            outcome = replace(outcome, problems=[too_small])
+        super().leave_with(outcome)
 
     def _advice(self, store: Store, number: int) -> Iterator[str]:
         record, good = store.run(number), sum(each.status == "ok" for each in store.attempts(number))

@@ -99,7 +99,7 @@ def _options_of_old(record: RunRecord, store: Store) -> dict[str, Any]:
         attempts, ids = store.attempts(record.number), store.trial_ids(record.number)
         lasts = {attempt.workload: trial for attempt, trial in zip(attempts, ids, strict=True)}
         trials = {name: store.trial(trial) for name, trial in lasts.items()}
-        windows = {name: TrialWindows(it.warmup, it.warmup, it.measure) for name, it in trials.items() if it.measure}
+        windows = {name: TrialWindows(it.warmup or 0, it.warmup or 0, it.measure) for name, it in trials.items() if it.measure}
         most = 0
     return {
         "windows": windows,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -94,19 +96,22 @@ def try_it(
             build_scenario(document, Variables())
         except BenchError as error:  # the lines are of a text that the user has not seen
             raise BenchError(re.sub(rf"(?m)^{_SOURCE}:\d+: ", "", str(error))) from None
-        if save:
-            _save(document.text, save)
         user = BriefUser(request, as_json=as_json)
+        if save:
+            _refuse_to_replace(document.text, save)
+            user.when_planned = cache(partial(_save, document.text, save))
         terminal.outlive_the_terminal()
         user.leave_with(running.run(document, GivenVars(earlier={}), request, db, user, yes=yes))
 
 
-def _save(text: str, path: Path) -> None:
+def _refuse_to_replace(text: str, path: Path) -> None:
     """The same text may be there already, from a try that was declined or lacked --yes."""
-    if not (os.path.isfile(path) and path.read_bytes() == text.encode()):
-        try:
-            with path.open("xb") as file:
-                file.write(text.encode())
-        except FileExistsError:
-            raise BenchError(f"{path} exists. Remove it, or name another file with --save.") from None
+    if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == text.encode()):
+        raise BenchError(f"{path} exists. Remove it, or name another file with --save.")
+
+
+def _save(text: str, path: Path) -> None:
+    _refuse_to_replace(text, path)
+    with contextlib.suppress(FileExistsError), path.open("xb") as file:
+        file.write(text.encode())
     click.echo(f"The scenario is saved as {path}, for `bench run`.", err=True)
