@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-
 from datetime import UTC, datetime
 
 import click
@@ -16,10 +15,10 @@ from bench.cli.layout import echo_blocks, echo_warnings
 from bench.cli.plan_text import change_lines
 from bench.cli.terminal_user import TerminalUser
 from bench.model.errors import ExitCode
-from bench.runner.active_run import Outcome
 from bench.model.quantities import format_duration
 from bench.model.records import TrialRecord
 from bench.planning.fitting import FEWEST_ROUNDS
+from bench.runner.active_run import Outcome
 from bench.runner.checked_plan import CheckedPlan
 from bench.runner.request import Request
 from bench.store import Store

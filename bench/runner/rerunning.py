@@ -75,7 +75,7 @@ def rerun(prepared: Rerun, assignments: Sequence[str], user: User, *, yes: bool)
     secrets = gather_secrets(document.declared.values(), {}, document.declared, None)
     user.without_secrets = secrets.out_of_own_text
     if not checkpoint:
-        user.show(user.without_secrets("\n".join(review_lines(record, document, variables, draft))))
+        user.show("\n".join(review_lines(record, document, variables, draft)))
     missing = _scripts_to_write(record, draft, secrets)
     for warning in (warnings := [*warnings, *_warnings(record, document, draft, secrets)]):
         user.warn(escaped(warning))
@@ -99,7 +99,9 @@ def _options_of_old(record: RunRecord, store: Store) -> dict[str, Any]:
         attempts, ids = store.attempts(record.number), store.trial_ids(record.number)
         lasts = {attempt.workload: trial for attempt, trial in zip(attempts, ids, strict=True)}
         trials = {name: store.trial(trial) for name, trial in lasts.items()}
-        windows = {name: TrialWindows(it.warmup or 0, it.warmup or 0, it.measure) for name, it in trials.items() if it.measure}
+        windows = {
+            name: TrialWindows(it.warmup or 0, it.warmup or 0, it.measure) for name, it in trials.items() if it.measure
+        }
         most = 0
     return {
         "windows": windows,

@@ -12,6 +12,7 @@ from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
 from bench.model.loads import joint_load
+from bench.model.metrics import METRICS
 from bench.model.records import Measurement
 from bench.system.programs import missing_program
 from bench.workloads.base import Job, Session, Workload
@@ -44,6 +45,7 @@ class Fio(Workload):
     options_model = FioOptions
     cpu_options: ClassVar[Mapping[str, str]] = {"cpus_allowed": "host"}
     file_option = "job_file"
+    measures = ("iops", "bandwidth", *(name for name in METRICS if name.startswith(("latency_", "sync_"))))
     overhead = 0.7
 
     def __init__(self) -> None:
