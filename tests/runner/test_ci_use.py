@@ -55,10 +55,10 @@ def test_earlier_runs_of_a_label(bed, bench_here):
 
     assert [*map(shown, ("nightly~0", "nightly~", "nightly~1", "nightly~2"))] == [3, 2, 2, 1]
     assert list(stored_run().tags) == ["py"]
-    assert re.search(r"201 B/s +301 B/s", bench_here("compare", "nightly~2:up", "nightly~1:up").stdout)
+    assert re.search(r"201 bit/s +301 bit/s", bench_here("compare", "nightly~2:up", "nightly~1:up").stdout)
     assert "run 2" in bench_here("persist", "nightly~1", "--out", "kept").output.lower()
     for words in (("show", "nightly~3"), ("compare", "nightly~3:up", "nightly:up")):
         assert "only 3 runs have the label" in bench_here(*words, code=2).stderr
     bench_here("label", 1, "nightly~1")
     assert shown("nightly~1") == 1
-    assert re.search(r"201 B/s +401 B/s", bench_here("compare", "nightly~1:up", "nightly:up").stdout)
+    assert re.search(r"201 bit/s +401 bit/s", bench_here("compare", "nightly~1:up", "nightly:up").stdout)

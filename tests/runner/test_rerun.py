@@ -77,7 +77,7 @@ def test_a_job_file_is_repeated_as_it_was(bed, bench_here):
     assert "db.fio has changed" in bench_here("resume", 1, "--rounds", 1, code=2).stderr
     assert "db.fio has changed" in bench_here("rerun", 1).stderr
     assert stored_run(2).inputs.files == {"db.fio": JOB.format("8k")}
-    assert "8k" in stored_trials(2)[0].measurement.command
+    assert stored_trials(2)[0].load == stored_trials(1)[0].load != ""
 
 
 def test_an_unattended_resume_that_refuses_puts_the_host_back(bed, bench_here):
