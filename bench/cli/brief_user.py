@@ -30,7 +30,14 @@ class BriefUser(TerminalUser):
         self._budget = request.budget or 0
         self._began = self._ended = 0.0
         self._was_cut_off = False
+        self._shown: set[str] = set()
         self.when_planned: Callable[[], None] = lambda: None  # for a plan that nothing on the hosts blocks
+
+    def show(self, text: str) -> None:
+        """Each line comes once, though a restart or a failure is told of many times."""
+        if text not in self._shown:
+            self._shown.add(text)
+            super().show(text)
 
     def show_plan(self, checked: CheckedPlan) -> None:
         lines = [*change_lines(checked), f"Measuring for {format_duration(self._budget)}."]

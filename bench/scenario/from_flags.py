@@ -54,7 +54,8 @@ def scenario_text(
     for flag, text in flags:
         name, items = _step(flag, text)
         name = " ".join(printable(name).split())
-        name = name if len(name) <= _LONGEST_NAME else f"{name[:35]}...{name[-22:]}"
+        if len(name) > _LONGEST_NAME:  # no value is cut in two, since a redacted report would not know the piece
+            name = f"{name.partition('=')[0].partition(' ')[0][:_LONGEST_NAME]}=..."
         steps[f"{name} ({len(steps) + 1})" if name in steps else name] = items
     document = {
         "name": "try",
