@@ -52,6 +52,15 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
     yield from checked.lease_terms
 
 
+def change_lines(checked: CheckedPlan) -> Iterator[str]:
+    """The short plan: each change once, and nothing else."""
+    hosts = checked.plan.scenario.hosts
+    settings = (setting for state in checked.plan.measured for setting in state.record.settings)
+    yield from dict.fromkeys(f"{hosts[each.host].ssh or each.host}: {_change(each)}" for each in settings)
+    for item in checked.found.later:
+        yield f"{hosts[item.host].ssh or item.host}: {item.step}, once the steps before it are applied"
+
+
 def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
     scenario, seconds = plan.scenario, total_seconds(trials)
     shape = ""

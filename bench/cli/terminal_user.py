@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import click
 from rich.console import Console, Group, RenderableType
@@ -20,6 +21,7 @@ from bench.discovery import Choices
 from bench.model.quantities import format_duration
 from bench.model.records import TrialRecord
 from bench.planning.plan import Plan, Trial
+from bench.runner.active_run import Outcome
 from bench.runner.checked_plan import CheckedPlan
 from bench.runner.user import User, headline
 from bench.scenario.variables import Declared
@@ -31,10 +33,11 @@ _BAR_WIDTH = 24
 class TerminalUser(User):
     owns_the_process = True
 
-    def __init__(self, *, detach: bool = False) -> None:
+    def __init__(self, *, detach: bool = False, as_json: bool = False) -> None:
         super().__init__()
         self.typed = ["bench", *sys.argv[1:]]
-        self._detach = detach
+        self._detach, self._as_json = detach, as_json
+        self._result: dict[str, Any] = {}
         self._detached: terminal.Detached | None = None
         self._live: Live | None = None
         self._phase, self._next_phase = "", (float("inf"), "")
@@ -80,7 +83,11 @@ class TerminalUser(User):
     @contextlib.contextmanager
     def watching(self, number: int, log: str) -> Iterator[None]:
         if self._detached:
-            click.echo(f"Run {number} goes on in the background. `bench status` shows it, and `bench stop` ends it.")
+            going_on = f"Run {number} goes on in the background. `bench status` shows it, and `bench stop` ends it."
+            click.echo(going_on, err=self._as_json)
+            if self._as_json:
+                terminal.echo_json(number, None)
+                self._as_json = False  # from here on, stdout is the log
             self._detached.let_go(log)
         if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             self._live = Live(
@@ -98,9 +105,18 @@ class TerminalUser(User):
             self._live = None
 
     def show_result(self, store: Store, number: int) -> None:
-        from bench.cli.tables import print_ladder
+        from bench.cli.tables import print_ladder, run_as_json
+        from bench.results.analyses import Analyses
 
-        print_ladder(store, number)
+        if self._as_json:
+            self._result = run_as_json(Analyses(store), number)
+        else:
+            print_ladder(store, number)
+
+    def leave_with(self, outcome: Outcome) -> None:
+        if self._as_json:
+            terminal.echo_json(outcome.run, outcome.code, outcome.problems, self._result)
+        terminal.leave_with(outcome)
 
     def show(self, text: str) -> None:
         if self._live:

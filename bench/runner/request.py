@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from bench.model.checkpoint import TrialWindows
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, parse_consents
 from bench.model.goal import Goal, parse_goal
-from bench.model.labels import check_label
+from bench.model.labels import check_label, check_tag
 from bench.model.quantities import parse_duration
 from bench.planning.schedules import LadderSchedule, LeaveOneOut
 from bench.scenario import timing
 from bench.scenario.model import Scenario
 
 QUICK_WARMUP, QUICK_MEASURE, QUICK_ROUNDS = 1.0, 2.0, 1
+SKIPPED = "--skip names it"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Request:
     allowed: frozenset[Consent] = frozenset()
     label: str | None = None
     goal: Goal = field(default_factory=Goal)
+    tags: Sequence[str] = ()
+    whole_budget: bool = False  # the rounds are as many as the budget holds
+    windows: Mapping[str, TrialWindows] = field(default_factory=dict)  # by workload, of an older run that is repeated
+    options: Mapping[str, Any] = field(default_factory=dict)  # what `parse_request` made this of, but for the consents
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         workloads = []
@@ -41,6 +47,8 @@ class Request:
                 warmup, measure = min(spec.longest_warmup, QUICK_WARMUP), min(measure, QUICK_MEASURE)
             warmup = warmup if self.warmup is None else timing.parse_warmup(self.warmup)
             workloads.append(replace(spec, warmup=warmup, measure=self.measure or measure))
+            if spec.name in self.windows:
+                workloads[-1] = replace(spec, **self.windows[spec.name]._asdict())
         return replace(
             scenario,
             workloads=tuple(workloads),
@@ -60,6 +68,9 @@ def parse_request(
     minimize: str | None = None,
     maximize: str | None = None,
     require: Iterable[str] = (),
+    tag: Iterable[str] = (),
+    whole_budget: bool = False,
+    windows: Mapping[str, Sequence[Any]] | None = None,
     **typed: object,
 ) -> Request:
     """From the options of `bench run`, as text or as numbers."""
@@ -69,7 +80,11 @@ def parse_request(
             values[name] = None if value is None else _PARSERS[name](str(value))
         except ValueError as error:
             raise BenchError(f"--{name.replace('_', '-')}: {error}") from None
-    skipped, kind = dict.fromkeys(skip, "--skip names it"), LeaveOneOut if leave_one_out else LadderSchedule
+    skip, require, tags = list(skip), list(require), sorted({*map(check_tag, tag)})
+    options: dict[str, Any] = {name: str(value) for name, value in typed.items() if value is not None}
+    options |= {"quick": quick, "leave_one_out": leave_one_out, "whole_budget": whole_budget, "windows": windows}
+    options |= {"skip": skip, "tag": tags, "minimize": minimize, "maximize": maximize, "require": require}
+    skipped, kind = dict.fromkeys(skip, SKIPPED), LeaveOneOut if leave_one_out else LadderSchedule
     return Request(
         **values,
         quick=quick,
@@ -77,6 +92,17 @@ def parse_request(
         skip=skipped,
         allowed=parse_consents(allow),
         goal=parse_goal(minimize, maximize, require),
+        tags=tags,
+        whole_budget=whole_budget,
+        windows={name: _checked_windows(*each) for name, each in (windows or {}).items()},
+        options={name: value for name, value in options.items() if value},
+    )
+
+
+def _checked_windows(warmup: object, max_warmup: object, measure: object) -> TrialWindows:
+    longest = timing.parse_window(str(max_warmup), shortest=0)
+    return TrialWindows(
+        timing.parse_warmup(str("auto" if warmup is None else warmup)), longest, timing.parse_window(str(measure))
     )
 
 

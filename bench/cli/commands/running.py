@@ -12,7 +12,17 @@ import click
 
 from bench.cli import terminal
 from bench.cli.completion import complete_run
-from bench.cli.options import db_option, goal_options, json_option, ssh_option, sudo_option
+from bench.cli.options import (
+    allow_option,
+    db_option,
+    goal_options,
+    json_option,
+    label_option,
+    ssh_option,
+    sudo_option,
+    tag_option,
+    yes_option,
+)
 from bench.model.errors import BenchError, NotRestored
 from bench.model.findings import Consent, parse_consents
 from bench.model.quantities import format_duration
@@ -20,16 +30,16 @@ from bench.model.quantities import format_duration
 if TYPE_CHECKING:
     from bench.runner.request import Request
     from bench.runner.watching import RunState
+    from bench.scenario.document import Document
     from bench.scenario.given import GivenVars
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_allow = click.option("--allow", metavar="WHAT", multiple=True, help=f"Consent to: {', '.join(Consent)}.")
-_yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before changing a host.")
 _detach = click.option("--detach", is_flag=True, help="Go on in the background once the run has started.")
+_set = click.option("--set", "assignments", metavar="K=V", multiple=True, help="Give a var its value.")
 _SCENARIO_OPTIONS = (
     click.argument("scenario", type=click.Path(path_type=Path, readable=False)),
-    click.option("--set", "assignments", metavar="K=V", multiple=True, help="Give a var its value."),
+    _set,
     click.option("--vars", "files", type=click.Path(path_type=Path), multiple=True, help="A YAML file of vars."),
     click.option("--rounds", metavar="N", help="Rounds, in place of the scenario's."),
     click.option("--warmup", metavar="T", help="Every warm-up: 30s, 5m, or auto."),
@@ -40,9 +50,10 @@ _SCENARIO_OPTIONS = (
     click.option("--max-rounds", metavar="N", help="The most that --precision may add up to."),
     click.option("--leave-one-out", is_flag=True, help="Measure all steps against all but one, for each."),
     click.option("--skip", metavar="STEP", multiple=True, help="Leave out a step, and those that need it."),
-    click.option("--label", metavar="NAME", help="A name for the run."),
+    label_option,
+    tag_option,
     goal_options,
-    _allow,
+    allow_option,
 )
 
 
@@ -52,11 +63,15 @@ def _scenario_options(command: F) -> F:
     return command
 
 
-def _parsed(scenario: Path, files: list[Path], assignments: list[str], **flags: Any) -> tuple[Path, GivenVars, Request]:
+def _parsed(
+    scenario: Path, files: list[Path], assignments: list[str], **flags: Any
+) -> tuple[Document, GivenVars, Request]:
     from bench.runner.request import parse_request
+    from bench.scenario.document import read_document
     from bench.scenario.given import GivenVars
 
-    return scenario, GivenVars(files, assignments), parse_request(**flags)
+    request = parse_request(**flags)
+    return read_document(scenario), GivenVars(files, assignments), request
 
 
 @click.command()
@@ -74,9 +89,9 @@ def plan(**options: Any) -> None:
     from bench.cli.terminal_user import TerminalUser
     from bench.runner import running
 
-    path, given, request = _parsed(**options)
+    document, given, request = _parsed(**options)
     user = TerminalUser()
-    checked = running.plan(path, given, request, user)
+    checked = running.plan(document, given, request, user)
     lacking = (str(need) for need in checked.needs if need.consent not in request.allowed)
     click.echo(user.without_secrets("\n".join([*plan_lines(checked), *lacking])))
     echo_warnings(checked.warnings)
@@ -85,23 +100,57 @@ def plan(**options: Any) -> None:
 
 @click.command()
 @_scenario_options
-@_yes
+@yes_option
 @_detach
+@json_option
 @db_option
-def run(yes: bool, detach: bool, db: str | None, **options: Any) -> None:
+def run(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any) -> None:
     """Show the plan for SCENARIO, confirm it, run it, put the hosts back, and print the ladder."""
     from bench.cli.terminal_user import TerminalUser
     from bench.runner import running
 
     terminal.outlive_the_terminal()
-    terminal.leave_with(running.run(*_parsed(**options), db, TerminalUser(detach=detach), yes=yes))
+    user = TerminalUser(detach=detach, as_json=as_json)
+    with terminal.answering(as_json):
+        user.leave_with(running.run(*_parsed(**options), db, user, yes=yes))
+
+
+@click.command()
+@click.argument("run", shell_complete=complete_run)
+@_set
+@goal_options
+@label_option
+@tag_option
+@allow_option
+@yes_option
+@_detach
+@json_option
+@db_option
+def rerun(
+    run: str, assignments: list[str], yes: bool, detach: bool, as_json: bool, db: str | None, **flags: Any
+) -> None:
+    """Run the scenario text, vars and options of RUN again, as a new run. A flag given here replaces the stored one.
+
+    --yes and --allow are never inherited. An imported run's commands are shown first, and need your consent.
+    """
+    from bench.cli.brief_user import BriefUser
+    from bench.cli.terminal_user import TerminalUser
+    from bench.runner import rerunning
+
+    terminal.outlive_the_terminal()
+    with terminal.answering(as_json):
+        prepared = rerunning.prepare(run, db, flags)
+        user = TerminalUser(detach=detach, as_json=as_json)
+        if prepared.request.whole_budget and prepared.record.checkpoint:
+            user = BriefUser(prepared.request, detach=detach, as_json=as_json)
+        user.leave_with(rerunning.rerun(prepared, assignments, user, yes=yes))
 
 
 @click.command()
 @click.argument("run", required=False, shell_complete=complete_run)
 @click.option("--rounds", metavar="N", help="Add N rounds. The run is marked as extended.")
-@_allow
-@_yes
+@allow_option
+@yes_option
 @_detach
 @db_option
 def resume(run: str | None, rounds: str | None, allow: list[str], yes: bool, detach: bool, db: str | None) -> None:
@@ -118,7 +167,7 @@ def resume(run: str | None, rounds: str | None, allow: list[str], yes: bool, det
 @click.command()
 @ssh_option
 @sudo_option
-@_allow
+@allow_option
 @click.option(
     "--force",
     is_flag=True,

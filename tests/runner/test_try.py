@@ -1,0 +1,109 @@
+"""`bench try`."""
+
+import json
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bench.planning import schedules
+from bench.planning.plan import Plan
+from bench.planning.schedules import History, whole_budget
+from bench.planning.states import ladder_states
+from bench.scenario.build import build_scenario
+from bench.scenario.document import parse_document, read_document
+from bench.scenario.from_flags import scenario_text
+from bench.scenario.variables import Variables
+from tests.support.bed import stored_run, stored_trials
+
+TRIAL = ("--", "sh", "tool", "trial")
+TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12) | st.sampled_from(
+    ["$HOME", "${a}", "nUll", "~", "a: b", "- x", "#", "*a", "!t", "'\"", "x:\u00a0y", "a\r\nb", "010", "{", " a "]
+)
+
+
+@pytest.fixture(autouse=True)
+def three_rounds(monkeypatch):
+    """The cap on trials ends these runs, and not the clock."""
+    monkeypatch.setattr(schedules, "_MOST_TIMED_TRIALS", 1)
+
+
+def test_it_ends_with_a_sentence_and_saves_a_scenario_that_does_the_same(bed, bench_here):
+    done = bench_here("try", "--file", "a=2", "--yes", "--save", "mine.yaml", "--label", "first", *TRIAL)
+    assert done.stdout.splitlines()[-1].startswith("a=2 raises throughput by 99%")
+    assert bed.values == ("1", "1") and bed.is_released and "round 2" not in done.stderr
+    assert Path("mine.yaml").read_text() == stored_run("first").scenario_text
+    assert (
+        bench_here("run", "mine.yaml", "--yes", "--rounds", 3).stdout.splitlines()[-1] == done.stdout.splitlines()[-1]
+    )
+    assert "exists" in bench_here("try", "--file", "a=3", "--yes", "--save", "mine.yaml", *TRIAL, code=2).stderr
+    assert Path("mine.yaml").read_text() == stored_run("first").scenario_text
+    assert bench_here("rerun", "first", "--yes").stdout.splitlines()[-1] == done.stdout.splitlines()[-1]
+
+
+def test_steps_keep_the_order_of_different_flags(bed, bench_here):
+    flags = ("--file", "a=2", "--apply", "file: {path: b, value: 5}", "--file=a=3")
+    result = json.loads(bench_here("try", *flags, "--yes", "--json", "--tag", "x", *TRIAL).stdout)
+    assert [state["name"] for state in result["states"]] == ["baseline", "a=2", "b=5", "a=3"]
+    assert (result["run"], result["tags"]) == (1, ["x"])
+    assert bed.events[:4] == ["trial 1 1", "trial 2 1", "trial 2 5", "trial 3 5"]
+
+
+@pytest.mark.parametrize("bed", ["ssh"], indirect=True)
+def test_over_ssh(bed, bench_here):
+    flags = ("--ssh", bed.sshd.destination, "--file", f"{bed.folder}/a=2", "--yes", "--minimize", "throughput")
+    done = bench_here("try", *flags, "--", "sh", bed.folder / "tool", "trial")
+    assert "which is worse" in done.stdout and list(stored_run().environment) == ["remote"]
+    assert bed.values == ("1", "1") and bed.is_released
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(TEXT, max_size=3), TEXT)
+def test_words_and_values_stay_data(tmp_path_factory, words, value):
+    path = tmp_path_factory.getbasetemp() / "saved.yaml"
+    path.write_bytes(scenario_text([("file", f"a={value}")], ["echo", *words], None, False, "1m").encode())
+    scenario = build_scenario(read_document(path), Variables())
+    assert shlex.split(scenario.workloads[0].options["run"]) == ["echo", *words]
+    assert scenario.steps[0].items[0].arguments.value == value
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (("--file", "a=2", *TRIAL), "Add --yes"),
+        (("--file", "a", *TRIAL), "needs a name, `=` and a value"),
+        (("--apply", "tuning.yaml", *TRIAL), "--apply takes a knob"),
+        (("--apply", "fiel: {}", *TRIAL), "error: there is no knob 'fiel'"),
+        (("--budget", "soon", *TRIAL), "--budget"),
+        (("--file", "a=2", "sh", "-c", "true"), "put -- before COMMAND"),
+        (("--", "sh tool trial"), "sh -c 'sh tool trial'"),
+        (("--file", "absent=2", "--save", "mine.yaml", *TRIAL), "There is no file absent"),
+    ],
+)
+def test_bad_input_changes_nothing(bed, bench_here, words, said):
+    assert said in bench_here("try", *words, code=2).stderr
+    assert bed.events == [] and not Path("mine.yaml").exists()
+
+
+def test_a_failing_command_ends_it_at_once(bed, bench_here):
+    bench_here("try", "--file", "a=2", "--yes", "--", "false", code=1)
+    assert [trial.state for trial in stored_trials()] == ["baseline"] * 3 and stored_run().restored
+
+
+def test_a_budget_that_is_too_small_is_said(bed, bench_here):
+    done = bench_here("try", "--file", "a=2", "--yes", "--budget", "0.2s", "--", "sleep", 60, code=1)
+    assert "too small: the command did not end within it" in done.stderr and len(stored_trials()) == 1
+
+
+@pytest.mark.parametrize(("each", "trials"), [(0.05, 1200), (1, 60), (10.1, 6), (14, 4), (50, 1)])
+def test_the_budget_is_filled_and_kept(monkeypatch, each, trials):
+    monkeypatch.setattr(schedules, "_MOST_TIMED_TRIALS", 1300)
+    text = scenario_text([("file", "a=2")], ["true"], None, False, "1m")
+    scenario = replace(build_scenario(parse_document(text, "try"), Variables()), rounds=1)
+    schedule, ran = whole_budget(Plan(scenario, tuple(ladder_states(scenario, {})), 1), 60, 60), set()
+    while (block := schedule.next(History(ran, now=len(ran) * each))).trials:
+        ran |= {trial.slot for trial in block.trials}
+    assert len(ran) == trials and len(block.planned) == max(trials, 2)
