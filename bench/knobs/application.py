@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from shlex import quote
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, ClassVar, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -46,7 +46,7 @@ ApplicationT = TypeVar("ApplicationT", bound=ApplicationArguments)
 
 
 class ApplicationKnob(Knob[ApplicationT]):
-    shell_arguments = RESTART_ARGUMENTS
+    shell_arguments: ClassVar[tuple[str, ...]] = RESTART_ARGUMENTS
     restart_seconds = 3
     needs_root = False
 

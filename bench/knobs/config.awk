@@ -22,7 +22,7 @@ BEGIN { key = fold(ENVIRON["key"]); wanted = fold(ENVIRON["section"]); new = ENV
   if (line ~ /^[ \t]*\[[^]]*\][ \t]*([#;].*)?$/) {
     section = line; sub(/^[ \t]*\[[ \t]*/, "", section); sub(/[ \t]*\].*/, "", section); section = fold(section)
     if (job == "look") print "section " section
-  } else if (match(line, /^[ \t]*[A-Za-z0-9_][^ \t=:#;]*/)) {
+  } else if (match(line, /^[ \t]*[A-Za-z0-9_][^ \t=:]*/)) {
     named = RLENGTH; name = substr(line, 1, named); sub(/^[ \t]*/, "", name); rest = substr(line, named + 1)
     if (section == "") has_top = 1
     if (match(rest, /^([ \t]*=|:)/)) {

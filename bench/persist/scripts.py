@@ -56,9 +56,9 @@ def _apply(settings: list[PersistentSetting]) -> Iterator[str]:
         holds = " &&\n".join(f"({each.knob.check_command(each.setting, each.new) or 'false'}\n)" for each in own)
         about = _comment("A boot restarts only what did not start with its values.")
         yield f'{about}\n[ "$1" = boot ] &&\n{holds} </dev/null\ndue{number}=$?'
-    for step, own in groupby(settings, lambda each: each.step):
+    for step, of_step in groupby(settings, lambda each: each.step):
         writes = []
-        for each in own:
+        for each in of_step:
             # What was right already may be a feature that the NIC lacks, so its write may fail.
             writes.append(_write(each, each.new, may_fail=not each.differs or each.persistence.optional))
         yield "\n".join([_comment(f"Step: {step}"), *writes])

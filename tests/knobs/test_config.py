@@ -48,6 +48,7 @@ def set_and_undo(before, values, name="app.conf", **more):
         (b"a\nb = 1\n", "on", b"a = on\nb = 1\n"),
         (b"a =  # none\n", "1", b"a =1  # none\n"),
         (b"a =\xc2\xa01\xc2\xa0# why\n", "2", b"a =\xc2\xa02\xc2\xa0# why\n"),
+        (b"a#\n", "1", b"a#\na = 1\n"),
         (b"a: 1\n", "2", b"a: 2\n"),
         (b"", "1", b"a = 1\n"),
         (b"a = 1\n", r"$(touch x) `y` \n %s &", b"a = $(touch x) `y` \\n %s &\n"),
