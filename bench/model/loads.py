@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _SIZE_UNITS = (("g", 1 << 30), ("m", 1 << 20), ("k", 1 << 10))
 # The options that set how hard a load is, also behind `env_` or a job file's section.
@@ -28,6 +28,13 @@ def storage_load(
     size = format_block_size(block_size) if isinstance(block_size, int) else block_size or "?"
     more = "".join(f" {name}={value}" for name, value in (("direct", direct), ("rwmixread", mix)) if value)
     return f"rw={pattern} bs={size} iodepth={iodepth or '?'} numjobs={numjobs or '?'}{more}"
+
+
+def joint_load(by_section: Mapping[str, str]) -> str:
+    """Of jobs that run together: `sections=2 reader.rw=randread reader.bs=4k ...`. One without a name keeps its own."""
+    named = {re.sub(r"[\s=?]", "_", name): load.split() for name, load in by_section.items()}
+    words = (f"{name}.{word}" for name in sorted(named) for word in named[name])
+    return by_section.get("") or " ".join([f"sections={len(by_section)}", *words])
 
 
 def stream_load(protocol: str, streams: int | None = 1) -> str:
