@@ -43,7 +43,7 @@ class Ladder:
     total: Comparison | None  # from baseline to tuned
     as_found_sentences: Sequence[str]  # what tuned gains over the host as it was found
     best: Best | None
-    best_secure: Best | None  # among the rungs without a step that weakens security
+    best_secure: Best | None  # among the rungs without a step that weakens security or risks data
     gap_sentences: Sequence[str]  # how far the ladder is from each reference
     left_out: Sequence[LeftOut]
     costs: Sequence[StateCost]

@@ -20,7 +20,7 @@ class Consent(StrEnum):
 
 def hazard_of(knob: str) -> str:
     """Why a setting of this knob needs the consent `insecure`."""
-    return "risks data" if knob in ("config", "file", "command") else "weakens the host's security"
+    return "risks data" if knob in ("config", "file", "command") else "weakens security"
 
 
 def parse_consents(texts: Iterable[str]) -> frozenset[Consent]:

@@ -11,6 +11,7 @@ from bench.analysis.ladder import Ladder, insecure_steps
 from bench.analysis.naming import TUNED, StateRef, names_a_run, resolve, state_in
 from bench.analysis.requirements import checks_of, clause, status_of
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.findings import Consent, hazard_of
 from bench.model.records import RunRecord, StateRecord
 from bench.results.analyses import Analyses, RunName
 from bench.store import Store
@@ -58,10 +59,12 @@ def choose(review: Analyses, run: RunName, named: str | None, keep: Collection[s
     dropped = dict.fromkeys(drop, "you asked for that.")
     for step in insecure_steps(state):
         if step not in keep:
-            dropped.setdefault(step, f"it weakens security. To have it, add --keep {step}")
+            dropped.setdefault(step, f"it {_hazard(state, [step])}. To have it, add --keep {step}")
     reasons = [reason, *(f"Left out {step}: {why}" for step, why in dropped.items())]
     reasons += [
-        f"{step} weakens security. It is in because you named it." for step in insecure_steps(state) if step in keep
+        f"{step} {_hazard(state, [step])}. It is in because you named it."
+        for step in insecure_steps(state)
+        if step in keep
     ]
     idle, evidence = _without_effect(ladder, state, set(dropped), keep)
     gone = frozenset({*dropped, *idle})
@@ -71,6 +74,11 @@ def choose(review: Analyses, run: RunName, named: str | None, keep: Collection[s
 def _steps(state: StateRecord) -> list[str]:
     """The state's steps. `baseline` counts as one if it sets something."""
     return list(dict.fromkeys((*(setting.step for setting in state.settings), *state.steps)))
+
+
+def _hazard(state: StateRecord, steps: Collection[str]) -> str:
+    risky = (each for each in state.settings if each.step in steps and Consent.INSECURE in each.consents)
+    return " and ".join(dict.fromkeys(hazard_of(each.knob) for each in risky))
 
 
 def _best_rung(ladder: Ladder, keep: Collection[str]) -> tuple[str, str]:
@@ -85,9 +93,10 @@ def _best_rung(ladder: Ladder, keep: Collection[str]) -> tuple[str, str]:
     is_last = list(state.steps[-len(weak) :]) == weak and not set(keep) & set(insecure_steps(state))
     if weak and (is_last or ladder.requirements):
         option = " ".join(f"--keep {step}" for step in weak)
+        but = f"but {_hazard(state, weak)}: for it, add {option}"
         if secure is None:
-            raise BenchError(f"Only states that weaken security meet the requirements. For {best.state}, add {option}")
-        return secure.state, f"{secure.reason} {best.state} measured better, but weakens security: for it, add {option}"
+            raise BenchError(f"No safe state meets the requirements. {best.state} does, {but}")
+        return secure.state, f"{secure.reason} {best.state} measured better, {but}"
     return best.state, best.reason
 
 
