@@ -11,10 +11,8 @@ import socket
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-
-from pydantic import TypeAdapter
 
 from bench.store import open_store, schema
 
@@ -26,9 +24,11 @@ vars: {folder: null}
 warmup: 1s
 measure: 2s
 rounds: 3
+goal: {maximize: iops, require: [latency_p99 < 1s]}
 workloads:
   disk: {tool: fio, directory: $folder, size: 8M, rw: randread, bs: 4k}
   stream: {tool: iperf3, client: local, server: local, bitrate: 1G}
+  mine: {tool: command, run: ./mine, metrics: {tps: {unit: 1/s, better: higher, match: "tps ([0-9]+)"}}}
 steps:
   - name: deeper
     apply:
@@ -44,6 +44,8 @@ def measure(folder):
         subprocess.run([sys.executable, "-m", "bench", *arguments], cwd=folder, env=environment, check=True)
 
     Path(folder, "kept.yaml").write_text(SCENARIO)
+    Path(folder, "mine").write_text("#!/bin/sh\necho tps $(wc -c < /proc/stat)\n")
+    Path(folder, "mine").chmod(0o755)
     Path(folder, "setting").write_text("1\n")
     bench("run", "kept.yaml", "--yes", "--set", f"folder={folder}", "--label", "first")
     bench("note", "first", "Measured on a busy machine: the figures mean nothing.")
@@ -54,13 +56,19 @@ def measure(folder):
     return open_store(f"{folder}/real.db")
 
 
-def nameless(record, folder):
-    """The record without what would tell of this machine."""
-    adapter = TypeAdapter(type(record))
-    text = adapter.dump_json(record, warnings=False).decode().replace(folder, "/scratch")
-    text = re.sub(r'(\\"system_info\\":(?:\\t|\s)*\\")[^\\]*', r"\1Linux", text)
+def nameless(value, folder):
+    """A record, or a part of one, without what would tell of this machine."""
+    if is_dataclass(value):
+        return replace(value, **{each.name: nameless(getattr(value, each.name), folder) for each in fields(value)})
+    if isinstance(value, dict):
+        return {nameless(key, folder): nameless(each, folder) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(nameless(each, folder) for each in value)
+    if type(value) is not str:
+        return value
+    text = re.sub(r'("system_info":\s*")[^"]*', r"\1Linux", value.replace(folder, "/scratch"))
     names = [socket.gethostname(), getpass.getuser(), *os.listdir("/sys/block"), *os.listdir("/sys/class/net")]
-    return adapter.validate_json(re.sub(rf"\b({'|'.join(map(re.escape, names))})\b", "example", text))
+    return re.sub(rf"\b({'|'.join(map(re.escape, names))})\b", "example", text)
 
 
 def main():
