@@ -1,5 +1,5 @@
 # One TCP stream over this machine's loopback. It needs no root and changes no setting.
-# The windows are short enough for a demonstration: for numbers to act on, add --warmup 5s --measure 20s.
+# Its time is short enough for a demonstration: for narrower intervals, add --budget 10m.
 name: local-iperf3
 description: A loopback TCP stream, with both ends pinned and then with zero-copy sends
 
@@ -16,7 +16,7 @@ workloads:
 
 warmup: 1s
 measure: 2s
-rounds: 4
+rounds: auto
 
 steps:
   - name: pinned

@@ -1,5 +1,5 @@
 # Storage latency at queue depth 1 on this machine. It needs no root and changes no setting.
-# The windows are short enough for a demonstration: for numbers to act on, add --warmup 10s --measure 30s.
+# Its time is short enough for a demonstration: for narrower intervals, add --budget 10m.
 name: local-qd1
 description: Direct reads of a scratch file at queue depth 1, pinned and then with a synchronous engine
 
@@ -18,7 +18,7 @@ workloads:
 
 warmup: 200ms
 measure: 1s
-rounds: 4
+rounds: auto
 
 steps:
   - name: pinned

@@ -15,6 +15,7 @@ from bench.analysis.clusters import Clustering
 from bench.analysis.comparison import Comparison
 from bench.analysis.intervals import MIN_ROUNDS, Array, ByRound, critical_t
 from bench.analysis.run_data import OVERALL, RunData, Series, as_array
+from bench.analysis.slow_effects import slow_effect_warnings
 from bench.analysis.steadiness import trend
 from bench.analysis.wording import (
     UNFINISHED,
@@ -73,6 +74,7 @@ def about_states(run: RunData, states: Sequence[str], clusterings: Sequence[Clus
     yield from _lost_trials(run, states)
     yield from _reboots(run, states)
     yield from _unsteady_windows(run, states)
+    yield from slow_effect_warnings(run, states)
     yield from _drift(run, states)
     yield from (each.sentence for each in clusterings)
     yield from _outliers(run, states, clusterings)
@@ -132,7 +134,7 @@ def _lost_trials(run: RunData, states: Sequence[str]) -> Iterator[str]:
                 f"{'is' if len(lost) == 1 else 'are'} not counted{f': {reasons[0][0]}' if reasons else ''}. "
                 f"{remedy} before the next run."
             )
-    if run.record.status == "running" or len(states) < 2:
+    if run.record.status == "running" or run.record.auto_rounds or len(states) < 2:  # a state may have ended early
         return
     counted = {(a.state, a.workload, a.point, a.round) for a in attempts if a.status == "ok"}
     rounds, places = {each[3] for each in counted}, {each[:3] for each in counted}
@@ -146,8 +148,9 @@ def _lost_trials(run: RunData, states: Sequence[str]) -> Iterator[str]:
 
 
 def _reboots(run: RunData, states: Sequence[str]) -> Iterator[str]:
+    """For a run that has not stored its sides, so that its visits cannot be counted."""
     sides = defaultdict(list)
-    for state in states:
+    for state in () if any(state.sides for state in run.record.states) else states:
         sides[run.state(state).boot_side].append(state)
     if len(sides) > 1:
         first, *others = sides.values()

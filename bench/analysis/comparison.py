@@ -173,6 +173,9 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
             f"{_contents(new)}. Measure both with the same pattern, block size, depth and jobs, or the same streams."
         )
     paired = same_run and _can_pair(shared)
+    visits = (
+        new.run.visits(base.state, new.state) if paired else (base.run.batches(base.state), new.run.batches(new.state))
+    )
 
     def rows_of(series: Series, before: ByPoint, after: ByPoint) -> list[Row]:
         points = [point for point in after if not paired or before[point].keys() & after[point].keys()]
@@ -187,6 +190,7 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
             and (len(points) > 1 or sum(place.workload == series.workload for place in matches) > 1),
             tolerance=tolerance,
             run_noise=new.run.noise(series, tuple(points)) if paired else 0.0,
+            visits=visits,
         )
 
     rows = [row for each in shared for row in rows_of(*each)]

@@ -19,7 +19,6 @@ Array = NDArray[Any]
 ByRound = Mapping[int, float]
 
 MIN_ROUNDS = 3
-MOST_ROUNDS_WORTH_NAMING = 200
 ERROR_RATE = 0.045  # a little under 5%, since real noise is not quite normal
 _FEW_ROUNDS_SHARE = 0.7  # of the error rate, for three rounds: there a skewed noise misleads the most
 _OWN_SHARE = 0.2  # of the error rate, for a point so much quieter than the others that it is better off alone
@@ -35,6 +34,16 @@ class Interval(NamedTuple):
 class Intervals(NamedTuple):
     points: Interval  # (..., point); these intervals hold for all points at once
     overall: Interval  # (...)
+
+
+class Sharing(NamedTuple):
+    """What it costs that the values are not independent, or not of equal weight: see `visits.py`."""
+
+    inflation: float = 1.0  # of the variance
+    freedom: float = 1.0  # the share of the degrees of freedom that is left
+
+
+_UNSHARED = Sharing()
 
 
 class _Variance(NamedTuple):
@@ -77,25 +86,25 @@ def critical_t(freedom: Array | float, error_rate: float) -> Array:
     return np.where(few, two_sided_t(freedom, _FEW_ROUNDS_SHARE * error_rate), usual) if few.any() else usual
 
 
-def paired(base: Array, new: Array, run_noise: Array | float = 0.0) -> Intervals:
+def paired(base: Array, new: Array, run_noise: Array | float = 0.0, sharing: Sharing = _UNSHARED) -> Intervals:
     """`new - base`, round by round. `run_noise` is from `typical_noise`."""
     # Two states of one round lie about half a round apart. When the shuffle happens to keep their order, a steady
     # drift gives the same difference every time, so the scatter alone would not show it.
     drift = (slope_per_round((base + new) / 2) / 2) ** 2
-    return _means(new - base, drift, run_noise).intervals()
+    return _means(new - base, sharing, drift, run_noise).intervals()
 
 
-def unpaired(base: Array, new: Array) -> Intervals:
+def unpaired(base: Array, new: Array, sharing: tuple[Sharing, Sharing] = (_UNSHARED, _UNSHARED)) -> Intervals:
     """`new - base`, where the rounds of one side have nothing to do with those of the other."""
-    a, b = _means(base), _means(new)
+    a, b = _means(base, sharing[0]), _means(new, sharing[1])
     return _Means(
         b.points - a.points, a.own.plus(b.own), a.borrowed.plus(b.borrowed), a.overall.plus(b.overall)
     ).intervals()
 
 
-def level(values: Array) -> Intervals:
+def level(values: Array, sharing: Sharing = _UNSHARED) -> Intervals:
     """The mean of one state."""
-    return _means(values).intervals()
+    return _means(values, sharing).intervals()
 
 
 def typical_noise(states: Array) -> Array:
@@ -112,11 +121,19 @@ def slope_per_round(values: Array) -> Array:
     return np.asarray((x * y).sum((-1, -2)) / (x * x).sum((-1, -2)))
 
 
+def narrowing(rounds: int, more: Array | int) -> Array:
+    """The share of a half-width from `rounds` that is left with `more` in all, if the noise stays as it is."""
+    return np.asarray(critical_t(more - 1, ERROR_RATE) / critical_t(rounds - 1, ERROR_RATE) * np.sqrt(rounds / more))
+
+
+def most_worth_naming(rounds: int) -> int:
+    return max(200, 10 * rounds)
+
+
 def rounds_to_reach(wanted: float, half_width: float, rounds: int) -> int:
-    """About how many rounds in all would bring `half_width` down to `wanted`, if the noise stays as it is."""
-    counts = np.arange(rounds + 1, max(rounds + 1, MOST_ROUNDS_WORTH_NAMING) + 2)
-    shrinks = critical_t(counts - 1, ERROR_RATE) / critical_t(rounds - 1, ERROR_RATE) * np.sqrt(rounds / counts)
-    enough = counts[half_width * shrinks <= wanted]
+    """About how many rounds in all would bring `half_width` down to `wanted`."""
+    counts = np.arange(rounds + 1, most_worth_naming(rounds) + 2)
+    enough = counts[half_width * narrowing(rounds, counts) <= wanted]
     return int(enough[0] if len(enough) else counts[-1])
 
 
@@ -138,7 +155,7 @@ def _round_variance(residuals: Array, counts: Array) -> Array:
     return np.asarray((shares.mean(-2) ** 2).sum(-1) * _typical_count(counts))
 
 
-def _means(values: Array, drift: Array | float = 0.0, run_noise: Array | float = 0.0) -> _Means:
+def _means(values: Array, sharing: Sharing, drift: Array | float = 0.0, run_noise: Array | float = 0.0) -> _Means:
     means, residuals, counts = _residuals(values)
     points, rounds = values.shape[-2], _typical_count(counts)
     own = (residuals**2).sum(-1) / (counts - 1)
@@ -154,9 +171,9 @@ def _means(values: Array, drift: Array | float = 0.0, run_noise: Array | float =
 
     borrowed = np.maximum(own, np.maximum(pooled, drift + separate)[..., None])
     overall = np.maximum(shared, np.maximum(drift + _LUCK_FLOOR * separate / points, _LUCK_FLOOR * run_noise))
-    return _Means(
-        means,
-        _Variance(np.maximum(own, np.asarray(drift)[..., None]) / counts, counts - 1),
-        _Variance(borrowed / counts, freedom[..., None]),
-        _Variance(overall / rounds, rounds - 1),
+    variances = (
+        (np.maximum(own, np.asarray(drift)[..., None]) / counts, counts - 1),
+        (borrowed / counts, freedom[..., None]),
+        (overall / rounds, rounds - 1),
     )
+    return _Means(means, *(_Variance(value * sharing.inflation, free * sharing.freedom) for value, free in variances))

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean, geometric_mean
 from typing import Literal, TypeVar
 
 import numpy as np
 
 from bench.analysis import intervals
-from bench.analysis.intervals import MIN_ROUNDS, Array, Intervals
+from bench.analysis.intervals import MIN_ROUNDS, Array, Intervals, Sharing
 from bench.analysis.run_data import OVERALL, ByPoint, RunData, Series, as_array
+from bench.analysis.visits import Units, Visits, units_of
 
 Verdict = Literal["better", "worse", "no change", "inconclusive"]
 TOLERANCE = 0.02
@@ -70,6 +72,7 @@ class Row:
     rounds_needed: int | None  # in all, to settle an inconclusive row
     reason: str  # why it is inconclusive
     better: str = ""  # as in `Series`
+    visits: int | None = None  # where a restart parts the states: of the one that has fewer
 
     @property
     def series(self) -> Series:
@@ -102,11 +105,14 @@ def state_values(run: RunData, state: str) -> list[Value]:
 
 def series_values(run: RunData, state: str, series: Series) -> list[Value]:
     by_point = run.by_point(state, series)
-    values = as_array(list(by_point.values()))
+    rounds = sorted({number for own in by_point.values() for number in own})
+    values = as_array(list(by_point.values()), rounds)
     scale = _Scale(values)
-    groups = _groups(list(by_point), _counts(values), run.has_overall(series.workload))
+    evidence = _Evidence.of(values, scale, _units(rounds, run.batches(state)))
+    groups = _groups(list(by_point), evidence.counts, run.has_overall(series.workload))
+    widths = _half_widths(groups, scale, partial(intervals.level, sharing=evidence.sharing), evidence.means)
     found = []
-    for group, width in zip(groups, _half_widths(groups, scale, intervals.level, values), strict=True):
+    for group, width in zip(groups, widths, strict=True):
         side = _Level.of(values[group.members], series, scale)
         low, high = (None, None) if width is None else scale.around(side.value, width)
         names = state, series.workload, group.point, series.direction, series.host, series.metric, series.unit
@@ -123,6 +129,7 @@ def compare_series(
     with_overall: bool,
     tolerance: float = TOLERANCE,
     run_noise: float = 0.0,
+    visits: tuple[Visits | None, Visits | None] = (None, None),
 ) -> list[Row]:
     """A row for each point, then `overall`. Both sides have the same points and, if paired, a round in common."""
     rounds = sorted({number for side in (base, new) for values in side.values() for number in values})
@@ -131,16 +138,27 @@ def compare_series(
         lone = np.isnan(a + b)
         a[lone] = b[lone] = np.nan
     scale = _Scale(np.concatenate([a, b], axis=1))
+    units = [_units(rounds, *visits)] * 2 if paired else [_units(rounds, own) for own in visits]
+    old, now = (_Evidence.of(side, scale, own) for side, own in zip((a, b), units, strict=True))
 
     def estimate(x: Array, y: Array) -> Intervals:
-        return intervals.paired(x, y, run_noise if scale.logs else 0) if paired else intervals.unpaired(x, y)
+        if not paired:
+            return intervals.unpaired(x, y, (old.sharing, now.sharing))
+        return intervals.paired(x, y, run_noise if scale.logs and not units[0] else 0, old.sharing)
 
-    groups = _groups(list(new), np.minimum(_counts(a), _counts(b)), with_overall)
+    counts = np.minimum(old.counts, now.counts)
+    groups = _groups(list(new), counts, with_overall)
     rows = []
-    for group, width in zip(groups, _half_widths(groups, scale, estimate, a, b), strict=True):
+    for group, width in zip(groups, _half_widths(groups, scale, estimate, old.means, now.means), strict=True):
         before, after = (_Level.of(side[group.members], series, scale) for side in (a, b))
-        rows.append(_row(series, group.point, before, after, width, scale.logs, tolerance))
+        row = replace(_row(series, group.point, before, after), visits=units[0].visits if paired and units[0] else None)
+        rows.append(row if width is None else _judged(row, width, int(counts[group.members].min()), scale, tolerance))
     return rows
+
+
+def _units(rounds: Sequence[int], *states: Visits | None) -> Units | None:
+    known = [each for each in states if each is not None]
+    return units_of(rounds, *known) if known else None
 
 
 class _Scale:
@@ -162,6 +180,22 @@ class _Scale:
             factor = math.exp(min(width, _LARGEST_LOG))
             return value / factor, value * factor
         return value - width if self.signed else max(value - width, 0), value + width
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """One state's means over the rounds that count as one."""
+
+    means: Array  # (point, unit)
+    counts: Array  # of each point's means; 0 where they can give no interval
+    sharing: Sharing
+
+    @classmethod
+    def of(cls, trials: Array, scale: _Scale, units: Units | None) -> _Evidence:
+        if units is None:
+            return cls(trials, _counts(trials), Sharing())
+        means = np.exp(units.means(np.log(trials))) if scale.logs else units.means(trials)
+        return cls(means, _counts(means) * units.give_an_interval, units.sharing)
 
 
 @dataclass(frozen=True)
@@ -231,12 +265,12 @@ def _half_widths(
     return [float(overall) if group.overall else widths.get(group.members[0]) for group in groups]
 
 
-def _row(
-    series: Series, point: str, base: _Level, new: _Level, width: float | None, logs: bool, tolerance: float
-) -> Row:
+def _row(series: Series, point: str, base: _Level, new: _Level) -> Row:
+    """As yet without an interval."""
     difference = new.value - base.value
     rounds = min(base.rounds, new.rounds)
-    row = Row(
+    too_few = f"an interval needs {MIN_ROUNDS} rounds, and there {'is' if rounds == 1 else 'are'} only {rounds}"
+    return Row(
         **series._asdict(),
         point=point,
         base=base.value,
@@ -252,14 +286,14 @@ def _row(
         spread_new=new.spread,
         worst_base=base.worst,
         worst_new=new.worst,
-        rounds_needed=MIN_ROUNDS,
-        reason=f"an interval needs {MIN_ROUNDS} rounds, and there {'is' if rounds == 1 else 'are'} only {rounds}",
+        rounds_needed=MIN_ROUNDS if rounds < MIN_ROUNDS else 2 * rounds,
+        reason=too_few if rounds < MIN_ROUNDS else "an interval across a restart needs two visits to each side",
     )
-    return row if width is None else _judged(row, width, logs, tolerance)
 
 
-def _judged(row: Row, width: float, logs: bool, tolerance: float) -> Row:
+def _judged(row: Row, width: float, units: int, scale: _Scale, tolerance: float) -> Row:
     """Adds the interval and the verdict to a row. `width` is in logs, or else in the metric's unit."""
+    logs, rounds = scale.logs, min(row.n_base, row.n_new)
     centre = math.log(row.new) - math.log(row.base) if logs else row.difference
     ends = [centre - width, centre + width]
     if row.change is not None and (row.base or width < _NO_WIDTH):
@@ -275,10 +309,11 @@ def _judged(row: Row, width: float, logs: bool, tolerance: float) -> Row:
         reason = "it changed, but bench does not know which way is good for this metric"
     elif verdict == "inconclusive":
         band = math.log1p(tolerance) if logs else tolerance * abs(row.base)
-        needed = intervals.rounds_to_reach(max(abs(centre), band - abs(centre)), width, min(row.n_base, row.n_new))
+        enough = intervals.rounds_to_reach(max(abs(centre), band - abs(centre)), width, units)
+        needed, most = math.ceil(enough * rounds / units), intervals.most_worth_naming(rounds)
         reason = f"about {needed} rounds in all would settle it"
-        if needed > intervals.MOST_ROUNDS_WORTH_NAMING:
-            reason = f"it would take more than {intervals.MOST_ROUNDS_WORTH_NAMING} rounds to settle it"
+        if needed > most:
+            reason = f"it would take more than {most} rounds to settle it"
     return replace(row, verdict=verdict, rounds_needed=needed, reason=reason)
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from bench.analysis.headlines import usual_headline
 from bench.analysis.intervals import MIN_ROUNDS, Array, ByRound, typical_noise
 from bench.analysis.naming import baseline_of, tuned_of
+from bench.analysis.visits import Visits, in_batches
 from bench.model.goal import Goal, is_named
 from bench.model.loads import load_level
 from bench.model.metrics import METRICS, split_direction
@@ -77,6 +79,11 @@ class StoredTrial:
     reason: str
 
 
+class Probe(NamedTuple):
+    seconds: float
+    values: dict[tuple[str, ...], float]  # by workload, metric, direction and host
+
+
 class RunData:
     """`samples` and `telemetry` fetch those tables, which are large, only when a question needs them."""
 
@@ -97,9 +104,11 @@ class RunData:
         self._values: dict[str, dict[Series, dict[str, dict[int, float]]]] = {}
         self._usual: dict[tuple[str, str, frozenset[str]], str] = {}
         self._noise: dict[tuple[Series, tuple[str, ...]], float] = {}
+        self._visits: dict[str, dict[str, Visits]] = {}
+        self.probes: dict[int, Probe] = {}  # by trial
         attempts: dict[int, StoredTrial] = {}
-        names = "trial state round workload point status reason load measure metric direction host unit value"
-        for trial, state, number, workload, point, status, reason, load, measure, *figure, value in zip(
+        names = "trial state round workload point status reason load warmup measure metric direction host unit value"
+        for trial, state, number, workload, point, status, reason, load, warmup, measure, *figure, value in zip(
             *(trials[name] for name in names.split()), strict=True
         ):
             if trial not in attempts:
@@ -109,6 +118,9 @@ class RunData:
                 self.windows[state, workload] = measure if measure and measure > 0 else 0
                 series = Series(workload, *figure)
                 self._values.setdefault(state, {}).setdefault(series, {}).setdefault(point, {})[number] = value
+            elif status == "probe" and value is not None and math.isfinite(value):
+                probe = self.probes.setdefault(trial, Probe((warmup or 0) + (measure or 0), {}))
+                probe.values[workload, *figure[:3]] = value
         self._all_series = list(dict.fromkeys(series for figures in self._values.values() for series in figures))
         directed = {series: self._with_direction(series) for series in self._all_series}
         self._all_series = list(directed.values())
@@ -211,6 +223,32 @@ class RunData:
             usable = len(whole) > 2 and len(rounds) >= MIN_ROUNDS and values.min() > 0
             self._noise[series, points] = float(typical_noise(np.log(values))) if usable else 0.0
         return self._noise[series, points]
+
+    def visits(self, base: str, new: str) -> tuple[Visits | None, Visits | None]:
+        """Each state's, between the restarts that part the two; None where none does."""
+        found = self._fewest_visits([self.state(base), self.state(new)])
+        return found.get(base), found.get(new)
+
+    def batches(self, state: str) -> Visits | None:
+        """The rounds that count as one for the state's own level; None where each counts by itself."""
+        visits = self._fewest_visits(self.states).get(state)
+        if not self.record.auto_rounds:
+            return visits
+        return in_batches(visits or {each.round: each.round for each in self.attempts if each.state == state})
+
+    def _fewest_visits(self, states: Sequence[StateRecord]) -> Mapping[str, Visits]:
+        """By state. Of several restarts that part these states, the rarest counts."""
+        names = dict.fromkeys(name for state in states for name in state.sides)
+        parting = [name for name in names if len({state.sides.get(name) for state in states}) > 1]
+        for name in (name for name in parting if name not in self._visits):
+            sides = {state.name: state.sides.get(name) for state in self.record.states}
+            by_state: dict[str, dict[int, int]] = {}
+            for visit, (_, trials) in enumerate(groupby(self.attempts, lambda each: sides.get(each.state))):  # noqa: B023
+                for each in trials:
+                    by_state.setdefault(each.state, {})[each.round] = visit
+            self._visits[name] = dict(by_state)
+        found = (self._visits[name] for name in parting)
+        return min(found, key=lambda each: max(max(own.values()) for own in each.values()), default={})
 
     def has_overall(self, workload: str) -> bool:
         """Latency at depth 1 and at depth 64 have no mean worth knowing. Runs from before goals keep theirs."""

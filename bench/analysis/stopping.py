@@ -2,46 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
 
 from bench.analysis.comparison import NothingToCompare, Side, compare
+from bench.analysis.intervals import narrowing
 from bench.analysis.rows import state_values, summary_rows
-from bench.analysis.run_data import RunData
+from bench.analysis.run_data import Columns, RunData
 from bench.model.records import RunRecord
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # A few rounds can agree by luck, and stopping just then would leave intervals that are too narrow. So the
 # intervals must also have been narrow enough this many rounds ago, and ever since.
 CONFIRMING_ROUNDS = 2
+_CONFIRMING_SHARE = 0.2  # of many short rounds
 
 
-def precise_enough(trials_frame: pd.DataFrame, run_record: RunRecord, target: float) -> bool:
+class _Width(NamedTuple):
+    states: Sequence[str]
+    half: float | None
+    rounds: int
+    is_across_restart: bool = False
+
+
+def precise_enough(trials: Columns, record: RunRecord, target: float) -> bool:
     """Whether every headline of the ladder is known to within ±`target`."""
-    if trials_frame.empty:
-        return False
-    last, whole = trials_frame["round"].max(), RunData(run_record, dict(trials_frame))
-    if not any("/" in series.direction for series in whole.headlines):  # a section's headline depends on the rest
-        trials_frame = trials_frame[trials_frame["metric"].isin([series.metric for series in whole.headlines])]
-    for ago in range(CONFIRMING_ROUNDS + 1):
-        widths = list(_half_widths(RunData(run_record, dict(trials_frame[trials_frame["round"] <= last - ago]))))
-        if not widths or any(width is None or width > target for width in widths):
-            return False
-    return True
+    precise, wanting = _judged(trials, record, target)
+    return bool(precise) and not wanting
 
 
-def _half_widths(run: RunData) -> Iterator[float | None]:
+def precise_states(trials: Columns, record: RunRecord, target: float) -> list[str]:
+    """Those that no comparison needs more of."""
+    precise, wanting = _judged(trials, record, target)
+    return sorted(precise - wanting)
+
+
+def expected_width(run: RunData, rounds: int) -> float | None:
+    """The usual half-width after that many rounds, of states that no restart parts if there are any."""
+    known = [each for each in _widths(run) if each.half is not None]
+    near = [each for each in known if not each.is_across_restart] or known
+    return median((each.half or 0) * float(narrowing(each.rounds, rounds)) for each in near) if near else None
+
+
+def _judged(trials: Columns, record: RunRecord, target: float) -> tuple[set[str], set[str]]:
+    """The states in a comparison that is precise enough, and those in one that is not."""
+    whole, columns = RunData(record, trials), {name: np.array(trials[name], dtype=object) for name in trials}
+    if not whole.states:
+        return set(), set()
+    wanted = np.isin(columns["metric"], [series.metric for series in whole.headlines])
+    wanted |= any("/" in series.direction for series in whole.headlines)  # a section's headline depends on the rest
+    last = columns["round"].max()
+    agos = (
+        [max(CONFIRMING_ROUNDS, int(_CONFIRMING_SHARE * last))]
+        if record.auto_rounds
+        else range(1, CONFIRMING_ROUNDS + 1)
+    )
+    widths = list(_widths(whole))
+    for ago in agos if any(_is_within(each, target) for each in widths) else ():
+        kept = wanted & (columns["round"] <= last - ago)
+        earlier = list(_widths(RunData(record, {name: column[kept] for name, column in columns.items()})))
+        widths += earlier or [_Width([state.name for state in whole.states], None, 0)]
+    return (
+        {state for each in widths if _is_within(each, target) for state in each.states},
+        {state for each in widths if not _is_within(each, target) for state in each.states},
+    )
+
+
+def _is_within(width: _Width, target: float) -> bool:
+    return width.half is not None and width.half <= target
+
+
+def _widths(run: RunData) -> Iterator[_Width]:
     if len(run.states) == 1:
-        deciding = run.named(run.goal.metric) or run.headlines
-        for value in summary_rows([each for each in state_values(run, run.states[0].name) if each.series in deciding]):
-            known = value.low is not None and value.high is not None
-            yield ((value.high or 0) - (value.low or 0)) / 2 / (abs(value.value) or 1) if known else None
+        name, deciding = run.states[0].name, run.named(run.goal.metric) or run.headlines
+        for value in summary_rows([each for each in state_values(run, name) if each.series in deciding]):
+            half = _half(value.low, value.high)
+            yield _Width([name], half and half / (abs(value.value) or 1), value.n)
     for state in run.states:
-        for other in {run.parent(state.name), run.baseline} - {state.name}:
+        for other in filter(None, {run.parent(state.name), run.baseline} - {state.name}):
             try:
-                rows = compare(Side(run, other), Side(run, state.name)).headlines if other else []
+                rows = compare(Side(run, other), Side(run, state.name)).headlines
             except NothingToCompare:
                 continue
-            yield from (None if row.low is None or row.high is None else (row.high - row.low) / 2 for row in rows)
+            for row in rows:
+                yield _Width([other, state.name], _half(row.low, row.high), row.n_new, row.visits is not None)
+
+
+def _half(low: float | None, high: float | None) -> float | None:
+    return None if low is None or high is None else (high - low) / 2

@@ -33,6 +33,9 @@ class Listener:
     def finished(self, trial: TrialRecord) -> None:
         pass
 
+    def round_ended(self) -> None:
+        pass
+
     def agrees(self, question: str) -> bool:
         """In the middle of a run or a restore. Where nobody is there to ask, the answer is no."""
         return False

@@ -51,7 +51,7 @@ class BriefUser(TerminalUser):
         self.record(f"Run {number} has started.")
 
     def finished(self, trial: TrialRecord) -> None:
-        self._ended, has_failed = time.monotonic(), trial.status != "ok"
+        self._ended, has_failed = time.monotonic(), bool(trial.reason)
         took = (datetime.now(UTC) - trial.started_at).total_seconds() if trial.started_at else 0
         self._was_cut_off = has_failed and took >= self._budget
         if (self._live or has_failed) and not self._was_cut_off:

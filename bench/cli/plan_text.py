@@ -11,6 +11,7 @@ from bench.changes.settings import shown
 from bench.hosts.shelltext import readable
 from bench.model.quantities import format_duration
 from bench.model.records import SettingRecord
+from bench.planning.auto import DOWNTIME_SHARE
 from bench.planning.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
 from bench.runner.checked_plan import CheckedPlan, distinct_jobs
 from bench.scenario.points import count_points
@@ -36,7 +37,13 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
         )
         warmup = f"{'up to ' if spec.warmup is None else ''}{format_duration(spec.longest_warmup)}"
         points = count_of(count_points(spec), "point") + (f" ({sweeps})" if sweeps else "")
-        yield f"  {spec.name}: {spec.tool}, {points}, {warmup} of warm-up + {format_duration(spec.measure)} measured"
+        windows = f"{warmup} of warm-up + {format_duration(spec.measure)} measured"
+        if auto := scenario.auto:
+            warmup = warmup if auto.keeps_warmup else f"up to {format_duration(spec.longest_warmup)}"
+            windows = (
+                f"{warmup} of warm-up + {format_duration(spec.measure) if auto.keeps_measure else 'short windows'}"
+            )
+        yield f"  {spec.name}: {spec.tool}, {points}, {windows}"
         if spec.before_trial:
             yield f"      before each trial, untimed: {readable(spec.before_trial)}"
         tool = all_tools()[spec.tool]()
@@ -48,7 +55,7 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
     for state in plan.states:
         yield from _state_lines(state, checked)
     yield ""
-    yield from time_lines(plan, plan.trials_of(scenario.rounds))
+    yield from _auto_lines(plan) if scenario.auto else time_lines(plan, plan.trials_of(scenario.rounds))
     yield from checked.lease_terms
 
 
@@ -79,9 +86,21 @@ def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
         yield f"{count} x {downtime}, at about: {', '.join(times[:_MOST_TIMES])}{', ...' * (count > _MOST_TIMES)}"
     if seconds > _LONG_RUN:
         yield (
-            "To shorten it: --budget 8h, --warmup auto, --measure 1m, --rounds 3 or --skip STEP. "
+            "To shorten it: --rounds auto --budget 2h; or --budget 8h, --warmup auto, --measure 1m, --rounds 3 or --skip STEP. "
             "--quick rehearses it in minutes, and --detach lets it outlive this terminal."
         )
+
+
+def _auto_lines(plan: Plan) -> Iterator[str]:
+    counts = ((len(plan.measured), "state"), (len(plan.measured[0].points) if plan.measured else 0, "point"))
+    yield (
+        f"As many short rounds of {' x '.join(count_of(*count) for count in counts)} as pay. Total time: about "
+        f"{format_duration(plan.seconds)}, which --budget changes. A pilot then says what precision to expect."
+    )
+    if precision := plan.scenario.precision:
+        yield f"A state is measured no further once its intervals are within ±{precision * 100:g}%."
+    for downtime in dict.fromkeys(each for _, each in downtimes(plan.trials)):
+        yield f"{downtime}: again and again, as far as all restarts and reboots fit into about {DOWNTIME_SHARE:.0%} of the time"
 
 
 def _state_lines(state: State, checked: CheckedPlan) -> Iterator[str]:

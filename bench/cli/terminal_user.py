@@ -131,7 +131,7 @@ class TerminalUser(User):
             self._live.refresh()
 
     def finished(self, trial: TrialRecord) -> None:
-        if self._live and self.position and trial.status == "ok":
+        if self._live and self.position and not trial.reason:
             self._last = f"{self.position.state}, {self.position.point}: {headline(trial, self.goal)}"
             self.record(self.trial_line(trial))
         else:

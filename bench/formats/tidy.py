@@ -154,6 +154,7 @@ class _Run:
             bench_version=__version__,
             quick=any(row["quick"] for row in rows),
             extended=any(row["extended"] for row in rows),
+            auto_rounds=any(row["auto_rounds"] for row in rows),
             precision=rows[0]["precision"] or None,
             rounds=len({row["round"] for row in rows}),
             started_at=min(times, default=datetime.now(UTC)),
@@ -215,6 +216,7 @@ def _ladder(rows: Sequence[TidyRow]) -> tuple[StateRecord, ...]:
             leaves_out=row["leaves_out"] or None,
             swept=row["swept"] or {},
             boot_side=row["boot_side"],
+            sides=row["sides"] or {},
         )
         if kind not in ("variant", "reference"):
             top = states[name]

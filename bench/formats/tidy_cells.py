@@ -17,7 +17,7 @@ REQUIRED = ("run", "state", "round", "workload", "point", "direction", "metric",
 OPTIONAL = (
     *("host", "kind", "status", "quick", "started_at"),
     *("tool", "load", "attempt", "reason", "boot", "warmup", "measure"),
-    *("parent", "boot_side", "leaves_out", "swept", "extended", "precision"),
+    *("parent", "boot_side", "leaves_out", "swept", "extended", "precision", "sides", "auto_rounds"),
 )
 _LARGEST_COUNT = 1_000_000
 
@@ -68,7 +68,7 @@ def _time(text: str) -> datetime:
         raise ValueError(f"{quoted(text)} is not a time like 2025-01-31T14:05:00Z") from None
 
 
-def _swept(text: str) -> dict[str, str]:
+def _mapping(text: str) -> dict[str, str]:
     try:
         return {name: str(value) for name, value in json.loads(text).items()}
     except (ValueError, AttributeError, RecursionError):
@@ -87,8 +87,8 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "kind": _or(None, _one_of(get_args(StateKind))),
     "status": _or("ok", _one_of(get_args(TrialStatus))),
     "started_at": _or(None, _time),
-    "swept": _or(None, _swept),
-    **dict.fromkeys(("quick", "extended"), _or(False, parse_switch)),
+    **dict.fromkeys(("swept", "sides"), _or(None, _mapping)),
+    **dict.fromkeys(("quick", "extended", "auto_rounds"), _or(False, parse_switch)),
     **dict.fromkeys(("attempt", "boot", "boot_side"), _or(0, _whole)),
     **dict.fromkeys(("warmup", "measure", "precision"), _or(None, _amount)),
 }

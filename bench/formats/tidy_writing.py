@@ -39,6 +39,7 @@ def _tidy_rows(run: RunRecord, results: _ResultRows) -> Iterator[dict[str, Any]]
             tries[key] += 1
             attempts[row["trial"]] = tries[key]
         own = {"attempt": attempts[row["trial"]], "extended": run.extended, "precision": run.precision}
+        own["auto_rounds"] = run.auto_rounds
         yield {**row, **state_cells.get(row["state"], {}), **own}
 
 
@@ -47,5 +48,5 @@ def _state_cells(state: StateRecord, states: Mapping[str, StateRecord], measured
     for _ in states:  # a state without trials has no rows: name the one below it
         if parent and parent in states and parent not in measured:
             parent = states[parent].parent
-    swept = json.dumps(state.swept) if state.swept else ""
-    return {"parent": parent, "boot_side": state.boot_side, "leaves_out": state.leaves_out, "swept": swept}
+    mappings = {name: json.dumps(each) if (each := getattr(state, name)) else "" for name in ("swept", "sides")}
+    return {"parent": parent, "boot_side": state.boot_side, "leaves_out": state.leaves_out, **mappings}

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from bench.model.pace import AutoRounds, Pace
+
 
 @dataclass(frozen=True)
 class HostSpec:
@@ -83,6 +85,8 @@ class Checkpoint:
     identities: dict[str, Identity] = field(default_factory=dict)  # by host
     released: list[str] = field(default_factory=list)  # the changed hosts that have been verified and let go
     secrets: dict[str, str] = field(default_factory=dict)  # by secret var in use: its environment variable's name
+    auto: AutoRounds | None = None
+    pace: Pace | None = None
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Checkpoint:
@@ -92,4 +96,6 @@ class Checkpoint:
         own.identities = {name: Identity(**each) for name, each in stored.get("identities", {}).items()}
         own.clean_ups = [CleanUp(*each) for each in own.clean_ups]
         own.progress = Position(**stored["progress"]) if own.progress else None
+        own.auto = AutoRounds(*stored["auto"]) if own.auto else None
+        own.pace = Pace.from_json(stored["pace"]) if own.pace else None
         return own

@@ -64,6 +64,12 @@ def is_metric_name(text: str) -> bool:
     return bool(re.fullmatch(r"\w[\w ./%+-]{0,63}", text))
 
 
+def share_beyond(metric: str) -> float:
+    """The share of the operations that are slower than a known percentile; 0 for any other metric."""
+    digits = metric.partition("_p")[2] if metric in METRICS else ""
+    return 1 - float(f"0.{digits}") if digits else 0
+
+
 def is_unit(text: str) -> bool:
     return text.isprintable() and len(text) <= 32
 

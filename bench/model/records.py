@@ -14,7 +14,7 @@ from bench.model.metrics import DeclaredMetric
 from bench.model.owner import Owner
 
 StateKind = Literal["as-found", "baseline", "step", "variant", "reference"]
-TrialStatus = Literal["ok", "failed", "invalid"]
+TrialStatus = Literal["ok", "failed", "invalid", "probe"]  # a probe looks for slow effects, and is not counted
 RunStatus = Literal["running", "done", "failed", "interrupted", "paused", "died", "imported"]
 
 
@@ -145,6 +145,8 @@ class StateRecord:
     skipped: str = ""  # why it was not measured
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by workload; a list is a sweep
     settings: Sequence[SettingRecord] = ()  # the settings of all its steps, in the order applied
+    # By restart or reboot: a name for the values that it brings, unless they are as found. Older runs have none.
+    sides: Mapping[str, str] = field(default_factory=dict)
 
 
 class HostEnvironment(TypedDict, total=False):
@@ -187,6 +189,7 @@ class RunRecord:
     goal: Goal | None = None  # None in a run from before there were goals, which keeps the headlines that it had
     metrics: Mapping[str, Mapping[str, DeclaredMetric]] = field(default_factory=dict)  # by workload and name
     inputs: Inputs = field(default_factory=Inputs)
+    auto_rounds: bool = False
 
 
 def plain(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -16,7 +16,7 @@ from bench.workloads import all_tools
 
 REBOOT = "reboot"
 # What a move and a trial cost, in units of the time that the plan took to find and read their settings.
-_LOOKS_A_MOVE, _LOOKS_A_TRIAL = 4, 0.5
+LOOKS_A_MOVE, _LOOKS_A_TRIAL = 4, 0.5
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,18 @@ class State:
     def name(self) -> str:
         return self.record.name
 
+    @property
+    def side(self) -> Hashable:
+        """It is the same for the states that no restart or reboot parts."""
+        return frozenset((each, *pair) for each, values in self.downtime_values.items() for pair in values.items())
+
 
 @dataclass(frozen=True)
 class Trial:
     round: int
     state: State
     point: Point
+    is_probe: bool = False
 
     @property
     def slot(self) -> Slot:
@@ -75,30 +81,36 @@ class Plan:
         """Of every round that it may come to."""
         points = {state: state.points for state in self.measured}
         sides = {state: state.record.boot_side for state in points}
-        restarts = {
-            state: frozenset((each, *pair) for each, values in state.downtime_values.items() for pair in values.items())
-            for state in points
-        }
+        restarts = {state: state.side for state in points}
         return [Trial(*slot) for slot in trial_order(points, self.scenario.most_rounds, self.seed, sides, restarts)]
 
     def trials_of(self, rounds: int) -> list[Trial]:
         return [trial for trial in self.trials if trial.round <= rounds]
 
+    @cached_property
+    def seconds(self) -> float:
+        """The longest that it may take."""
+        return (self.scenario.auto and self.scenario.auto.budget) or total_seconds(self.trials)
+
 
 def downtimes(trials: Sequence[Trial], start: State | None = None) -> Iterator[tuple[float, Downtime]]:
     """Each restart and reboot, those of the restore included, with about when it begins."""
-    clock = 0.0
-    before = start.downtime_values if start else {}
+    clock, before = 0.0, start
     for trial in [*trials, None]:
-        after = trial.state.downtime_values if trial else {}
-        due = [each for each in {**before, **after} if before.get(each) != after.get(each)]
-        rebooting = {each.host for each in due if each.what == REBOOT}
-        for each in due:
-            if each.what == REBOOT or each.host not in rebooting:
-                yield clock, each
-                clock += each.seconds
+        after = trial.state if trial else None
+        for each in downtimes_between(before, after):
+            yield clock, each
+            clock += each.seconds
         clock += trial.seconds if trial else 0
         before = after
+
+
+def downtimes_between(one: State | None, other: State | None) -> list[Downtime]:
+    """None is the hosts as they were found. A reboot takes the place of that host's restarts."""
+    before, after = (state.downtime_values if state else {} for state in (one, other))
+    due = [each for each in {**before, **after} if before.get(each) != after.get(each)]
+    rebooting = {each.host for each in due if each.what == REBOOT}
+    return [each for each in due if each.what == REBOOT or each.host not in rebooting]
 
 
 def total_seconds(trials: Sequence[Trial], start: State | None = None) -> float:
@@ -111,4 +123,4 @@ def change_seconds(trials: Sequence[Trial], start: State | None = None) -> float
     states = [trial.state for trial in trials]
     moves = (pair for pair in pairwise([start, *states, None]) if pair[0] is not pair[1])
     moving = sum(max(state.look_seconds if state else 0 for state in pair) for pair in moves)
-    return _LOOKS_A_MOVE * moving + _LOOKS_A_TRIAL * sum(state.look_seconds for state in states)
+    return LOOKS_A_MOVE * moving + _LOOKS_A_TRIAL * sum(state.look_seconds for state in states)

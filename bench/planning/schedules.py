@@ -6,47 +6,15 @@ simulation needs no host.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
 
 from bench.model.quantities import format_duration
-from bench.model.records import RunRecord, Slot
-from bench.planning.fitting import FEWEST_ROUNDS
-from bench.planning.plan import Plan, State, Trial
+from bench.planning.auto import ManyShortRounds
+from bench.planning.blocks import Block, History, Schedule
+from bench.planning.plan import Plan, State
 from bench.planning.states import ladder_states, leave_one_out_states
 from bench.scenario.model import Scenario
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-_MOST_TIMED_TRIALS = 5000  # more would only make the analysis slow
-
-
-@dataclass(frozen=True)
-class History:
-    settled: Collection[Slot] = ()  # those that have a good trial, or are not to be tried again
-    last_block_seconds: float = 0
-    now: float = 0  # in seconds since 1970
-    results: Callable[[], tuple[pd.DataFrame, RunRecord] | None] = lambda: None  # None while they cannot be read
-    failed: int = 0  # how many of the settled have no good trial
-
-    @property
-    def last_round(self) -> int:
-        return max((slot.round for slot in self.settled), default=0)
-
-
-@dataclass(frozen=True)
-class Block:
-    """Trials to run in this order. With none, the run is over."""
-
-    trials: Sequence[Trial]
-    planned: Sequence[Trial]  # all that the run has by now, done or not
-    warning: str = ""
-
-
-class Schedule(Protocol):
-    def next(self, history: History) -> Block: ...
 
 
 @dataclass(frozen=True)
@@ -113,35 +81,9 @@ class Budget:
         return Block([], [trial for trial in block.planned if trial.round < number], warning)
 
 
-@dataclass(frozen=True)
-class WholeBudget:
-    """As many rounds as the time holds, for a program that takes as long as it takes. A failure ends it."""
-
-    inner: LadderSchedule
-    deadline: float
-    seconds: float
-
-    def next(self, history: History) -> Block:
-        if not history.settled:
-            return Block(self.inner.plan.trials[:1], self.inner.plan.trials_of(FEWEST_ROUNDS))
-        left, done = self.deadline - history.now, len(history.settled)
-        each, per_round = max(self.seconds - left, 1e-3) / done, len(self.inner.plan.trials_of(1))
-        trials_to_come = max(left / each, 0)
-        # The last round may overrun by a fifth of its length, as under `Budget`.
-        rounds = max(int((done + trials_to_come) / per_round + 0.2), history.last_round)
-        block = replace(self.inner, rounds=min(rounds, self.inner.rounds)).next(history)
-        if history.failed or (done < per_round and trials_to_come < 0.8):
-            return Block([], self.inner.plan.trials_of(history.last_round))
-        return replace(block, trials=block.trials[:1]) if done < per_round else block
-
-
-def whole_budget(plan: Plan, deadline: float, seconds: float) -> Schedule:
-    rounds = max(_MOST_TIMED_TRIALS // len(plan.trials_of(1)), FEWEST_ROUNDS)
-    longest = replace(plan, scenario=replace(plan.scenario, rounds=rounds, precision=None))
-    return WholeBudget(LadderSchedule(longest, rounds), deadline, seconds)
-
-
 def schedule_of(plan: Plan, kind: type[LadderSchedule], deadline: float | None) -> Schedule:
+    if plan.scenario.auto:
+        return ManyShortRounds(plan, deadline)
     fixed, target = kind(plan, plan.scenario.rounds), plan.scenario.precision
     schedule = Precision(fixed, target) if target else fixed
     return schedule if deadline is None else Budget(schedule, deadline)

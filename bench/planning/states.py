@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.records import StateKind, StateRecord
-from bench.planning.plan import REBOOT, State
+from bench.planning.plan import REBOOT, Downtime, State
 from bench.scenario.model import Scenario, Step
 from bench.scenario.points import options_under, points_of
 
@@ -65,15 +65,27 @@ def leave_one_out_states(scenario: Scenario, reasons: Mapping[str, str]) -> list
     return states + [state for state in ladder if state.record.skipped and state.name != "tuned"]
 
 
-def with_boot_sides(states: Sequence[State]) -> tuple[State, ...]:
-    sides: list[object] = []
+def with_sides(states: Sequence[State]) -> tuple[State, ...]:
+    """The records say which states a restart or a reboot parts. They hold numbers, so that they give nothing away."""
+    boots: list[object] = []
+    seen: dict[Downtime, list[object]] = {}
     numbered = []
     for state in states:
-        side = {each: values for each, values in state.downtime_values.items() if each.what == REBOOT}
-        if side not in sides:
-            sides.append(side)
-        numbered.append(replace(state, record=replace(state.record, boot_side=sides.index(side))))
+        boot = _number_in(
+            boots, {each: values for each, values in state.downtime_values.items() if each.what == REBOOT}
+        )
+        sides = {}
+        for each, values in state.downtime_values.items():
+            number = _number_in(seen.setdefault(each, []), values) + 1
+            sides[f"{REBOOT if each.what == REBOOT else 'restart'} {list(seen).index(each) + 1}"] = str(number)
+        numbered.append(replace(state, record=replace(state.record, boot_side=boot, sides=sides)))
     return tuple(numbered)
+
+
+def _number_in(seen: list[object], value: object) -> int:
+    if value not in seen:
+        seen.append(value)
+    return seen.index(value)
 
 
 def changes_nothing(record: StateRecord, states: Iterable[State]) -> str | None:

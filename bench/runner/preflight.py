@@ -15,9 +15,10 @@ from bench.hosts import Host, HostLost, open_host
 from bench.knobs import knob_named
 from bench.model.errors import BenchError, NotRestored
 from bench.model.findings import Consent, Finding
+from bench.planning.auto import budget_findings
 from bench.planning.fitting import fit_to_budget
-from bench.planning.plan import REBOOT, Plan, State, total_seconds
-from bench.planning.states import as_found_state, changes_nothing, left_out, with_boot_sides
+from bench.planning.plan import REBOOT, Plan, State
+from bench.planning.states import as_found_state, changes_nothing, left_out, with_sides
 from bench.runner.checked_plan import (
     CheckedPlan,
     Need,
@@ -102,7 +103,7 @@ class Preflight:
         self._reach(self.hosts_in_use(states))
         found = find_settings(states, self._reached, self.held)
         plan = self._plan(scenario, found)
-        if self.request.budget and not self.request.whole_budget and plan.trials:
+        if self.request.budget and not scenario.auto and plan.trials:
             plan = self._plan(fit_to_budget(scenario, self.request.budget, lambda s: self._plan(s, found)), found)
         refusals, company = self._other_runs(states, found)
         needs, of_knobs_and_tools = self._ask_knobs_and_tools(plan, found)
@@ -113,6 +114,7 @@ class Preflight:
             *(Finding(str(error), blocks=True) for error in refusals),
             *map(Finding, company),
             *found.findings,
+            *budget_findings(plan),
             *self._reboot_findings(plan),
             *of_knobs_and_tools,
             *(Finding(f"Workload {name} is left out. {why}") for name, why in self.dropped.items()),
@@ -167,7 +169,7 @@ class Preflight:
 
     def _ask_knobs_and_tools(self, plan: Plan, found: FoundSettings) -> tuple[list[Need], list[Finding]]:
         """The consents that the knobs and tools need, and their other findings."""
-        seconds = total_seconds(plan.trials)
+        seconds = plan.seconds
         items = [*found.changes, *found.later]
         checked: list[tuple[str | None, str | None, Finding]] = [
             *((item.step, None, each) for item, each in knob_findings(items, self.hosts, seconds)),
@@ -192,7 +194,7 @@ class Preflight:
         if changed and not any(knob_named(setting.knob).brings_about(setting.old) for setting in changed):
             states[0] = replace(states[0], record=replace(states[0].record, parent="as-found"))
             states.insert(0, as_found_state(scenario))
-        return Plan(scenario, with_boot_sides(states), self.seed)
+        return Plan(scenario, with_sides(states), self.seed)
 
     def _reach(self, names: Iterable[str]) -> None:
         for name in names:

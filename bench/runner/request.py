@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from bench.model.checkpoint import TrialWindows
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, parse_consents
 from bench.model.goal import Goal, parse_goal
 from bench.model.labels import check_label, check_tag
+from bench.model.pace import AutoRounds
 from bench.model.quantities import parse_duration
 from bench.planning.schedules import LadderSchedule, LeaveOneOut
 from bench.scenario import timing
@@ -22,7 +23,7 @@ SKIPPED = "--skip names it"
 
 @dataclass(frozen=True)
 class Request:
-    rounds: int | None = None
+    rounds: int | Literal["auto"] | None = None
     warmup: str | None = None  # as typed, since it may be `auto`
     measure: float | None = None
     precision: float | None = None
@@ -35,7 +36,7 @@ class Request:
     label: str | None = None
     goal: Goal = field(default_factory=Goal)
     tags: Sequence[str] = ()
-    whole_budget: bool = False  # the rounds are as many as the budget holds
+    brief: bool = False  # made by `bench try`
     windows: Mapping[str, TrialWindows] = field(default_factory=dict)  # by workload, of an older run that is repeated
     options: Mapping[str, Any] = field(default_factory=dict)  # what `parse_request` made this of, but for the consents
 
@@ -49,10 +50,19 @@ class Request:
             workloads.append(replace(spec, warmup=warmup, measure=self.measure or measure))
             if spec.name in self.windows:
                 workloads[-1] = replace(spec, **self.windows[spec.name]._asdict())
+        is_auto = self.rounds == "auto" or (scenario.auto and not self.rounds and not self.quick)
+        auto = AutoRounds(
+            self.budget,
+            self.max_rounds or (scenario.auto and scenario.auto.most),
+            keeps_warmup=self.warmup is not None and timing.parse_warmup(self.warmup) is not None,
+            keeps_measure=bool(self.measure),
+        )
+        rounds = self.rounds if isinstance(self.rounds, int) else QUICK_ROUNDS if self.quick else scenario.rounds
         return replace(
             scenario,
+            auto=auto if is_auto else None,
             workloads=tuple(workloads),
-            rounds=self.rounds or (QUICK_ROUNDS if self.quick else scenario.rounds),
+            rounds=timing.DEFAULT_ROUNDS if is_auto else rounds,
             precision=self.precision or (None if self.quick else scenario.precision),
             max_rounds=self.max_rounds or scenario.max_rounds,
             goal=scenario.goal.overridden(self.goal),
@@ -69,7 +79,7 @@ def parse_request(
     maximize: str | None = None,
     require: Iterable[str] = (),
     tag: Iterable[str] = (),
-    whole_budget: bool = False,
+    brief: bool = False,
     windows: Mapping[str, Sequence[Any]] | None = None,
     **typed: object,
 ) -> Request:
@@ -82,7 +92,7 @@ def parse_request(
             raise BenchError(f"--{name.replace('_', '-')}: {error}") from None
     skip, require, tags = list(skip), list(require), sorted({*map(check_tag, tag)})
     options: dict[str, Any] = {name: str(value) for name, value in typed.items() if value is not None}
-    options |= {"quick": quick, "leave_one_out": leave_one_out, "whole_budget": whole_budget, "windows": windows}
+    options |= {"quick": quick, "leave_one_out": leave_one_out, "brief": brief, "windows": windows}
     options |= {"skip": skip, "tag": tags, "minimize": minimize, "maximize": maximize, "require": require}
     skipped, kind = dict.fromkeys(skip, SKIPPED), LeaveOneOut if leave_one_out else LadderSchedule
     return Request(
@@ -93,7 +103,7 @@ def parse_request(
         allowed=parse_consents(allow),
         goal=parse_goal(minimize, maximize, require),
         tags=tags,
-        whole_budget=whole_budget,
+        brief=brief,
         windows={name: _checked_windows(*each) for name, each in (windows or {}).items()},
         options={name: value for name, value in options.items() if value},
     )
@@ -118,7 +128,7 @@ def _parse_budget(text: str) -> float:
 
 
 _PARSERS: dict[str, Callable[[str], object]] = {
-    "rounds": timing.parse_rounds,
+    "rounds": timing.parse_rounds_or_auto,
     "max_rounds": timing.parse_rounds,
     "warmup": _checked_warmup,
     "measure": timing.parse_window,

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from bench.analysis.wording import count_of
 from bench.changes.context import RunContext
 from bench.changes.entries import Status
 from bench.changes.journal import Journal, entries_of
@@ -21,8 +23,10 @@ from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError, NotRestored
 from bench.model.findings import Consent
 from bench.model.owner import is_alive, this_process
+from bench.model.pace import Pace
+from bench.model.quantities import format_duration
 from bench.model.records import RunRecord
-from bench.planning.plan import Plan, Trial
+from bench.planning.plan import Plan
 from bench.planning.schedules import LadderSchedule, LeaveOneOut
 from bench.planning.states import as_found_state
 from bench.runner.active_run import ActiveRun, Outcome, holder_of
@@ -33,9 +37,10 @@ from bench.runner.request import Request
 from bench.runner.secrets import Secrets
 from bench.runner.starting import take_hosts
 from bench.runner.trial_loop import ATTEMPTS, TrialLoop
+from bench.runner.user import User
 from bench.scenario.context import AutoCpus
 from bench.scenario.document import parse_document
-from bench.scenario.timing import MAX_TRIALS, too_many_trials
+from bench.scenario.timing import DEFAULT_ROUNDS, MAX_TRIALS, too_many_trials
 from bench.scenario.variables import Variables
 from bench.store import Store
 
@@ -82,8 +87,16 @@ class Resumption:
             _refuse_another_start(self._run, self.active.checkpoint, checked, loose if changed else self.active.hosts)
         return preflight, checked
 
-    def due(self, plan: Plan) -> list[Trial]:
-        return [trial for trial in plan.trials_of(plan.scenario.rounds) if trial.slot not in self._good]
+    def tell_what_is_left(self, plan: Plan, user: User) -> None:
+        pace = self.active.checkpoint.pace
+        if not plan.scenario.auto:
+            user.show_remaining(
+                plan, [each for each in plan.trials_of(plan.scenario.rounds) if each.slot not in self._good]
+            )
+        elif self._more_rounds:
+            user.say(f"It adds {count_of(self._more_rounds, 'short round')}.")
+        elif pace and pace.seconds_left:
+            user.say(f"It has {format_duration(pace.seconds_left)} of its time left.")
 
     def begin(self, preflight: Preflight, checked: CheckedPlan) -> Callable[[], Outcome]:
         """Lock the hosts and mark the run as running. Returns the work."""
@@ -95,16 +108,20 @@ class Resumption:
         active.checkpoint.released = []
         active.begin()
         active.checkpoint.allowed, active.checkpoint.ending = sorted(preflight.request.allowed), ""
-        if run.status != "paused":
-            active.checkpoint.deadline = None
+        checkpoint, auto = active.checkpoint, checked.plan.scenario.auto
+        if auto and self._more_rounds:
+            checkpoint.auto, checkpoint.pace = auto, replace(checkpoint.pace or Pace(), seconds_left=None, retired=())
+        if run.status != "paused" or self._more_rounds:
+            left = checkpoint.pace.seconds_left if checkpoint.pace else auto.budget if auto else None
+            checkpoint.deadline = None if left is None else time.time() + left
+        planned = {} if auto else {"rounds": rounds, "planned_trials": len(checked.plan.trials_of(rounds))}
         active.note(
             status="running",
             owner=this_process(),
             finished_at=None,
             restored=run.restored and not active.journals,
-            rounds=rounds,
-            planned_trials=len(checked.plan.trials_of(rounds)),
             extended=run.extended or bool(self._more_rounds),
+            **planned,
         )
         # After a pause, going back to a failed trial could cost a reboot, and then another, without end.
         given_up = self._used_up if run.status == "paused" else set()
@@ -198,7 +215,8 @@ def _prepare_again(
     scenario = replace(
         scenario,
         workloads=tuple(workloads),
-        rounds=rounds,
+        rounds=DEFAULT_ROUNDS if checkpoint.auto else rounds,
+        auto=checkpoint.auto._replace(most=rounds) if checkpoint.auto and more_rounds else checkpoint.auto,
         max_rounds=checkpoint.most_rounds,
         precision=None if more_rounds or run.extended else run.precision,
         goal=run.goal or scenario.goal,

@@ -12,6 +12,7 @@ from bench.changes.context import RunContext
 from bench.changes.taking import WrongHost
 from bench.model.errors import BenchError, ExitCode
 from bench.model.findings import Consent, Finding
+from bench.model.quantities import format_duration
 from bench.model.records import RunRecord
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.checked_plan import CheckedPlan
@@ -31,6 +32,7 @@ from bench.scenario.variables import Declared
 from bench.store import open_store, why_unwritable
 
 _NEEDS_YES = "This run changes a host, and there is no terminal to ask on. Add --yes."
+_DAY = 86400
 
 
 def plan(document: Document, given: GivenVars, request: Request, user: User) -> CheckedPlan:
@@ -56,9 +58,11 @@ def run(
     """`warnings` have been said already, and are stored with the run."""
     with _preflight(document, given, request, user, runs=True) as preflight:
         scenario = preflight.load()
-        user.goal = scenario.goal
         first, unwritable = preflight.check(scenario), why_unwritable(db)
         asking = user.can_answer and not unwritable and not any(finding.blocks for finding in first.findings)
+        if asking and not yes and _takes_the_short_way(preflight, first, user):
+            first = preflight.check(scenario := preflight.request.applied_to(scenario))
+        user.follow(scenario)
         checked = first if asking else settle_consents(preflight, scenario, first, None)
         user.show_plan(checked)
         if asking and (checked := settle_consents(preflight, scenario, first, user.confirms)) is not first:
@@ -95,9 +99,10 @@ def resume(
         try:
             preflight, checked = resumption.prepare(allowed, secrets)
             stack.callback(preflight.close)
-            preflight.secrets, user.goal = secrets, checked.plan.scenario.goal
+            preflight.secrets = secrets
+            user.follow(checked.plan.scenario)
             user.say(f"Run {record.number}, {record.name}, goes on.")
-            user.show_remaining(checked.plan, resumption.due(checked.plan))
+            resumption.tell_what_is_left(checked.plan, user)
             for consent in Consent if user.can_answer else ():
                 needs = [need for need in lacking(preflight, checked) if need.consent == consent]
                 if needs and user.confirms(question_for(consent, needs)):
@@ -113,6 +118,21 @@ def resume(
             stack.enter_context(context.signals.installed())
             work = partial(resumption.active.end, "failed", [str(error)])
         return _carry_out(resumption.active, user, work)
+
+
+def _takes_the_short_way(preflight: Preflight, checked: CheckedPlan, user: User) -> bool:
+    """Offers it for a run of a day or more whose timing the user has left to the scenario."""
+    request, plan = preflight.request, checked.plan
+    if plan.scenario.auto or plan.seconds < _DAY or request.options.keys() & {"rounds", "warmup", "measure", "budget"}:
+        return False
+    if not user.confirms(
+        f"With the scenario's windows this takes {format_duration(plan.seconds)}. "
+        "Take two hours of short rounds in their place (--rounds auto --budget 2h)?"
+    ):
+        return False
+    options = {**request.options, "rounds": "auto", "budget": "2h"}
+    preflight.request = replace(request, rounds="auto", budget=2 * 3600, options=options)
+    return True
 
 
 def _secrets_again(record: RunRecord, user: User) -> Secrets:

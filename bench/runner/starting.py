@@ -33,6 +33,7 @@ from bench.system.topology import cpus_in
 from bench.workloads import Job, Session
 
 Environment = dict[str, HostEnvironment]
+_TRIALS_SHARE = 0.985  # of the time of `rounds: auto`; the checks and the restore take the rest
 
 
 def environment_of(preflight: Preflight, checked: CheckedPlan) -> Environment:
@@ -97,6 +98,7 @@ def start_run(
 ) -> ActiveRun:
     plan, request, scenario = checked.plan, preflight.request, checked.plan.scenario
     hosts = {name: preflight.hosts[name] for name in preflight.hosts_in_use(plan.measured)}
+    seconds = _TRIALS_SHARE * plan.seconds if scenario.auto else request.budget
     checkpoint = Checkpoint(
         token=preflight.token,
         folder=os.getcwd(),
@@ -108,7 +110,8 @@ def start_run(
         auto_cpus=preflight.auto_cpus.chosen,
         windows={spec.name: TrialWindows(spec.warmup, spec.max_warmup, spec.measure) for spec in scenario.workloads},
         most_rounds=scenario.most_rounds,
-        deadline=request.budget and time.time() + request.budget,
+        deadline=seconds and time.time() + seconds,
+        auto=scenario.auto and scenario.auto._replace(budget=plan.seconds),
         hosts={name: host.spec for name, host in hosts.items()},
         journals={name: StateFolder(hosts[name]).path for name in changed_hosts(plan)},
         identities={name: identity_of(host) for name, host in hosts.items()},
@@ -140,6 +143,7 @@ def start_run(
         metrics={spec.name: declared for spec in scenario.workloads if (declared := declared_metrics(spec))},
         inputs=inputs,
         tags=request.tags,
+        auto_rounds=bool(scenario.auto),
     )
     context = preflight.context
     presence = Presence(hosts, checkpoint, holder_of(checkpoint.token, store, None), context)

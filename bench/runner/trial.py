@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import shlex
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from bench.hosts import Host
 from bench.model.metrics import METRICS
 from bench.model.quantities import duration_setting, format_duration
 from bench.model.records import Counter, Measurement, Metric, Sample
+from bench.planning.pilot import warming_values
 from bench.runner.active_run import ActiveRun
 from bench.scenario.points import Point
 from bench.system.telemetry import Recorder, Recording
@@ -19,13 +21,23 @@ from bench.workloads import Job, Session, Workload
 from bench.workloads.common import exporting
 
 _SAMPLES_A_BURST = 5
-_WARMING_METRICS = ("latency_mean", "throughput", "iops", "transactions")
 
 
 def measure(
     point: Point, tool: Workload, session: Session, recorders: Mapping[str, Recorder], active: ActiveRun
 ) -> tuple[Measurement, list[Counter], float]:
     """The measurement, its telemetry, and how long the warm-up was."""
+    began = time.monotonic()
+    while True:
+        found = _measure_once(point, tool, session, recorders, active)
+        is_over = time.monotonic() - began >= point.job.warmup + point.job.measure / 2
+        if is_over or found[0].error or not (point.fills_windows and tool.may_keep_own_time):
+            return found
+
+
+def _measure_once(
+    point: Point, tool: Workload, session: Session, recorders: Mapping[str, Recorder], active: ActiveRun
+) -> tuple[Measurement, list[Counter], float]:
     job, earlier, warmed = point.job, Measurement(), 0.0
     if failure := _before_trial(job, tool, session):
         return failure, [], warmed
@@ -117,8 +129,7 @@ def _warm_until_steady(job: Job, tool: Workload, session: Session) -> tuple[Meas
             return done, warmed
         own = done.samples or [Sample(burst.measure, True, {metric.name: metric.value for metric in done.metrics})]
         samples += [replace(sample, at=sample.at + warmed, warmup=True) for sample in own]
-        name = next(name for name in (*_WARMING_METRICS, *own[0].values, "") if name in own[0].values or not name)
-        values += [each.values[name] for each in own if each.direction == own[0].direction and name in each.values]
+        values += [value for _, value in warming_values(own)]
         warmed += burst.measure
         if is_steady(values):
             return Measurement(samples=samples), warmed

@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING
 
 from bench.changes.downtime import OwnRebootDue
 from bench.changes.reconcile import Reconciler
@@ -21,9 +20,12 @@ from bench.hosts import HostLost
 from bench.model import records
 from bench.model.checkpoint import Position
 from bench.model.errors import BenchError
-from bench.model.records import Measurement, RunRecord, Slot, TrialRecord, TrialStatus
+from bench.model.pace import Pace
+from bench.model.records import Measurement, Slot, TrialRecord, TrialStatus
+from bench.planning.blocks import Block, History, Outlook, Results
+from bench.planning.pilot import after_change, after_trial
 from bench.planning.plan import State, Trial, total_seconds
-from bench.planning.schedules import History, schedule_of, whole_budget
+from bench.planning.schedules import schedule_of
 from bench.planning.states import changes_nothing
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.checked_plan import CheckedPlan, interfaces_on
@@ -31,9 +33,6 @@ from bench.runner.preflight import Preflight
 from bench.runner.trial import end_strays, measure
 from bench.system.telemetry import Recorder
 from bench.workloads import Session
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 ATTEMPTS = 3
 _MOST_RECONNECTS = 5  # in one move
@@ -50,17 +49,16 @@ class TrialLoop:
         self._session = Session(
             preflight.hosts, token, allowed, f"{token}-preparing", active.clean_up_later, secrets=self._secrets.values
         )
-        request, deadline = preflight.request, active.checkpoint.deadline
-        self._schedule, self._ends_at = schedule_of(checked.plan, request.schedule, deadline), math.inf
-        if request.whole_budget and request.budget:
-            self._ends_at = time.time() + request.budget
-            self._schedule = whole_budget(checked.plan, self._ends_at, request.budget)
+        self._schedule = schedule_of(checked.plan, preflight.request.schedule, active.checkpoint.deadline)
+        self._is_auto, self._pace = bool(checked.plan.scenario.auto), active.checkpoint.pace or Pace()
+        self._ends_at = (self._is_auto and active.checkpoint.deadline) or math.inf
         self._warnings = list(warnings)
         self._recorders: dict[str, Recorder] = {}
         self._state: State | None = None
         self._recorded: set[State] = set()
         self._good: set[Slot] = set()
         self._spooling = False
+        self._seconds_aside = 0.0  # of the trial under way: for its change of state, and for preparing
 
     def run(self, good: Collection[Slot] = (), given_up: Collection[Slot] = ()) -> Outcome:
         """Run the trials that are in neither collection, then restore, whatever happens."""
@@ -91,30 +89,49 @@ class TrialLoop:
         """Returns how many trials have no valid result."""
         settled, took = {*self._good, *given_up}, 0.0
         while True:
-            began = time.time()
-            block = self._schedule.next(History(settled, took, began, self._stored_results, len(settled - self._good)))
-            self._active.note(rounds=max(trial.round for trial in block.planned), planned_trials=len(block.planned))
+            began, failed = time.time(), settled - self._good
+            block = self._schedule.next(History(settled, took, began, self._stored_results, failed, self._pace))
+            self._keep(block.pace or self._pace)
+            outlook = block.outlook or Outlook(max(trial.round for trial in block.planned), len(block.planned), 0)
+            self._active.note(rounds=outlook.rounds, planned_trials=outlook.trials)
             if block.warning:
                 self._warn(block.warning)
+            if block.note:
+                self._listener.say(block.note)
             if not block.trials:
-                return len(settled - self._good)
-            due = [trial for trial in block.planned if trial.slot not in settled]
-            for index, trial in enumerate(block.trials):
-                self._announce(trial, len(block.planned) - len(due) + index, len(block.planned), due[index:])
-                self._run_trial(trial)
-                settled.add(trial.slot)
+                return len(failed)
+            self._run_block(block, outlook, settled)
             took = time.time() - began
 
-    def _stored_results(self) -> tuple[pd.DataFrame, RunRecord] | None:
+    def _run_block(self, block: Block, outlook: Outlook, settled: set[Slot]) -> None:
+        due, began = [trial for trial in block.planned if trial.slot not in settled], time.time()
+        done = len(settled) if block.outlook else len(block.planned) - len(due)
+        for index, trial in enumerate(block.trials):
+            left = outlook.seconds_left - (time.time() - began) if block.outlook else self._seconds_of(due[index:])
+            self._announce(trial, done - trial.is_probe, outlook.trials, max(left, 0))
+            self._run_trial(trial)
+            settled.add(trial.slot)
+            done += not trial.is_probe
+            if all(later.round != trial.round for later in block.trials[index + 1 : index + 2]):
+                self._listener.round_ended()
+
+    def _keep(self, pace: Pace) -> None:
+        """It is stored with the next note, so that a resume knows what was learned and how much time is left."""
+        if self._is_auto:
+            left = None if math.isinf(self._ends_at) else max(self._ends_at - time.time(), 0)
+            self._pace = self._active.checkpoint.pace = replace(pace, seconds_left=left)
+
+    def _stored_results(self) -> Results | None:
         store, number = self._active.store, self._active.number
         try:
-            return store.trials(number), store.run(number)
+            return store.columns(number, "trials"), store.run(number)
         except BenchError:  # the database is away, and one more round does no harm
             return None
 
-    def _announce(self, trial: Trial, done: int, total: int, ahead: Sequence[Trial]) -> None:
-        left = total_seconds(ahead[:_TRIALS_AHEAD], self._state) * max(len(ahead) / _TRIALS_AHEAD, 1)
-        left = left if math.isinf(self._ends_at) else max(self._ends_at - time.time(), 0)
+    def _seconds_of(self, ahead: Sequence[Trial]) -> float:
+        return total_seconds(ahead[:_TRIALS_AHEAD], self._state) * max(len(ahead) / _TRIALS_AHEAD, 1)
+
+    def _announce(self, trial: Trial, done: int, total: int, left: float) -> None:
         point = f"{trial.point.workload} {trial.point.label}".strip()
         position = Position(done, total, trial.round, trial.state.name, point, left, time.time())
         self._listener.reached(position)
@@ -122,8 +139,9 @@ class TrialLoop:
         self._active.note()
 
     def _run_trial(self, trial: Trial) -> None:
-        for _ in range(ATTEMPTS):
+        for _ in range(1 if trial.is_probe else ATTEMPTS):
             self._context.signals.check()
+            began, self._seconds_aside = time.monotonic(), 0.0
             self._through_lost_connections(lambda: self._get_ready(trial))
             tag = f"{self._session.token}-{secrets.token_hex(4)}"
             record, lost = self._attempt(trial, tag)
@@ -133,10 +151,11 @@ class TrialLoop:
                 with contextlib.suppress(HostLost):  # the next trial meets that
                     for warning in self._active.presence.company():
                         self._warn(warning)
-                return
+            seconds = time.monotonic() - began - self._seconds_aside
+            self._keep(after_trial(self._pace, trial, record, seconds, self._plan.scenario.goal))
             if lost:
                 self._through_lost_connections(partial(self._end_strays, trial, tag), lost=True)
-            if time.time() > self._ends_at:
+            if record.status == "ok" or time.time() > self._ends_at:
                 return
 
     def _end_strays(self, trial: Trial, tag: str) -> None:
@@ -149,15 +168,19 @@ class TrialLoop:
         if self._state is trial.state and (moved := self._reconciler.drift()):
             self._warn(f"Between trials, {moved[0]}. It was set again.")
             self._state = None
+        began, before = time.monotonic(), self._state
         if self._state is not trial.state:
             self._state = None
             self._listener.phase("applying")
             self._reconciler.move_to(trial.state.items)
             self._state = trial.state
+            if before:
+                self._keep(after_change(self._pace, before, trial.state, time.monotonic() - began))
             self._record_settings(trial.state)
         self._listener.phase("preparing")
         with self._context.signals.interruptible():
             self._tools[trial.point.workload].prepare(trial.point.job, self._session)
+        self._seconds_aside += time.monotonic() - began
 
     def _attempt(self, trial: Trial, tag: str) -> tuple[TrialRecord, bool]:
         """The record, and whether a connection was lost."""
@@ -181,7 +204,7 @@ class TrialLoop:
             self._state = None
         record = TrialRecord(
             *trial.slot,
-            status=status if reason else "ok",
+            status=status if reason else "probe" if trial.is_probe else "ok",
             measurement=measurement,
             tool=trial.point.tool,
             load=tool.load(job),

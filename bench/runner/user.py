@@ -6,6 +6,7 @@ import contextlib
 import getpass
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -16,14 +17,18 @@ from bench.changes.events import Listener
 from bench.model.checkpoint import Position
 from bench.model.goal import Goal, is_named
 from bench.model.metrics import METRICS
+from bench.model.quantities import format_duration
 from bench.model.records import Metric, TrialRecord
 
 if TYPE_CHECKING:
     from bench.discovery import Choices
     from bench.planning.plan import Plan, Trial
     from bench.runner.checked_plan import CheckedPlan
+    from bench.scenario.model import Scenario
     from bench.scenario.variables import Declared
     from bench.store import Store
+
+_MOST_STATES = 3  # in the line of a round
 
 
 class User(Listener):
@@ -32,6 +37,8 @@ class User(Listener):
     def __init__(self) -> None:
         self.position: Position | None = None
         self.goal = Goal()
+        self._has_short_rounds = False
+        self._round: list[TrialRecord] = []
         self.without_secrets: Callable[[str], str] = str
         self._log: Path | None = None
         self._log_has_failed = False
@@ -77,13 +84,33 @@ class User(Listener):
         self.position = position
 
     def finished(self, trial: TrialRecord) -> None:
-        self.say(self.trial_line(trial))
+        if self._has_short_rounds and trial.status == "ok" and trial.round > 1:
+            self._round.append(trial)
+            self.record(self.trial_line(trial))
+        else:
+            self.say(self.trial_line(trial))
+
+    def follow(self, scenario: Scenario) -> None:
+        self.goal, self._has_short_rounds = scenario.goal, bool(scenario.auto)
+
+    def round_ended(self) -> None:
+        """Short trials are too many for a line each. This gives those of the round's last point."""
+        if (at := self.position) and self._round:
+            last, left = self._round[-1], format_duration(max(round(at.seconds_left - (time.time() - at.at)), 1))
+            own = {
+                each.state: headline(each, self.goal)
+                for each in self._round
+                if (each.workload, each.point) == (last.workload, last.point)
+            }
+            figures = "; ".join(f"{state}: {text}" for state, text in sorted(own.items())[:_MOST_STATES])
+            more = "; ..." * (len(own) > _MOST_STATES)
+            self.say(f"[{at.done + 1}/{at.total}] round {last.round}, {left} left, {at.point}: {figures}{more}")
+        self._round = []
 
     def trial_line(self, trial: TrialRecord) -> str:
-        at, outcome = (
-            self.position,
-            headline(trial, self.goal) if trial.status == "ok" else f"{trial.status}: {trial.reason}",
-        )
+        at, outcome = self.position, f"{trial.status}: {trial.reason}" if trial.reason else headline(trial, self.goal)
+        if trial.status == "probe":
+            outcome += f", after {format_duration(trial.warmup or 0)} in this state (a probe, not counted)"
         return f"[{at.done + 1}/{at.total}] round {at.round}, {at.state}, {at.point}: {outcome}" if at else outcome
 
     def say(self, text: str) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from bench.knobs import Item, knob_named
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.pace import AutoRounds
 from bench.model.quantities import parse_switch
 from bench.scenario import timing
 from bench.scenario.context import AutoCpus, Context
@@ -43,7 +44,8 @@ def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus
             reader.problem(1, f"the scenario lacks `{key}:`. Add it; `bench init` writes examples.")
     finder_entries(reader, document)
     check_secret_uses(reader, document, variables)
-    rounds = reader.value(context.settled(sections.get("rounds")), "rounds", timing.parse_rounds, timing.DEFAULT_ROUNDS)
+    asked = reader.value(context.settled(sections.get("rounds")), "rounds", timing.parse_rounds_or_auto, None)
+    rounds = asked if isinstance(asked, int) else timing.DEFAULT_ROUNDS
     most = reader.value(context.settled(sections.get("max_rounds")), "max_rounds", timing.parse_rounds, None)
     scenario = Scenario(
         name=reader.name(context.settled(sections.get("name")) or sections.get("name"), "name"),
@@ -55,11 +57,12 @@ def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus
         steps=read_steps(context, sections.get("steps"), "step", workloads),
         variants=read_steps(context, sections.get("variants"), "variant", workloads),
         references=read_steps(context, sections.get("references"), "reference", workloads),
-        rounds=rounds if most is None or "rounds" in sections else min(rounds, most),
+        rounds=rounds if most is None or isinstance(asked, int) else min(rounds, most),
         max_rounds=most or max(timing.DEFAULT_MAX_ROUNDS, rounds),
         precision=reader.value(context.settled(sections.get("precision")), "precision", timing.parse_precision, None),
         telemetry=_read_telemetry(context, sections.get("telemetry")),
         goal=read_goal(context, sections.get("goal"), workloads),
+        auto=AutoRounds(most=most) if asked == "auto" else None,
     )
     if scenario.max_rounds < scenario.rounds:
         reader.problem(sections["max_rounds"], f"max_rounds is below the {rounds} rounds always run. Raise it.")

@@ -11,10 +11,11 @@ import yaml
 
 from bench.model.characters import printable
 from bench.model.errors import BenchError
+from bench.model.quantities import parse_duration
+from bench.scenario.timing import DEFAULT_ROUNDS
 from bench.scenario.tree import Items, Keys, Node, is_null, parse_tree, texts
 
 _LONGEST_NAME = 60
-_ROUNDS = 10
 _HEADING = "# Made by `bench try`. `bench run` takes this file, and `bench knobs` lists what else a step can apply.\n"
 _EXAMPLES = {
     "sysctl": "--sysctl vm.swappiness=10",
@@ -37,7 +38,7 @@ _Dumper.add_representer(type(None), lambda dumper, _: dumper.represent_scalar("t
 
 
 def scenario_text(
-    flags: Sequence[tuple[str, str]], command: Sequence[str], ssh: str | None, sudo: bool, timeout: str
+    flags: Sequence[tuple[str, str]], command: Sequence[str], ssh: str | None, sudo: bool, budget: str
 ) -> str:
     """`flags` are pairs like ("sysctl", "K=V"). The scenario declares no var, so each `$` stays as it is."""
     for word in (*command, *(text for _, text in flags), ssh or ""):
@@ -60,10 +61,10 @@ def scenario_text(
     document = {
         "name": "try",
         **({"hosts": {on_host.get("host", "local"): host}} if host else {}),
-        "workloads": {"command": {"tool": "command", **on_host, "run": shlex.join(command), "timeout": timeout}},
+        "workloads": {"command": {"tool": "command", **on_host, "run": shlex.join(command), "timeout": budget}},
         "warmup": "0s",
-        "measure": "1s",
-        "rounds": str(_ROUNDS),
+        "measure": f"{max(round(parse_duration(budget) / DEFAULT_ROUNDS / (1 + len(steps))), 1)}s",  # for `bench run`
+        "rounds": "auto",
         "telemetry": "off",  # it follows the windows, which a program that keeps its own time does not
         "steps": [{"name": name, **on_host, "apply": items} for name, items in steps.items()],
     }

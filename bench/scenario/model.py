@@ -9,6 +9,7 @@ from bench.hosts import HostSpec
 from bench.knobs import Item
 from bench.model.goal import Goal
 from bench.model.metrics import ExpectedMetric
+from bench.model.pace import AutoRounds
 from bench.workloads.base import InputSource
 
 OptionValue = str | tuple[str, ...]  # a tuple is a sweep
@@ -74,6 +75,7 @@ class Scenario:
     precision: float | None
     telemetry: TelemetrySpec
     goal: Goal = field(default_factory=Goal)
+    auto: AutoRounds | None = None  # `rounds` then only tell how long a run without a budget takes
 
     @property
     def all_steps(self) -> tuple[Step, ...]:
@@ -81,7 +83,7 @@ class Scenario:
 
     @property
     def most_rounds(self) -> int:
-        return max(self.max_rounds, self.rounds) if self.precision else self.rounds
+        return max(self.max_rounds, self.rounds) if self.precision and not self.auto else self.rounds
 
     def steps_under(self, top: str | None) -> tuple[Step, ...]:
         """The ladder up to and including the step `top`; all of it for None."""

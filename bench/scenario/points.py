@@ -18,6 +18,7 @@ class Point:
     tool: str
     job: Job
     auto_warmup: bool = False  # the job's warm-up is then its cap
+    fills_windows: bool = False  # a program that ends early is run again, until the windows have passed
 
 
 def count_points(spec: WorkloadSpec) -> int:

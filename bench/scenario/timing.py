@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Literal
 
 from bench.model.quantities import parse_duration, parse_percent
 
@@ -31,6 +32,15 @@ def parse_rounds(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or not 1 <= int(text) <= MAX_TRIALS:
         raise ValueError(f"'{text}' will not do. Give a whole number from 1 to the limit of {MAX_TRIALS:,} trials.")
     return int(text)
+
+
+def parse_rounds_or_auto(text: str) -> int | Literal["auto"]:
+    if text.strip().lower() == "auto":
+        return "auto"
+    try:
+        return parse_rounds(text)
+    except ValueError as error:
+        raise ValueError(f"{str(error).removesuffix('.')}, or `auto`.") from None
 
 
 def parse_precision(text: str) -> float:

@@ -56,6 +56,7 @@ def run_record(row: Mapping[Any, Any], states: Iterable[StateRecord], sources: M
         for workload, declared in (row["metrics"] or {}).items()
     }
     values["inputs"] = Inputs(**_fields_for(Inputs, row["inputs"] or {}))
+    values["auto_rounds"] = bool(row["auto_rounds"])
     return RunRecord(**values, states=tuple(states), sources=sources)
 
 
@@ -70,7 +71,7 @@ def state_row(state: StateRecord) -> Row:
 
 def state_record(row: Mapping[Any, Any]) -> StateRecord:
     settings = tuple(SettingRecord(**_fields_for(SettingRecord, setting, "consents")) for setting in row["settings"])
-    return StateRecord(**{**_fields_for(StateRecord, row, "steps"), "settings": settings})
+    return StateRecord(**{**_fields_for(StateRecord, row, "steps"), "settings": settings, "sides": row["sides"] or {}})
 
 
 def _known_unit(metric: str) -> str:

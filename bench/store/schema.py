@@ -41,6 +41,7 @@ runs = Table(
     *_required(AnyText, "scenario_text"),
     *_required(Json, "environment", "control"),
     *(Column(name, Json) for name in ("goal", "metrics", "inputs")),
+    Column("auto_rounds", Boolean),
     sqlite_autoincrement=True,
 )
 
@@ -54,6 +55,7 @@ states = Table(
     Column("parent", AnyText),
     Column("leaves_out", AnyText),
     *_required(Json, "steps", "swept", "options", "settings"),
+    Column("sides", Json),
 )
 
 trials = Table(

@@ -37,11 +37,12 @@ class Job:
     inputs: InputSource | None = field(default=None, repr=False, compare=False)
     metrics: Mapping[str, ExpectedMetric] = field(default_factory=dict)  # those that the scenario declares
     before_trial: str = ""  # shell text, which the runner runs
+    longest: float = 0  # where `rounds: auto` has shortened the windows: the scenario's, which a program may still take
 
     @property
     def limit(self) -> float:
         """The seconds after which a tool counts as hung: its windows and a margin."""
-        return (self.warmup + self.measure) * 1.05 + duration_setting("BENCH_HANG_MARGIN", "20s")
+        return max(self.warmup + self.measure, self.longest) * 1.05 + duration_setting("BENCH_HANG_MARGIN", "20s")
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,9 @@ class Workload(ABC):
     file_option: ClassVar[str] = ""  # names a file of the tool's own, whose sections take options as `section.option`
     measures: ClassVar[tuple[str, ...]] = ()  # every metric that it may give, if that is known before it runs
     overhead: ClassVar[float] = 0.2  # seconds per trial beyond its windows, for the plan's estimate
+    finest_window: ClassVar[float] = 1.0  # `rounds: auto` gives it multiples of this many seconds
+    runs_whole_seconds: ClassVar[bool] = False  # the warm-up and the window together are rounded up to those
+    may_keep_own_time: ClassVar[bool] = False  # internal: it may ignore the windows
     declared_metrics: ClassVar[Mapping[str, DeclaredMetric]] = {}  # its own, under names that bench does not know
     reads_any_output: ClassVar[bool] = False  # internal: it obeys `match` and `unit` in `Job.metrics`
 

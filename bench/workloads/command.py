@@ -47,6 +47,7 @@ class CommandWorkload(Workload):
     """Any program: its metrics are read from what it prints, or else it is timed."""
 
     name = "command"
+    may_keep_own_time = True
     example = "run: ./my-benchmark --seconds $BENCH_MEASURE, env_THREADS: [1, 4]"
     options_model = CommandOptions
     shell_options = ("run",)

@@ -73,6 +73,7 @@ class TcpRr(Workload):
     """Requests and responses over TCP, by fio's network engine at both ends."""
 
     name = "tcp_rr"
+    finest_window = 0.01
     example = "client: local, server: guest, sockets: 150"
     options_model = TcpRrOptions
     host_options = ("client", "server")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -37,17 +38,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _detach = click.option("--detach", is_flag=True, help="Go on in the background once the run has started.")
 _set = click.option("--set", "assignments", metavar="K=V", multiple=True, help="Give a var its value.")
+_TIMING_OPTIONS = (
+    click.option("--rounds", metavar="N", help="Rounds, in place of the scenario's. `auto` takes many short ones."),
+    click.option("--warmup", metavar="T", help="Every warm-up: 30s, 5m, or auto."),
+    click.option("--measure", metavar="T", help="Every measurement window."),
+    click.option("--budget", metavar="T", help="Fit windows and rounds into this time."),
+    click.option("--precision", metavar="P%", help="Add rounds until the intervals are this narrow."),
+)
 _SCENARIO_OPTIONS = (
     click.argument("scenario", type=click.Path(path_type=Path, readable=False)),
     _set,
     click.option("--vars", "files", type=click.Path(path_type=Path), multiple=True, help="A YAML file of vars."),
-    click.option("--rounds", metavar="N", help="Rounds, in place of the scenario's."),
-    click.option("--warmup", metavar="T", help="Every warm-up: 30s, 5m, or auto."),
-    click.option("--measure", metavar="T", help="Every measurement window."),
+    *_TIMING_OPTIONS,
     click.option("--quick", is_flag=True, help="A rehearsal: one round, of seconds per trial."),
-    click.option("--budget", metavar="T", help="Fit windows and rounds into this time."),
-    click.option("--precision", metavar="P%", help="Add rounds until the intervals are this narrow."),
-    click.option("--max-rounds", metavar="N", help="The most that --precision may add up to."),
+    click.option("--max-rounds", metavar="N", help="The most that --precision or `--rounds auto` may come to."),
     click.option("--leave-one-out", is_flag=True, help="Measure all steps against all but one, for each."),
     click.option("--skip", metavar="STEP", multiple=True, help="Leave out a step, and those that need it."),
     label_option,
@@ -57,10 +61,8 @@ _SCENARIO_OPTIONS = (
 )
 
 
-def _scenario_options(command: F) -> F:
-    for option in reversed(_SCENARIO_OPTIONS):
-        command = option(command)
-    return command
+def _all_of(options: Sequence[Callable[[Any], Any]]) -> Callable[[F], F]:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
 def _parsed(
@@ -75,7 +77,7 @@ def _parsed(
 
 
 @click.command()
-@_scenario_options
+@_all_of(_SCENARIO_OPTIONS)
 # So that `run` can be swapped for `plan` in any command line.
 @click.option("--db", hidden=True, expose_value=False)
 @click.option("--yes", "-y", "--detach", is_flag=True, hidden=True, expose_value=False)
@@ -99,7 +101,7 @@ def plan(**options: Any) -> None:
 
 
 @click.command()
-@_scenario_options
+@_all_of(_SCENARIO_OPTIONS)
 @yes_option
 @_detach
 @json_option
@@ -118,6 +120,7 @@ def run(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any) 
 @click.command()
 @click.argument("run", shell_complete=complete_run)
 @_set
+@_all_of(_TIMING_OPTIONS)
 @goal_options
 @label_option
 @tag_option
@@ -141,7 +144,7 @@ def rerun(
     with terminal.answering(as_json):
         prepared = rerunning.prepare(run, db, flags)
         user = TerminalUser(detach=detach, as_json=as_json)
-        if prepared.request.whole_budget and prepared.record.checkpoint:
+        if prepared.request.brief and prepared.record.checkpoint:
             user = BriefUser(prepared.request, detach=detach, as_json=as_json)
         user.leave_with(rerunning.rerun(prepared, assignments, user, yes=yes))
 
@@ -160,6 +163,8 @@ def resume(run: str | None, rounds: str | None, allow: list[str], yes: bool, det
     from bench.runner.request import parse_request
 
     request, user = parse_request(rounds=rounds, allow=allow), TerminalUser(detach=detach)
+    if request.rounds == "auto":
+        raise BenchError("--rounds: give the number of rounds to add. `bench rerun RUN --rounds auto` starts anew.")
     terminal.outlive_the_terminal()
     terminal.leave_with(running.resume(run, request.rounds or 0, request.allowed, db, user, yes=yes))
 

@@ -90,7 +90,7 @@ def try_it(
     from bench.scenario.variables import Variables
 
     with terminal.answering(as_json):
-        request = parse_request(whole_budget=True, **flags)
+        request = parse_request(brief=True, **flags)
         document = parse_document(scenario_text(steps, command, ssh, sudo, flags["budget"]), _SOURCE)
         try:
             build_scenario(document, Variables())

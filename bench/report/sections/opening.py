@@ -49,7 +49,7 @@ def main_sentences(view: RunView) -> list[str]:
     if curves or ladder.finding:  # a missed requirement stays among the first three, however many curves there are
         return [*curves[:2], *filter(None, [ladder.finding]), *curves[2:]]
     if not run.states:
-        failed = [attempt for attempt in run.attempts if attempt.status != "ok"]
+        failed = [attempt for attempt in run.attempts if attempt.status in ("failed", "invalid")]
         cause = f" {count_of(len(failed), 'trial')} failed; the last said: {failed[-1].reason}" if failed else ""
         return [f"No trial has been counted, so there is no result.{cause}"]
     if compared := [rung.against_parent for rung in view.rungs("variant") if rung.against_parent]:

@@ -45,6 +45,7 @@ class Fio(Workload):
     options_model = FioOptions
     cpu_options: ClassVar[Mapping[str, str]] = {"cpus_allowed": "host"}
     file_option = "job_file"
+    finest_window = 0.01
     measures = ("iops", "bandwidth", *(name for name in METRICS if name.startswith(("latency_", "sync_"))))
     overhead = 0.7
 

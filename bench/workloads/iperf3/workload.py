@@ -36,6 +36,7 @@ class Iperf3(Workload):
     """
 
     name = "iperf3"
+    finest_window, runs_whole_seconds = 0.1, True
     example = "client: local, server: guest, client_cpu: 6, server_cpu: 6"
     options_model = Iperf3Options
     host_options = ("client", "server")

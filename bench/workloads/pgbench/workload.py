@@ -42,6 +42,7 @@ class Pgbench(Workload):
     """
 
     name = "pgbench"
+    finest_window, runs_whole_seconds = 0.1, True
     example = "scratch: true, scale: 10, client: [1, 8]"
     options_model = PgbenchOptions
     other_host_option = "pghost"

@@ -1,4 +1,4 @@
-"""A run's goal, its declared metrics and its inputs. They stay NULL in older runs, which had none."""
+"""A run's goal, declared metrics, inputs and kind of rounds, and its states' sides. They stay NULL in older runs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,3 +10,5 @@ down_revision = "0001"
 def upgrade() -> None:
     for name in ("goal", "metrics", "inputs"):
         op.add_column("runs", sa.Column(name, sa.Text))
+    op.add_column("runs", sa.Column("auto_rounds", sa.Boolean))
+    op.add_column("states", sa.Column("sides", sa.Text))

@@ -1,0 +1,123 @@
+"""What the probes of `rounds: auto` show: whether a state measures otherwise once it has been held for a while.
+
+A probe is set against the short trials just before and after it, so the machine's slow noise mostly cancels.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+
+from bench.analysis.intervals import critical_t
+from bench.analysis.run_data import RunData, Series
+from bench.analysis.wording import format_percent, listing, metric_label
+from bench.model.metrics import share_beyond
+from bench.model.quantities import format_duration
+
+NEIGHBOURS = 4  # on each side
+_ERROR_RATE = 0.07  # for all states of a run together
+_SMALLEST = 0.02
+# Of the difference between two neighbours' values: about how far a probe strays, and how many probes that is worth.
+_PROBE_NOISE, _WORTH = 0.7, 4
+
+
+@dataclass(frozen=True)
+class Held:
+    """One state's probes of one workload. Changes and errors are in logs."""
+
+    state: str
+    series: Series
+    seconds: float
+    probes: int
+    change: float
+    noise: float  # of one probe
+    visible: float  # the change past which it is told from noise
+
+    @property
+    def error(self) -> float:
+        return self.noise / math.sqrt(self.probes)
+
+    @property
+    def has_moved(self) -> bool:
+        return abs(self.change) > self.visible
+
+
+def held_states(run: RunData) -> list[Held]:
+    found = []
+    for workload in run.workloads if run.probes else ():
+        if series := _steadiest_headline(run, workload):
+            found += [(state, series, *rest) for state, *rest in _contrasts(run, series)]
+    return [_judged(*each, error_rate=_ERROR_RATE / len(found)) for each in found]
+
+
+def slow_effect_warnings(run: RunData, states: Sequence[str]) -> Iterator[str]:
+    if moved := [each for each in held_states(run) if each.has_moved and each.state in states]:
+        most, seconds = max(moved, key=lambda each: abs(each.change)), max(each.seconds for each in moved)
+        yield (
+            f"An effect arrives slowly in {listing(each.state for each in moved)}: after {format_duration(seconds)} "
+            f"there, {metric_label(most.series.metric, most.series.direction)} has moved by "
+            f"{format_percent(math.expm1(min(most.change, 50)), signed=True)}, which the short rounds do not include. "
+            f"Measure with a longer warm-up: `bench rerun {run.record.number} --warmup {math.ceil(1.4 * seconds)}s`."
+        )
+
+
+def what_was_looked_for(run: RunData) -> str:
+    """The limit of a run of short rounds, as a sentence."""
+    if not run.record.auto_rounds or not run.states:
+        return ""
+    if not (held := held_states(run)):
+        return "No state was held for longer than its trials, so an effect that arrives slowly would not be seen."
+    seconds, size = min(each.seconds for each in held), max(each.visible for each in held)
+    return (
+        f"States were also held for {format_duration(seconds)}, to see effects that arrive slowly. "
+        f"One that is slower, or under about {format_percent(min(size, 10))}, may be missed."
+    )
+
+
+def _steadiest_headline(run: RunData, workload: str) -> Series | None:
+    """A percentile depends on the length of its window, so its mean takes its place."""
+    if not (series := next((each for each in run.headlines if each.workload == workload), None)):
+        return None
+    name = f"{series.metric.partition('_')[0]}_mean" if share_beyond(series.metric) else series.metric
+    known = (each for state in run.states for each in run.figures(state.name))
+    return next((each for each in known if each[:4] == series._replace(metric=name)[:4]), series)
+
+
+def _contrasts(run: RunData, series: Series) -> Iterator[tuple[str, float, list[float], float]]:
+    """By state: how long it was held, how far each probe lies from its neighbours, and the noise between those."""
+    logs = {
+        (state.name, point): {number: math.log(value) for number, value in rounds.items() if value > 0}
+        for state in run.states
+        for point, rounds in run.by_point(state.name, series).items()
+    }
+    means = {place: fmean(own.values()) for place, own in logs.items() if len(own) > 1}
+    residuals: list[float] = []
+    probes = []
+    for each in run.attempts:
+        if each.workload == series.workload and (place := (each.state, each.point)) in means:
+            if each.status == "ok" and each.round in logs[place]:
+                residuals.append(logs[place][each.round] - means[place])
+            elif (probe := run.probes.get(each.trial)) and (value := probe.values.get(series[:4], 0)) > 0:
+                probes.append((each.state, probe.seconds, math.log(value) - means[place], len(residuals)))
+    by_state = defaultdict(list)
+    for state, seconds, residual, at in probes:
+        sides = residuals[max(at - NEIGHBOURS, 0) : at], residuals[at : at + NEIGHBOURS]
+        by_state[state].append((seconds, residual - fmean([fmean(side) for side in sides if side] or [0])))
+    steps = [(after - before) ** 2 for before, after in pairwise(residuals)]
+    for state, own in by_state.items() if steps else ():
+        yield state, min(seconds for seconds, _ in own), [contrast for _, contrast in own], math.sqrt(fmean(steps))
+
+
+def _judged(
+    state: str, series: Series, seconds: float, contrasts: list[float], step: float, *, error_rate: float
+) -> Held:
+    change, freedom = fmean(contrasts), _WORTH + len(contrasts) - 1
+    squares = _WORTH * (_PROBE_NOISE * step) ** 2 + sum((each - change) ** 2 for each in contrasts)
+    noise = math.sqrt(squares / freedom)
+    # The short trials are many, so the noise is better known than its weight beside the probes' own scatter says.
+    visible = float(critical_t(freedom + 4 * _WORTH, error_rate)) * noise / math.sqrt(len(contrasts))
+    return Held(state, series, seconds, len(contrasts), change, noise, max(visible, _SMALLEST))
