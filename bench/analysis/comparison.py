@@ -42,6 +42,7 @@ class Comparison:
     title: str = ""
     goal_series: frozenset[Series] = frozenset()  # if there are any, the other headlines are shown but decide nothing
     requirements: Sequence[Check] = ()  # of the new state
+    to_settle: str = ""  # the command for that, if it is inconclusive
 
     @property
     def headline_rows(self) -> list[Row]:

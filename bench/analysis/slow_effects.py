@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
+from typing import NamedTuple
 
 from bench.analysis.intervals import critical_t
 from bench.analysis.run_data import RunData, Series
@@ -46,12 +47,18 @@ class Held:
         return abs(self.change) > self.visible
 
 
+class _Contrasts(NamedTuple):
+    state: str
+    series: Series
+    seconds: float
+    values: Sequence[float]  # how far each probe lies from its neighbours
+    step: float  # the usual difference between two neighbours
+
+
 def held_states(run: RunData) -> list[Held]:
-    found = []
-    for workload in run.workloads if run.probes else ():
-        if series := _steadiest_headline(run, workload):
-            found += [(state, series, *rest) for state, *rest in _contrasts(run, series)]
-    return [_judged(*each, error_rate=_ERROR_RATE / len(found)) for each in found]
+    headlines = filter(None, (_steadiest_headline(run, workload) for workload in run.workloads if run.probes))
+    found = [each for series in headlines for each in _contrasts(run, series)]
+    return [_judged(each, _ERROR_RATE / len(found)) for each in found]
 
 
 def slow_effect_warnings(run: RunData, states: Sequence[str]) -> Iterator[str]:
@@ -87,8 +94,7 @@ def _steadiest_headline(run: RunData, workload: str) -> Series | None:
     return next((each for each in known if each[:4] == series._replace(metric=name)[:4]), series)
 
 
-def _contrasts(run: RunData, series: Series) -> Iterator[tuple[str, float, list[float], float]]:
-    """By state: how long it was held, how far each probe lies from its neighbours, and the noise between those."""
+def _contrasts(run: RunData, series: Series) -> Iterator[_Contrasts]:
     logs = {
         (state.name, point): {number: math.log(value) for number, value in rounds.items() if value > 0}
         for state in run.states
@@ -109,12 +115,12 @@ def _contrasts(run: RunData, series: Series) -> Iterator[tuple[str, float, list[
         by_state[state].append((seconds, residual - fmean([fmean(side) for side in sides if side] or [0])))
     steps = [(after - before) ** 2 for before, after in pairwise(residuals)]
     for state, own in by_state.items() if steps else ():
-        yield state, min(seconds for seconds, _ in own), [contrast for _, contrast in own], math.sqrt(fmean(steps))
+        lengths, contrasts = zip(*own, strict=True)
+        yield _Contrasts(state, series, min(lengths), contrasts, math.sqrt(fmean(steps)))
 
 
-def _judged(
-    state: str, series: Series, seconds: float, contrasts: list[float], step: float, *, error_rate: float
-) -> Held:
+def _judged(found: _Contrasts, error_rate: float) -> Held:
+    state, series, seconds, contrasts, step = found
     change, freedom = fmean(contrasts), _WORTH + len(contrasts) - 1
     squares = _WORTH * (_PROBE_NOISE * step) ** 2 + sum((each - change) ** 2 for each in contrasts)
     noise = math.sqrt(squares / freedom)

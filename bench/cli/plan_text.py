@@ -11,7 +11,7 @@ from bench.changes.settings import shown
 from bench.hosts.shelltext import readable
 from bench.model.quantities import format_duration
 from bench.model.records import SettingRecord
-from bench.planning.auto import DOWNTIME_SHARE
+from bench.planning.auto import ManyShortRounds
 from bench.planning.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
 from bench.runner.checked_plan import CheckedPlan, distinct_jobs
 from bench.scenario.points import count_points
@@ -86,8 +86,8 @@ def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
         yield f"{count} x {downtime}, at about: {', '.join(times[:_MOST_TIMES])}{', ...' * (count > _MOST_TIMES)}"
     if seconds > _LONG_RUN:
         yield (
-            "To shorten it: --rounds auto --budget 2h; or --budget 8h, --warmup auto, --measure 1m, --rounds 3 or --skip STEP. "
-            "--quick rehearses it in minutes, and --detach lets it outlive this terminal."
+            "To shorten it: --rounds auto --budget 2h; or --budget 8h, --warmup auto, --measure 1m, --rounds 3 or "
+            "--skip STEP. --quick rehearses it in minutes, and --detach lets it outlive this terminal."
         )
 
 
@@ -99,8 +99,9 @@ def _auto_lines(plan: Plan) -> Iterator[str]:
     )
     if precision := plan.scenario.precision:
         yield f"A state is measured no further once its intervals are within ±{precision * 100:g}%."
-    for downtime in dict.fromkeys(each for _, each in downtimes(plan.trials)):
-        yield f"{downtime}: again and again, as far as all restarts and reboots fit into about {DOWNTIME_SHARE:.0%} of the time"
+    if due := list(dict.fromkeys(str(each) for _, each in downtimes(plan.trials))):
+        share = ManyShortRounds(plan, None).downtime_share
+        yield f"Up to about {share:.0%} of that time goes to these, each made many times: {'; '.join(due)}."
 
 
 def _state_lines(state: State, checked: CheckedPlan) -> Iterator[str]:

@@ -27,6 +27,9 @@ from bench.analysis.wording import (
     place_label,
     run_label,
 )
+from bench.analysis.ladder import Ladder
+from bench.analysis.settling import how_to_settle
+from bench.analysis.slow_effects import what_was_looked_for
 from bench.cli.curves import curve_blocks
 from bench.cli.layout import echo_blocks, echo_warnings
 from bench.model.records import SettingRecord
@@ -70,6 +73,7 @@ def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
         blocks.append(Table(("metric", "point", *headings), cells, "llrrrrrl", f"{workload}: other metrics{overall}"))
     blocks += requirement_tables(comparison.requirements)
     blocks.append([f"Cost of {cost.work.workload}: {cost.sentence}" for cost in summary_costs(comparison.costs)])
+    blocks.append([comparison.to_settle] * bool(comparison.to_settle))
     _echo(blocks, comparison.warnings, comparison.sentences, markdown)
 
 
@@ -99,7 +103,12 @@ def print_run(
     blocks += curve_blocks(data, analyses.curves(run))
     if settings:
         blocks.append(_settings_table(distinct_settings(record)))
+    blocks.append([text for text in (what_was_looked_for(data), _settling(ladder)) if text])
     _echo(blocks, analyses.warnings(run), [*ladder.sentences, *curve_findings(data, analyses.curves(run))], markdown)
+
+
+def _settling(ladder: Ladder) -> str:
+    return how_to_settle(ladder.run, [*(rung.against_parent for rung in ladder.rungs), ladder.total])
 
 
 def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -> dict[str, Any]:
@@ -109,7 +118,7 @@ def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -
     times = {name: getattr(record, name) for name in ("started_at", "finished_at")}
     return {
         "run": record.number,
-        **{name: getattr(record, name) for name in (*plain, "seed", "vars", "notes", "tags", "bench_version")},
+        **{name: getattr(record, name) for name in (*plain, "auto_rounds", "seed", "vars", "notes", "tags", "bench_version")},
         **{name: time and time.isoformat() for name, time in times.items()},
         "commit": record.inputs.commit or None,
         "states": [
@@ -118,6 +127,7 @@ def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -
         ],
         "ladder": [row.as_json() for row in analyses.ladder_rows(run, metrics)],
         "summary": ladder.sentences,
+        "to_settle": _settling(ladder) or None,
         "goal": asdict(analyses.run(run).goal),
         "requirements": [vars(check) for check in ladder.requirements],
         "best": ladder.best and vars(ladder.best),

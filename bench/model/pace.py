@@ -45,6 +45,7 @@ class Pace:
     first_round: int = 1
     last_round: int = 1
     rounds: int = 1  # expected of the whole run
+    came_from: int = 0
     sides: Sequence[int] = ()
     extra: float = 0  # seconds added to each trial, so that the rounds fill the time
     # The last look at the results, and what came of it.

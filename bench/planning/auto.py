@@ -1,7 +1,7 @@
 """`rounds: auto`: as many short rounds as the time holds. docs/short-rounds.md gives the reasons.
 
 Round 1 is the pilot. The rest come in passes. A pass visits each side of the restarts and reboots once, and takes the
-same rounds in each visit. Without restarts there is one side, and a pass is only the time until the next look at the clock.
+same rounds in each visit. Without restarts there is one side, and a pass lasts until the next look at the clock.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from functools import cached_property
 from itertools import pairwise
 from statistics import fmean
 
+from bench.analysis.wording import format_percent
 from bench.model.findings import Finding
 from bench.model.pace import AutoRounds, Pace
 from bench.model.quantities import format_duration
@@ -29,11 +30,10 @@ from bench.scenario.points import Point
 from bench.workloads import all_tools
 
 MOST_ROUNDS = 200  # more time goes into longer windows
-DOWNTIME_SHARE = 0.4
 _MOST_OWN_TIMED_TRIALS = 5000  # a program that keeps its own time has no window to lengthen
 _FEWEST_PASSES = 4
 _GROWTH = 0.15  # of the rounds so far: how many more there are before the next look at the results
-_PILOT_ROUNDS = 6
+_PILOT_ROUNDS = 10
 _LONGEST_SETTLING = 30.0  # after a restart
 _MOST_FAILURES = 3
 
@@ -56,6 +56,11 @@ class ManyShortRounds:
                 own.append(trial.state)
         return list(found.values())
 
+    @property
+    def downtime_share(self) -> float:
+        """Of the time. Where every comparison crosses a restart, it is only visits that count."""
+        return 0 if len(self.sides) < 2 else 0.5 if any(len(side) > 1 for side in self.sides) else 0.7
+
     @cached_property
     def first_round(self) -> list[Trial]:
         return self.plan.trials_of(1)
@@ -75,17 +80,17 @@ class _Step:
         due = (trial for trial in self.schedule.first_round if trial.slot not in self.history.settled)
         if self.pace.passes > 1 or not (trial := next(due, None)):
             return None
-        if self.left < 0 and self.history.settled:
+        has_no_start = self._plan.measured[0].name not in (state.name for state in self._working)
+        if has_no_start or (self.left < 0 and self.history.settled):
             return self._end()
         rounds = max(int(min(self.left / self._round_seconds(0), self._most_rounds)), 1)
         return self._block([replace(trial, point=self._windows.for_pilot(trial.point))], self.pace, rounds)
 
     def rest_of_pass(self) -> Block | None:
-        for before, side in pairwise([None, *self.pace.sides]):
+        for before, side in pairwise([self.pace.came_from, *self.pace.sides]):
             if trials := self._visit(side):
                 trials, to_probe = probes.with_probes(trials, self.pace.to_probe, self._windows, self._probe_seconds)
-                if before is not None:
-                    trials[0] = self._after_restart(trials[0], self.schedule.sides[before][0])
+                trials[0] = self._after_restart(trials[0], self.schedule.sides[before][0])
                 return self._block(trials, replace(self.pace, to_probe=to_probe), self.pace.rounds)
         return None
 
@@ -102,15 +107,14 @@ class _Step:
 
         to_probe: Sequence[probes.Target] = ()
         if pace.last_round >= FEWEST_ROUNDS or len(self.schedule.sides) > 1:
-            share = DOWNTIME_SHARE * (len(self.schedule.sides) > 1)
-            most = probes.affordable(self._plan, self._probe_seconds, pace.probing, share)
+            most = probes.affordable(self._plan, self._probe_seconds, pace.probing, self.schedule.downtime_share)
             held = held_states(RunData(results[1], results[0])) if most and pace.probing else ()
             to_probe = probes.still_to_probe(self._working, held, most) if self.schedule.deadline else ()
         retired = set(precise_states(*results, precision) if precision else ())
         if unprobed := {state for state, _ in to_probe} & retired:  # a probe needs short trials around it
             retired -= {*unprobed, self._plan.measured[0].name}
-        looked = {"reviewed_round": pace.last_round, "reviewed_probing": pace.probing}
-        return replace(self, pace=replace(pace, **looked, retired=sorted(retired), to_probe=to_probe))
+        pace = replace(pace, reviewed_round=pace.last_round, reviewed_probing=pace.probing)
+        return replace(self, pace=replace(pace, retired=sorted(retired), to_probe=to_probe))
 
     def new_pass(self) -> Block:
         pace, rounds_left = self.pace, self._most_rounds - self.pace.last_round
@@ -135,13 +139,12 @@ class _Step:
             first_round=pace.last_round + 1,
             last_round=pace.last_round + now,
             rounds=pace.last_round + rounds,
+            came_from=orders[0][-1],
             sides=orders[1],
             extra=extra,
         )
         step = replace(self, pace=pace)
-        block = step.rest_of_pass() or self._end()
-        trials = [step._after_restart(trial, self.schedule.sides[orders[0][-1]][0]) for trial in block.trials[:1]]
-        return step._with_news(replace(block, trials=[*trials, *block.trials[1:]]))
+        return step._with_news(step.rest_of_pass() or self._end())
 
     @property
     def _plan(self) -> Plan:
@@ -223,11 +226,11 @@ class _Step:
         return replace(trial, point=self._windows.held(trial.point, seconds)) if is_longer else trial
 
     def _passes(self, downtime: float, rounds_left: int) -> int:
-        """How many are still to come. Restarts get their share of the time, or more if there would be too few visits."""
+        """How many are still to come. Restarts get their share of the time, or more if the visits would be too few."""
         if not downtime:
             return 1
-        a_round = self._round_seconds(0)
-        rounds = max(downtime * (1 - DOWNTIME_SHARE) / DOWNTIME_SHARE / a_round, 1)
+        a_round, share = self._round_seconds(0), self.schedule.downtime_share
+        rounds = max(downtime * (1 - share) / share / a_round, 1)
         paying = round(min(self.left / (downtime + rounds * a_round), rounds_left / rounds))
         fitting = int(min(self.left / (downtime + a_round), rounds_left))
         return max(min(max(paying, _FEWEST_PASSES - self.pace.passes), fitting), 1)
@@ -252,7 +255,7 @@ class _Step:
         return min(for_probes or math.ceil(_GROWTH * pace.last_round), math.ceil(rounds / 2))
 
     def _visit(self, side: int) -> list[Trial]:
-        """What is left of it. A round that the side has moved past is not made up for, since its pairs would lie far apart."""
+        """What is left of it. A gap in an earlier round stays, since its pairs would lie far apart."""
         states = {state: self._active[state] for state in self.schedule.sides[side] if state in self._active}
         points = {point: self._windows.regular(point, self.pace.extra) for own in states.values() for point in own}
         due: list[Trial] = []
@@ -302,10 +305,10 @@ class _Step:
         results = self.history.results()
         if not results or (width := expected_width(RunData(results[1], results[0]), pace.rounds)) is None:
             return block
-        job = points[0].job
+        job, left = points[0].job, format_duration(block.outlook.seconds_left)
         note = (
-            f"The pilot expects about ±{float(f'{100 * width:.2g}'):g}% in {format_duration(block.outlook.seconds_left)} more, "
-            f"from {pace.rounds} rounds of {format_duration(job.warmup)} of warm-up + {format_duration(job.measure)} measured."
+            f"The pilot expects about ±{format_percent(width)} in another {left}, from some {pace.rounds} rounds of "
+            f"{format_duration(job.warmup)} of warm-up + {format_duration(job.measure)} measured."
         )
         return replace(block, note=note, pace=replace(pace, has_forecast=True))
 
@@ -320,7 +323,7 @@ def budget_findings(plan: Plan) -> Iterator[Finding]:
     if least + down > plan.seconds:
         yield Finding(
             f"A budget of {format_duration(plan.seconds)} is too short: {FEWEST_ROUNDS} rounds of the shortest windows "
-            f"take about {format_duration(1.05 * (least + down))}, restarts included. Raise --budget, sweep fewer points, "
-            "or --skip steps.",
+            f"take about {format_duration(1.05 * (least + down))}, restarts included. "
+            "Raise --budget, sweep fewer points, or --skip steps.",
             blocks=least > plan.seconds,  # how long a restart takes is only a guess
         )

@@ -39,7 +39,7 @@ def trial_order(
 
 
 def next_sides(sides: Sequence[int], boot_sides: Mapping[int, int], last: int, shuffler: random.Random) -> list[int]:
-    """One pass over the sides of the restarts, shuffled as a round's are. It begins in the boot that the last one ended in."""
+    """One pass over the sides, shuffled. It begins in the boot that the last one ended in."""
     groups = _together(shuffler.sample(sides, len(sides)), boot_sides)
     return [side for group in sorted(groups, key=lambda own: boot_sides[own[0]] != boot_sides[last]) for side in group]
 
@@ -47,7 +47,7 @@ def next_sides(sides: Sequence[int], boot_sides: Mapping[int, int], last: int, s
 def round_order(
     points: Mapping[StateT, Sequence[Point]], shuffler: random.Random, *, by_point: bool
 ) -> list[tuple[StateT, Point]]:
-    """One shuffled round: all states of a point together, so that those compared lie close, or else all points of a state."""
+    """One shuffled round: all states of a point together, or else all points of a state."""
     pairs = [(state, point) for state, own in points.items() for point in own]
     keys = {pair: (pair[1].workload, pair[1].label) if by_point else pair[0] for pair in pairs}
     groups = _together(pairs, keys)

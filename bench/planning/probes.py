@@ -17,8 +17,10 @@ SPACING = 8  # short trials between two probes, which each is set against
 _SECONDS, _SIZE = 22.0, 0.095  # it looks for a tenth that arrives within this time
 _SHORTEST = 5.0
 _WINDOW_SHARE = 0.2
-# Of the run's time: for one probe of each state, the same where the scenario's warm-up asks for longer ones, and for all.
-_FIRST_SHARE, _LONGER_SHARE, _WHOLE_SHARE = 0.2, 0.04, 0.56
+# Shares of the run's time.
+_FIRST_SHARE = 0.2  # for one probe of each state
+_LONGER_SHARE = 0.04  # the same, where the scenario's warm-up asks for longer probes
+_WHOLE_SHARE = 0.56  # for all probes
 _BASELINE_EVERY = 6  # probes of another state; it is the steps that have something new to arrive
 
 Target = Sequence[str]  # a state and a workload

@@ -16,6 +16,7 @@ from bench.analysis.ladder import Ladder, build_ladder
 from bench.analysis.naming import StateRef
 from bench.analysis.rows import TOLERANCE, Value, state_values
 from bench.analysis.run_data import RunData
+from bench.analysis.settling import how_to_settle
 from bench.analysis.tabulate import LadderRow, ladder_rows
 from bench.analysis.wording import count_of, run_label
 from bench.model.errors import BenchError, did_you_mean
@@ -73,6 +74,8 @@ class Analyses:
         warnings += [*found.warnings, *cautions.about_rows(found)]
         for number in dict.fromkeys((base.run, new.run)):
             warnings += self._cautions(number, [ref.state for ref in (base, new) if ref.run == number])
+        if base.run == new.run:
+            found = replace(found, to_settle=how_to_settle(self.run(new.run).record, [found]))
         return replace(found, warnings=list(dict.fromkeys(warnings)), differences=[*found.differences, *differing])
 
     def ladder(self, run: RunName = None) -> Ladder:
@@ -145,6 +148,8 @@ class Analyses:
             runs = " and ".join(run_label(self.run(n).record) for n in dict.fromkeys((base.run, new.run)))
             rounds = max(min(row.n_base, row.n_new) for row in found.rows)
             how = count_of(rounds, "paired round") if found.paired else "unpaired"
+            if visits := max(row.visits or 0 for row in found.rows):
+                how += f", which count as {count_of(visits, 'visit')} to each side of a restart" * (visits < rounds)
             self._comparisons[base, new] = replace(found, title=f"{base} -> {new}, from {runs}; {how}")
         return self._comparisons[base, new]
 

@@ -49,7 +49,7 @@ def test_200_settings_cost_no_more_than_one(bed, bench_here, monkeypatch, glob):
 
 
 def test_the_plans_time_counts_the_changes(bed, bench_here, monkeypatch):
-    monkeypatch.setattr(plan, "_LOOKS_A_MOVE", 10**6)  # so that any time at all shows
+    monkeypatch.setattr(plan, "LOOKS_A_MOVE", 10**6)  # so that any time at all shows
     assert re.search(
         r"Total time: about \d+ (min|h|d).* of changes included", bench_here("plan", scenario(bed, 5)).stdout
     )

@@ -6,7 +6,7 @@ A recording has the mean latency of every 100 ms, and is read as a ring from a r
 import csv
 import math
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -51,7 +51,7 @@ class Shape:
     warmup: float = 5
     measure: float | None = None  # by default, fixed rounds fill the budget
     precision: float | None = None
-    goal: Goal = Goal()
+    goal: Goal = field(default_factory=Goal)
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ def _scenario(shape):
     measure = shape.measure or max(shape.budget / rounds / shape.states / shape.points - DEAD - CHANGE - warmup, 1)
     sizes = [f"{4 << each}k" for each in range(shape.points)]
     steps = "".join(f"\n  - name: s{each}" for each in range(1, shape.states))
-    text = f"name: t\nworkloads:\n  w: {{tool: fio, bs: [{', '.join(sizes)}]}}\nwarmup: {warmup}s\nmeasure: {measure:.2f}s\n"
-    scenario = load(text + (f"steps:{steps}" if steps else ""))
+    text = f"name: t\nworkloads:\n  w: {{tool: fio, bs: [{', '.join(sizes)}]}}\n"
+    scenario = load(f"{text}warmup: {warmup}s\nmeasure: {measure:.2f}s\n" + (f"steps:{steps}" if steps else ""))
     auto = AutoRounds(shape.budget) if shape.rounds == "auto" else None
     scenario = replace(scenario, rounds=rounds, auto=auto, precision=shape.precision, goal=shape.goal)
     if not auto and shape.measure and shape.budget:
@@ -209,3 +209,42 @@ def slow_effect_rates(shape, world, count, seed=1):
     slow = runs(shape, replace(world, gain=0.1, arrival=20), count, seed)
     seen = np.mean([holds(run.row(), -0.1) or run.warns_of_a_slow_effect() for run in slow])
     return seen, np.mean([run.warns_of_a_slow_effect() for run in runs(shape, replace(world, gain=0.1), count, seed)])
+
+
+SHAPES = {
+    "2 states, 1 min": Shape(budget=60),
+    "2 states, 5 min": Shape(),
+    "3 states, 3 points, 1 min": Shape(3, 3, 60, warmup=0.2),
+    "4 states, 2 points, 10 min": Shape(4, 2, 600),
+}
+SHAPES_WITH_RESTARTS = {
+    "a 3 s restart, 5 min": Shape(restart=(1, 3)),
+    "a 60 s restart, 20 min": Shape(3, 1, 1200, restart=(2, 60)),
+    "a 5 min reboot, 1 h": Shape(2, 1, 3600, reboot=(1, 300)),
+    "both, 4 states, 2 h": Shape(4, 1, 7200, restart=(1, 60), reboot=(3, 300)),
+}
+FIXED_SHAPES = {
+    f"{what}, {states} states, {rounds} rounds": Shape(states, 1, 600, rounds=rounds, **{what: (states - 1, seconds)})
+    for what, seconds in (("restart", 60), ("reboot", 300))
+    for states, rounds in ((2, 3), (2, 4), (3, 6), (2, 10))
+}
+
+
+def cases(noise):
+    """By name: the shapes and the world, without a true change. A `precision` ends about half of the runs early."""
+    scale = median_width(Shape(), World(noise), 20)
+    early = {
+        name: replace(shape, precision=times * scale)
+        for (name, shape), times in zip(SHAPES.items(), (2.5, 1.5, 3, 1.2), strict=True)
+    }
+    return {
+        "as recorded": (SHAPES, World(noise)),
+        "early stopping": (early, World(noise)),
+        "20% drift": (SHAPES, World(noise, drift=0.2)),
+        "3% at each restart": (SHAPES_WITH_RESTARTS, World(noise, shift=0.03)),
+        "all three": (
+            {name: replace(shape, precision=3 * scale) for name, shape in SHAPES_WITH_RESTARTS.items()},
+            World(noise, shift=0.03, drift=0.2),
+        ),
+        "fixed rounds, 3% at each restart": (FIXED_SHAPES, World(noise, shift=0.03)),
+    }

@@ -7,6 +7,7 @@ from typing import Any
 
 from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.rows import TOLERANCE
+from bench.analysis.slow_effects import what_was_looked_for
 from bench.analysis.wording import count_of, listing
 from bench.model.cpusets import format_cpu_list
 from bench.model.quantities import format_duration
@@ -46,7 +47,12 @@ def how_measured(view: RunView) -> Iterator[Block]:
             f"Run {record.number} has {size}. A round is one trial of every point in every state."
             + order * (rounds > 1)
         )
-    trials = view.store.trials(record.number).drop_duplicates("trial")
+    if any(state.sides for state in run.states):
+        yield Paragraph(
+            "A restart shifts the level by chance, so between states that one parts, the rounds of a visit count once."
+        )
+    yield from map(Paragraph, filter(None, [what_was_looked_for(run)]))
+    trials = view.store.trials(record.number).drop_duplicates("trial").query("status != 'probe'")
     rows = [
         [
             str(workload),
