@@ -171,7 +171,7 @@ def _doubts(jobs: Sequence[FioJob]) -> Iterator[str]:
     elif is_short(shortest, busy):
         yield (
             f"fio's jobs did not run side by side throughout (one ran for {shortest:.3g} s of {busy:.3g}), so the "
-            "rates are all their I/O over the whole time"
+            "rate of each direction is all its I/O over the whole time in which its jobs ran"
         )
     if any(job.flushed and not job.flushes for job in jobs):
         yield (
