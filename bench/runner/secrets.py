@@ -12,7 +12,7 @@ from urllib.parse import quote, quote_plus
 
 from bench.changes.settings import Place
 from bench.model.errors import BenchError
-from bench.model.metrics import METRICS
+from bench.model.metrics import METRICS, in_section, split_direction
 from bench.model.records import TrialRecord
 from bench.model.secrets import MARK, mark_of
 from bench.scenario.variables import Declared
@@ -67,11 +67,22 @@ class Secrets:
         def named(metric: str) -> str:
             return metric if metric in METRICS else self.out_of(metric)
 
+        def placed(direction: str) -> str:
+            """A section that the load names is the user's own text. Any other is what a program printed."""
+            section, plain = split_direction(direction)
+            return direction if f" {section}." in trial.load else in_section(self.out_of(section), plain)
+
         old = trial.measurement
         measurement = replace(
             old,
-            metrics=[replace(each, name=named(each.name), unit=self.out_of(each.unit)) for each in old.metrics],
-            samples=[replace(each, values={named(k): v for k, v in each.values.items()}) for each in old.samples],
+            metrics=[
+                replace(each, name=named(each.name), unit=self.out_of(each.unit), direction=placed(each.direction))
+                for each in old.metrics
+            ],
+            samples=[
+                replace(each, values={named(k): v for k, v in each.values.items()}, direction=placed(each.direction))
+                for each in old.samples
+            ],
             raw_output=self.out_of(old.raw_output),
             error=self.out_of_message(old.error),
             warnings=[self.out_of_message(each) for each in old.warnings],

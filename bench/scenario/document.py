@@ -88,7 +88,8 @@ def parse_document(text: str, source: str, stored: Inputs | None = None) -> Docu
         if not re.fullmatch(NAME, name):
             reader.problem(name, f"'{name}' cannot name a var. Use letters, digits and _.")
         declared[str(name)] = _declare(reader, str(name), node)
-    return Document(source, text, sections, declared, reader.problems, InputReader(Path(source).parent, stored))
+    inputs = InputReader(Path(source).parent, stored, frozenset(var.env for var in declared.values() if var.env))
+    return Document(source, text, sections, declared, reader.problems, inputs)
 
 
 def read_var_value(reader: Reader, name: str, node: Node | None) -> VarValue | None:

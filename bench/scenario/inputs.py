@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bench.model.errors import BenchError
 from bench.model.inputs import Inputs
 from bench.scenario.tree import read_text
 
@@ -17,6 +18,7 @@ class InputReader:
 
     folder: Path
     stored: Inputs | None = None
+    secret: frozenset[str] = frozenset()  # the environment variables of secret vars
     seen: Inputs = field(default_factory=Inputs)
 
     def find(self, names: Sequence[str]) -> str | None:
@@ -33,6 +35,11 @@ class InputReader:
         return self.seen.files[name]
 
     def variable(self, name: str) -> str | None:
+        if name in self.secret:
+            raise BenchError(
+                f"${{{name}}} holds a secret var, and a job file's variables are stored with the run. "
+                "Take it out of the job file."
+            )
         value = (self.stored.environment if self.stored else os.environ).get(name)
         if value is not None:
             self.seen.environment[name] = value

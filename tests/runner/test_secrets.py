@@ -70,6 +70,13 @@ def test_a_secret_that_looks_like_a_result_changes_none(bed):
     assert stored_trials()[0].measurement.metrics[0].value == 101
 
 
+def test_a_secret_that_names_a_job_in_the_output_is_not_stored(bed):
+    run = "fio --ioengine=null --size=64k --output-format=json --name=$password --name=other --stonewall"
+    api.run(scenario(bed, run, steps=[], rounds=1), vars={"password": "Wombat42"})
+    assert stored_trials()[0].measurement.metrics[0].direction == "@secret:password@/read"
+    assert_stored_nowhere(bed.folder)
+
+
 def test_the_plan_warns_of_a_setting_that_holds_a_secret(bed, bench_here, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", "Wombat42")
     (bed.folder / "a").write_text("pw=Wombat42")
@@ -93,9 +100,12 @@ def test_escaped_forms_go_too():
         ({"vars": {**VARS, "password": {"env": "DB_PASSWORD"}}}, [], "Add `secret: true`"),
         ({"steps": [{"name": "s", "apply": [{"file": {"path": "/x", "value": "$url"}}]}]}, [], "$url is secret"),
         ({"workloads": {"w": {"tool": "fio", "filename": "$password"}}}, [], "$password is secret"),
+        ({"vars": {"db": {"secret": "true"}}, "workloads": {"w": {"tool": "fio", "job_file": "j"}}}, [], "${DB} holds"),
     ],
 )
-def test_what_would_store_or_lack_a_secret_is_refused(bed, bench_here, keys, options, said):
+def test_what_would_store_or_lack_a_secret_is_refused(bed, bench_here, monkeypatch, keys, options, said):
+    monkeypatch.setenv("DB", "Wombat42")
+    (bed.folder / "j").write_text("[job]\nsize=1m\nfilename=${DB}.data")
     Path("mine.yaml").write_text("password: Wombat42")
     output = bench_here("run", scenario(bed, **keys), "--yes", *options, code=2).output
     assert said in output
