@@ -182,7 +182,8 @@ class Results:
         """The same results as `bench report --redact` shows them. Stand-ins are numbered as in these runs' report."""
         from bench.report.redact import redacted, redactor_for
 
-        return Results(redacted(self.store, redactor_for(self.store, runs)), self._flags)
+        redactor = redactor_for(self.store, runs)
+        return Results(redacted(self.store, redactor), redactor.clean(self._flags))
 
     def with_goal(
         self, *, minimize: str | None = None, maximize: str | None = None, require: str | Iterable[str] = ()

@@ -22,6 +22,7 @@ _KEYWORDS = """
     stopped running started inactive masked irqbalance tuned native threads writeback writethrough directsync unsafe
     virtio virtio-scsi-single virtio-scsi-pci lsi fifo rr other batch idle rest match legacy new ef
     ext2 ext3 ext4 xfs btrfs zfs f2fs tmpfs nfs nfs4 overlay jfs2
+    higher lower tpcb-like simple-update select-only simple extended prepared
 """
 _PLAIN = re.compile(
     r"[+-]?\d{1,15}(?:\.\d{1,9})?(?:e[+-]?\d{1,2}|[kmgtp]i?b?|b|[nuµm]?s|[um]?sec|min|h|d|%|[kmg]?hz|[kmg]bit)?"
@@ -41,9 +42,9 @@ def is_harmless(value: str, name: str = "") -> bool:
         return True
     if is_named_like_a_password(name) or "serial" in name.lower().split("_"):
         return value.lower() in ("none", "auto")
-    return all(map(_is_plain, re.split(r"[\s,:/\[\]]+", value.removeprefix("/dev/")))) and not re.match(
-        "/(?!dev/)", value
-    )
+    return all(
+        map(_is_plain, re.split(r"[\s,:/\[\]]+", value.removeprefix("/dev/").removesuffix("/s")))
+    ) and not re.match("/(?!dev/)", value)
 
 
 def _is_plain(part: str) -> bool:

@@ -42,8 +42,8 @@ def write_report(
     numbers = list(dict.fromkeys(ref.run for ref in pair)) or [store.run(*words).number]
     redactor = redactor_for(store, numbers) if redact else None
     shown = redacted(store, redactor) if redactor else store
-    listing = [*map(printable_in_document, redactor.listing())] if redactor else []
     goal = redactor.clean(goal) if redactor else goal
+    listing = [*map(printable_in_document, redactor.listing())] if redactor else []
     analyses = Analyses(shown, flags=goal)
     views = [RunView(shown, number, analyses) for number in numbers]
     if redactor:

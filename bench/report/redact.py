@@ -16,8 +16,9 @@ from typing import Any, cast
 
 import pandas as pd
 
+from bench.model.goal import Goal, Requirement
 from bench.model.inputs import Inputs
-from bench.model.metrics import METRICS
+from bench.model.metrics import METRICS, in_section, split_direction
 from bench.model.records import RunRecord, SettingRecord, StateRecord, TrialRecord
 from bench.model.secrets import is_named_like_a_password
 from bench.report.harmless import WORD, is_harmless, is_own
@@ -28,7 +29,7 @@ from bench.store import Store
 
 _HIDDEN = "[hidden]"
 _READS = ("run_records", "summaries", "runs", "attempts", "trial_ids", "trial", "trials", "samples", "telemetry")
-_OWN_FIELDS = {"status", "kind", "tool", "load", "unit", "direction", "knob", "consents", "bench_version"}
+_OWN_FIELDS = {"status", "kind", "tool", "load", "unit", "better", "knob", "consents", "bench_version"}
 _MESSAGES = {"reason", "error", "warnings", "skipped", "note", "restart", "raw_output", "command", "text", "remedy"}
 _LISTED = {
     "name": "names",
@@ -55,8 +56,13 @@ _PATH = re.compile(r"""(?<![\w/})\]])(?:~|\.\.?)?/(?!sys/|proc/|dev/)[\w.][^\s'"
 
 
 class Redactor:
-    def __init__(self, runs: Sequence[RunRecord], others: Sequence[RunRecord] = ()) -> None:
-        """Stand-ins are numbered in the order of `runs`, whatever is asked for first."""
+    def __init__(
+        self, runs: Sequence[RunRecord], others: Sequence[RunRecord] = (), directions: Sequence[str] = ()
+    ) -> None:
+        """Stand-ins are numbered in the order of `runs`, whatever is asked for first.
+
+        `directions` are those of their trials. They have the sections' names, which a goal or a description may use.
+        """
         self._kinds: dict[str, str] = {}  # the hidden values and their words, to be looked for in other texts
         self._swept: dict[str, str] = {}  # by `option=value`: where it is from
         self._numbers: set[str] = set()  # long ones inside hidden values, which a program may repeat
@@ -68,10 +74,12 @@ class Redactor:
             StateRecord: self._of_state,
             SettingRecord: self._of_setting,
             TrialRecord: self._of_trial,
+            Goal: self._of_goal,
         }
         self._scenario = cache(partial(redacted_scenario, rules=self))  # many runs share one
         # A first pass learns the values, since one may occur in a text that comes before it.
         self.clean([*runs, *others])
+        self.clean(directions, "direction")
         kinds = dict(self._kinds)
         kinds |= {word: kind for run in reversed([*runs, *others]) for word, kind in host_words(run)}
         self._stand_ins = StandIns(kinds)
@@ -102,7 +110,9 @@ class Redactor:
         return self._stand_ins.put_into(text)
 
     def kept(self, text: str, what: str) -> str:
-        shown = self.text(text)
+        return self._listed(self.text(text), what)
+
+    def _listed(self, shown: str, what: str) -> str:
         if shown.strip() and shown not in METRICS:
             words = " ".join(shown.split())
             self._kept[what][f'"{words}"' if " " in words or "," in words else words] = None
@@ -123,8 +133,8 @@ class Redactor:
             if not re.fullmatch(r"[\d\W]*", text):
                 self.kept(text, "plain values")
             return value
-        if name in _SHELL_TEXT:
-            return self._hide(text, "command", where)
+        if name in (*_SHELL_TEXT, "match"):
+            return self._hide(text, "pattern" if name == "match" else "command", where)
         if _KERNEL_PATH.fullmatch(text):
             return self.key(text, where)
         return self._hide(text, "path" if re.match(r"[~.]*/", text) else "value", where, name)
@@ -151,16 +161,17 @@ class Redactor:
         return WORD.sub(shown, text)
 
     def _hide(self, text: str, kind: str, where: str, name: str = "") -> str:
+        text = text.lower() if kind == "word" else text  # a goal or an option may spell a section either way
         # Alone, one of bench's own words or a small number says nothing, and other texts need it.
-        is_common = is_own(text) and WORD.fullmatch(text) and not re.search(r"[a-z]\d", text)
+        is_common = text in METRICS or (is_own(text) and WORD.fullmatch(text) and not re.search(r"[a-z]\d", text))
         if text not in self._kinds and (not is_common or (is_named_like_a_password(name) and len(text) > 3)):
             self._kinds[text] = kind
             self._numbers.update(re.findall(r"\d{5,}", text))
             # Its words may occur alone, as a host's short name does. Those of a long text are mostly common ones.
-            is_long = kind in ("command", "file") or len(text.split()) > 3
+            is_long = kind in ("command", "pattern", "file") or (kind != "path" and len(text.split()) > 3)
             for word in WORD.findall(text):
                 if len(word) > 2 and not is_own(word) and not (is_long and word.isalpha()):
-                    self._kinds.setdefault(word, "word")
+                    self._kinds.setdefault(word.lower(), "word")
         shown = self._stand_ins.of(text, kind)
         self._hidden[where][shown] = None
         return shown
@@ -191,10 +202,13 @@ class Redactor:
         return value
 
     def _clean_text(self, text: str, field: str) -> str:
+        if field == "direction":
+            section, plain = split_direction(text)
+            return in_section(self._section(section), self._own_words(plain))
+        if field == "load" and text.startswith("sections="):
+            return self._own_words(re.sub(r"(?<= ).+?(?=\.\w+=)", lambda name: self._section(name[0]), text))
         if not text or (field in _OWN_FIELDS and is_own(text)):
             return text
-        if field == "direction" or (field == "load" and text.startswith("sections=")):
-            return self._sections(text)
         if field in _MESSAGES:
             return self.message(text)
         if field == "host":
@@ -245,10 +259,26 @@ class Redactor:
                 hosts[name]: self._environment(hosts[name], found) for name, found in run.environment.items()
             },
             "sources": {digest: self._hide(name, "file", "imported files") for digest, name in run.sources.items()},
+            "metrics": {
+                self.text(workload): {self.kept(name, "metrics"): self.clean(each) for name, each in declared.items()}
+                for workload, declared in run.metrics.items()
+            },
             "inputs": Inputs(),
             "owner": None,
             "checkpoint": None,
         }
+
+    def _of_goal(self, goal: Goal) -> dict[str, Any]:
+        """It must judge as before, so its limits stay and its names change as those in the results do."""
+
+        def named(name: str) -> str:
+            return ".".join(map(self.text, name.split(".") if name in self._kinds else [name]))  # a var may hold it all
+
+        def required(each: Requirement) -> str:
+            limit = each.text.removeprefix(each.name).removesuffix(each.unit)
+            return self._listed(named(each.name) + limit + self.clean(each.unit, "unit"), "goals")
+
+        return {"metric": self._listed(named(goal.metric), "goals"), "require": (*map(required, goal.requirements),)}
 
     def _option(self, value: Any, name: str, where: str, hosts: Mapping[str, str]) -> Any:
         is_host = isinstance(value, str) and value in hosts and not is_named_like_a_password(name)
@@ -290,10 +320,16 @@ class Redactor:
 
     def option_name(self, name: str) -> str:
         section, dot, option = name.rpartition(".")
-        return self._sections(section) + dot + (option if is_own(option) else self.kept(option, "options"))
+        return self._section(section) + dot + (option if is_own(option) else self.kept(option, "options"))
 
-    def _sections(self, text: str) -> str:
+    def _section(self, name: str) -> str:
         """A job file's sections are named by its author."""
+        shown = self._own_words(self.text(name))
+        if shown != name:
+            self._hidden["sections"][shown] = None
+        return self._listed(shown, "sections")
+
+    def _own_words(self, text: str) -> str:
         return WORD.sub(lambda word: word[0] if is_own(word[0]) else self._hide(word[0], "word", "sections"), text)
 
     def _of_setting(self, setting: SettingRecord) -> dict[str, Any]:
@@ -353,9 +389,10 @@ class _RedactedStore:
 def redactor_for(store: Store, runs: Sequence[RunName] = ()) -> Redactor:
     """The redactor knows the private words of every run, since one run's notes may name another's host."""
     records, chosen = store.run_records(), [*map(store.run, runs)]
-    redactor = Redactor(chosen or records, records if chosen else ())
-    for run in chosen:
-        redactor.clean(store.trials(run.number))
+    trials = [store.trials(run.number) for run in chosen or records]
+    directions = [direction for frame in trials for direction in frame["direction"].dropna().unique()]
+    redactor = Redactor(chosen or records, records if chosen else (), directions)
+    redactor.clean(trials if chosen else ())
     return redactor
 
 

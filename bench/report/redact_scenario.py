@@ -21,9 +21,14 @@ _KEPT = {
     "options": r"vars\n.*\n(?:env|offer)",
     "goals": r"goal\n.*",
     "tools": r"workloads\n.*\ntool",
+    "units": r"workloads\n.*\nmetrics\n.*\nunit",
 }
 # The same for the keys of a mapping.
-_KEPT_KEYS = {"vars": rf"vars|{_STEPS}\neach|discover\n.*\nroles", "workloads": rf"workloads|{_STEPS}\nwith"}
+_KEPT_KEYS = {
+    "vars": rf"vars|{_STEPS}\neach|discover\n.*\nroles",
+    "workloads": rf"workloads|{_STEPS}\nwith",
+    "metrics": r"workloads\n.*\nmetrics",
+}
 _HOST_KEYS = r"hosts|telemetry\ninterfaces"
 _OPTION_KEYS = rf"(?:workloads|{_STEPS}\nwith)\n.*"
 

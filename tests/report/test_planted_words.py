@@ -11,6 +11,7 @@ import yaml
 
 import bench
 from bench.report.style import Chart
+from bench.scenario.from_flags import scenario_text
 from tests.support.reports import page_text, results_of
 from tests.support.runs import make_run
 from tests.support.sshd import Sshd
@@ -106,6 +107,60 @@ def test_no_planted_word_reaches_a_redacted_report_or_redacted_results(planted_r
         frames = [results.runs(), trials, results.settings(), results.ladder(), results.samples(), results.telemetry()]
         texts = [*(frame.to_csv() for frame in frames), *results.warnings(), repr(results.store.run(1))]
         assert not found_in(" ".join([*texts, *(repr(results.store.trial(each)) for each in set(trials["trial"]))]))
+
+
+JUDGED = """
+name: judged
+description: What Quokka gets
+vars: {floor: 0.01Gbit/s, limit: 9 s, slow: latency_p99, aim: disk.log.iops, whole: "tps < 3"}
+goal:
+  maximize: $aim
+  require: ["quokka_db.iops > 1", "log.$slow < $limit", "throughput > $floor", $whole]
+workloads:
+  disk: {tool: fio, job_file: dingo.fio}
+  app:
+    tool: command
+    run: echo taipan 5
+    before_trial: echo bilby
+    metrics:
+      tps: {unit: orders/s, better: higher, match: 'taipan (.)|tps'}
+      throughput: {unit: Gbit/s, match: 'taipan (.)'}
+warmup: 0
+measure: 0.1s
+rounds: 1
+telemetry: off
+"""
+
+
+def test_a_redacted_run_is_judged_as_the_plain_one_and_its_goal_is_listed(bench_here, monkeypatch):
+    monkeypatch.setattr(Chart, "png", lambda chart: b"")
+    Path("dingo.fio").write_text("; galah\n[global]\nioengine=null\nsize=1m\n[Quokka_db]\n[log]\n[10.91.82.73]")
+    Path("s.yaml").write_text(JUDGED)
+    bench_here("run", "s.yaml", "--yes", "--require", "tps > 1 orders/s")
+    said = bench_here("report", "--redact", "--out", "public", "--require", "Quokka_db.bandwidth > 2").stdout
+    written = said + "".join(path.read_text() for path in Path("public").iterdir())
+    assert not found_in(written)
+    assert "10.91.82.73" not in written
+    assert "not measure" not in written
+    kept = said.split("Kept")[1]
+    assert all(text in kept for text in ("tps > 1 orders/s", "_db.bandwidth > 2", "log.latency_p99 < 9 s", "_db, log"))
+    assert "{unit: orders/s, better: higher, match: pattern-1}" in written
+
+    with bench.open_results() as results:
+        plain = results.with_goal(require="Quokka_db.iops < 5")
+        shown = plain.redacted()
+        assert not found_in(shown.requirements().to_csv())
+        assert shown.requirements()[["value", "limit"]].equals(plain.requirements()[["value", "limit"]])
+        assert shown.ladder()[["metric", "value"]].equals(plain.ladder()[["metric", "value"]])
+
+
+def test_the_step_of_a_try_keeps_no_word_of_its_path(bench_here, monkeypatch):
+    monkeypatch.setattr(Chart, "png", lambda chart: b"")
+    (path := Path("notes of the quokka team").absolute()).write_text("galah")
+    Path("s.yaml").write_text(scenario_text([("file", f"{path}=bilby")], ["echo", "dingo"], None, False, "9s"))
+    bench_here("run", "s.yaml", "--yes", "--rounds", "1")
+    said = bench_here("report", "--redact", "--out", "public").stdout
+    assert not found_in(said + "".join(path.read_text() for path in Path("public").iterdir()))
 
 
 def test_an_import_keeps_no_path_or_file_name(bench_here, monkeypatch):
