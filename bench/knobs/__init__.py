@@ -111,6 +111,7 @@ class Persistence:
     caveat: str = ""  # the user is told this once; `{steps}` stands for the steps that it concerns
 
 
+RESTART_ARGUMENTS = ("restart", "ready")  # of a knob whose service the user says how to restart
 # Forms for `Knob.stored_forms`.
 PLAIN_WORDS = r"(?!(.* )?-\D)[\w .,:=@/+%^!*#()\[\]-]*"  # none of them an option
 ANY_TEXT = r"[^\0]*"

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from bench.hosts import Host
 from bench.hosts.base import absent_program
 from bench.hosts.shelltext import readable
-from bench.knobs import Change, Knob, Setting, Shows
+from bench.knobs import RESTART_ARGUMENTS, Change, Knob, Setting, Shows
 from bench.model.arguments import Arguments
 from bench.model.findings import Consent, Finding
 from bench.model.quantities import parse_duration
@@ -21,7 +21,6 @@ from bench.model.quantities import parse_duration
 MAX_BYTES = 16384  # a value is journalled inside a shell command
 Text = Annotated[str, Field(max_length=MAX_BYTES, pattern=r"^[^\x00]*$")]
 Seconds = Annotated[float, BeforeValidator(lambda given: parse_duration(str(given)))]
-RESTART_ARGUMENTS = ("restart", "ready")
 
 
 class ApplicationArguments(Arguments):

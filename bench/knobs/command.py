@@ -11,9 +11,8 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from bench.hosts import CommandFailed, Completed, Host
 from bench.hosts.shelltext import with_values
-from bench.knobs import Change, NotYet, Persistence, Reading, ReadResult, Setting, Shows, Unreadable
+from bench.knobs import RESTART_ARGUMENTS, Change, NotYet, Persistence, Reading, ReadResult, Setting, Shows, Unreadable
 from bench.knobs.application import (
-    RESTART_ARGUMENTS,
     ApplicationArguments,
     ApplicationKnob,
     Text,

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from bench.knobs import ANY_TEXT, PLAIN_WORDS, restart_and_wait
-from bench.knobs.application import RESTART_ARGUMENTS, ApplicationKnob
+from bench.knobs import ANY_TEXT, PLAIN_WORDS, RESTART_ARGUMENTS, restart_and_wait
 from bench.model.characters import escaped
 from bench.model.errors import BenchError
 from bench.persist.choice import Choice
@@ -45,10 +44,14 @@ def _brings_shell_text(each: PersistentSetting) -> bool:
     return bool(own) or not type(each.knob).__module__.startswith("bench.")
 
 
+def _brings_a_restart(each: PersistentSetting) -> bool:
+    return set(RESTART_ARGUMENTS) <= set(each.knob.shell_arguments)
+
+
 def _check(each: PersistentSetting, values: list[str]) -> None:
     setting = each.setting
     fields = [("key", setting.key), ("restart", setting.restart), *(("value", value) for value in values)]
-    forms = _USUAL_FORMS | (_RESTART_FORMS if isinstance(each.knob, ApplicationKnob) else {})
+    forms = _USUAL_FORMS | (_RESTART_FORMS if _brings_a_restart(each) else {})
     for name, text in (*fields, *setting.where.items()):
         usual = ANY_TEXT if _brings_shell_text(each) else forms.get(name, _WORD)
         if not re.fullmatch(each.knob.stored_forms.get(name, usual), text):
@@ -66,7 +69,7 @@ def _shown(host: str, each: PersistentSetting, values: list[str]) -> Iterator[st
             yield from (f"    | {line}" for line in f"{each.command(value)}\n{each.check(value)}".rstrip().split("\n"))
     if _brings_shell_text(each):
         yield from (f"  in {conf.destination or conf.name}: {line}" for conf, line in each.persistence.lines.items())
-    if setting.restart and (_brings_shell_text(each) or isinstance(each.knob, ApplicationKnob)):
+    if setting.restart and (_brings_shell_text(each) or _brings_a_restart(each)):
         yield f"  restarts: {setting.restart}"
         command = restart_and_wait(each.knob.restart_command(setting), [each.knob.ready_command(setting)])
         yield from (f"    | {line}" for line in command.split("\n"))

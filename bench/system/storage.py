@@ -29,6 +29,7 @@ class RemoteDisk:
 
 class Storage(ABC):
     name: ClassVar[str]
+    prefix: ClassVar[str]  # of the names of its disks
 
     @abstractmethod
     def inspect(self, files: Files) -> Section: ...
@@ -41,3 +42,7 @@ class Storage(ABC):
 @cache
 def all_storage() -> list[Storage]:
     return platform_parts(Storage, "storage")
+
+
+def names_a_remote_disk(name: str) -> bool:
+    return any(name.startswith(storage.prefix) for storage in all_storage())

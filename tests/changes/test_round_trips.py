@@ -32,7 +32,8 @@ def test_200_settings_cost_no_more_than_one(bed, bench_here, monkeypatch, glob):
     wrapper.write_text(f'#!/bin/sh\necho >> {starts.absolute()}\nexec {shutil.which("ssh")} "$@"\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", str(wrapper.parent), prepend=":")
-    monkeypatch.setattr("secrets.randbelow", lambda _: 1)  # the same order of trials
+    monkeypatch.setattr("bench.runner.preflight.randbelow", lambda _: 1)  # the same order of trials
+    monkeypatch.setenv("BENCH_LEASE", "1h")  # so that no renewal by the clock is counted
     execute = SshHost._execute
     monkeypatch.setattr(SshHost, "_execute", lambda *arguments: trips.append(1) or execute(*arguments))
     costs = []

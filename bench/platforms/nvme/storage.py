@@ -58,6 +58,7 @@ class Chain:
 
 class NvmeTcp(Storage):
     name = "nvme"
+    prefix = "nvme:"
 
     def inspect(self, files: Files) -> Section:
         described = []

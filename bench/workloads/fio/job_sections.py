@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.model.errors import BenchError, did_you_mean
+from bench.system.storage import names_a_remote_disk
 from bench.workloads.base import UNSET, InputSource
 from bench.workloads.fio.job_file import FileSection, Line
 from bench.workloads.fio.job_values import IDLE_WHEN_OFF, REPLACED, value_of
@@ -124,7 +125,8 @@ class JobFile:
 
     def _lines(self, section: FileSection, overrides: Mapping[str, str]) -> dict[str, Line]:
         gone = self._displaced(overrides) | _LEFT_OUT
-        if "filename" in overrides and re.match("/|nvme:", self.given[overrides["filename"]]):
+        filename = self.given[overrides["filename"]] if "filename" in overrides else ""
+        if filename.startswith("/") or names_a_remote_disk(filename):
             gone.add("directory")
         return {
             option: line
@@ -195,7 +197,11 @@ class JobFile:
         # fio makes a missing file only if it knows how large. A missing device is a mistake.
         is_sized = bool(options.size or options.filesize) and "%" not in options.size + values.get("offset", "")
         files = (
-            File(options, path, "", len(names), "", is_sized and not re.match("/dev/(?!shm/)|nvme:", path), deleted_by)
+            File(options, path, "", len(names), "", is_sized and not _names_a_device(path), deleted_by)
             for path in (each.replace("\\:", ":") for each in names)
         )
         return Section(options, tuple(files), name)
+
+
+def _names_a_device(path: str) -> bool:
+    return bool(re.match("/dev/(?!shm/)", path)) or names_a_remote_disk(path)
