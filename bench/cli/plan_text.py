@@ -11,8 +11,8 @@ from bench.changes.settings import shown
 from bench.hosts.shelltext import readable
 from bench.model.quantities import format_duration
 from bench.model.records import SettingRecord
-from bench.planning.auto import ManyShortRounds
 from bench.planning.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
+from bench.planning.rounds import downtime_share
 from bench.runner.checked_plan import CheckedPlan, distinct_jobs
 from bench.scenario.points import count_points
 from bench.workloads import all_tools
@@ -100,7 +100,7 @@ def _auto_lines(plan: Plan) -> Iterator[str]:
     if precision := plan.scenario.precision:
         yield f"A state is measured no further once its intervals are within ±{precision * 100:g}%."
     if due := list(dict.fromkeys(str(each) for _, each in downtimes(plan.trials))):
-        share = ManyShortRounds(plan, None).downtime_share
+        share = downtime_share(plan)
         yield f"Up to about {share:.0%} of that time goes to these, each made many times: {'; '.join(due)}."
 
 

@@ -15,6 +15,8 @@ from bench.analysis.curve_wording import curve_as_json
 from bench.analysis.ladder import Ladder
 from bench.analysis.rows import Row, Value, summary_rows, telling_point
 from bench.analysis.run_data import OVERALL
+from bench.analysis.settling import how_to_settle
+from bench.analysis.slow_effects import what_was_looked_for
 from bench.analysis.tabulate import LadderRow, cluster_rows, cost_rows, distinct_settings
 from bench.analysis.wording import (
     count_of,
@@ -27,9 +29,6 @@ from bench.analysis.wording import (
     place_label,
     run_label,
 )
-from bench.analysis.ladder import Ladder
-from bench.analysis.settling import how_to_settle
-from bench.analysis.slow_effects import what_was_looked_for
 from bench.cli.curves import curve_blocks
 from bench.cli.layout import echo_blocks, echo_warnings
 from bench.model.records import SettingRecord
@@ -118,7 +117,10 @@ def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -
     times = {name: getattr(record, name) for name in ("started_at", "finished_at")}
     return {
         "run": record.number,
-        **{name: getattr(record, name) for name in (*plain, "auto_rounds", "seed", "vars", "notes", "tags", "bench_version")},
+        **{
+            name: getattr(record, name)
+            for name in (*plain, "auto_rounds", "seed", "vars", "notes", "tags", "bench_version")
+        },
         **{name: time and time.isoformat() for name, time in times.items()},
         "commit": record.inputs.commit or None,
         "states": [

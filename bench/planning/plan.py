@@ -84,6 +84,14 @@ class Plan:
         restarts = {state: state.side for state in points}
         return [Trial(*slot) for slot in trial_order(points, self.scenario.most_rounds, self.seed, sides, restarts)]
 
+    @cached_property
+    def sides(self) -> list[list[State]]:
+        """The measured states that no restart or reboot parts, in the order of round 1."""
+        found: dict[Hashable, list[State]] = {}
+        for state in dict.fromkeys(trial.state for trial in self.trials_of(1)):
+            found.setdefault(state.side, []).append(state)
+        return list(found.values())
+
     def trials_of(self, rounds: int) -> list[Trial]:
         return [trial for trial in self.trials if trial.round <= rounds]
 

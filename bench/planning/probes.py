@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from bench.planning.plan import Plan, State, Trial
 from bench.planning.windows import Windows
+from bench.scenario.points import Point
 
 if TYPE_CHECKING:
     from bench.analysis.slow_effects import Held
@@ -26,13 +27,13 @@ _BASELINE_EVERY = 6  # probes of another state; it is the steps that have someth
 Target = Sequence[str]  # a state and a workload
 
 
-def targets(states: Iterable[State]) -> list[tuple[str, str]]:
-    return list(dict.fromkeys((state.name, point.workload) for state in states for point in state.points))
+def _targets(points: Mapping[State, Sequence[Point]]) -> list[tuple[str, str]]:
+    return list(dict.fromkeys((state.name, point.workload) for state, own in points.items() for point in own))
 
 
 def probe_seconds(plan: Plan, trial_seconds: float) -> float:
     """It is 0 where the time allows no probe that is much longer than a trial."""
-    each = plan.seconds / len(targets(plan.measured))
+    each = plan.seconds / len(_targets({state: state.points for state in plan.measured}))
     asked = min(max(spec.longest_warmup for spec in plan.scenario.workloads), _LONGER_SHARE * each)
     seconds = min(max(_SECONDS, asked), _FIRST_SHARE * each)
     return seconds if seconds >= max(_SHORTEST, 2 * trial_seconds) else 0
@@ -42,11 +43,11 @@ def affordable(plan: Plan, seconds: float, spent: float, downtime_share: float) 
     return max(int((_WHOLE_SHARE * (1 - downtime_share) * plan.seconds - spent) / seconds), 0) if seconds else 0
 
 
-def still_to_probe(states: Sequence[State], held: Iterable[Held], most: int) -> list[tuple[str, str]]:
+def still_to_probe(points: Mapping[State, Sequence[Point]], held: Iterable[Held], most: int) -> list[tuple[str, str]]:
     """A state is probed until a slow effect is found or ruled out, unless the noise leaves no hope of either."""
     known = {(each.state, each.series.workload): each for each in held}
-    every = targets(states)
-    steps = [each for each in every if each[0] != states[0].name] or every
+    every = _targets(points)
+    steps = [each for each in every if each[0] != every[0][0]] or every
     turns = max((known[each].probes for each in steps if each in known), default=0)
 
     def wants_more(target: tuple[str, str], each: Held) -> bool:

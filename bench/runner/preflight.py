@@ -15,8 +15,8 @@ from bench.hosts import Host, HostLost, open_host
 from bench.knobs import knob_named
 from bench.model.errors import BenchError, NotRestored
 from bench.model.findings import Consent, Finding
-from bench.planning.auto import budget_findings
 from bench.planning.fitting import fit_to_budget
+from bench.planning.forecast import budget_findings
 from bench.planning.plan import REBOOT, Plan, State
 from bench.planning.states import as_found_state, changes_nothing, left_out, with_sides
 from bench.runner.checked_plan import (

@@ -230,21 +230,19 @@ FIXED_SHAPES = {
 }
 
 
-def cases(noise):
-    """By name: the shapes and the world, without a true change. A `precision` ends about half of the runs early."""
-    scale = median_width(Shape(), World(noise), 20)
-    early = {
-        name: replace(shape, precision=times * scale)
-        for (name, shape), times in zip(SHAPES.items(), (2.5, 1.5, 3, 1.2), strict=True)
-    }
-    return {
-        "as recorded": (SHAPES, World(noise)),
-        "early stopping": (early, World(noise)),
-        "20% drift": (SHAPES, World(noise, drift=0.2)),
-        "3% at each restart": (SHAPES_WITH_RESTARTS, World(noise, shift=0.03)),
-        "all three": (
-            {name: replace(shape, precision=3 * scale) for name, shape in SHAPES_WITH_RESTARTS.items()},
-            World(noise, shift=0.03, drift=0.2),
-        ),
-        "fixed rounds, 3% at each restart": (FIXED_SHAPES, World(noise, shift=0.03)),
-    }
+CASES = {  # the shapes and the world, without a true change
+    "as recorded": (SHAPES, World()),
+    "early stopping": (SHAPES, World()),
+    "20% drift": (SHAPES, World(drift=0.2)),
+    "3% at each restart": (SHAPES_WITH_RESTARTS, World(shift=0.03)),
+    "those three together": (SHAPES_WITH_RESTARTS, World(shift=0.03, drift=0.2)),
+    "fixed rounds, 3% at each restart": (FIXED_SHAPES, World(shift=0.03)),
+}
+
+
+def case_rates(case, noise, count, seed=1):
+    """Shaped (shape, the two `error_rates`). A `precision` is a little over the width of the whole time."""
+    shapes, world = CASES[case][0].values(), replace(CASES[case][1], noise=noise)
+    if case in ("early stopping", "those three together"):
+        shapes = [replace(shape, precision=1.3 * median_width(shape, world, 9, seed)) for shape in shapes]
+    return np.array([error_rates(shape, world, count, seed) for shape in shapes])

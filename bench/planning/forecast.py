@@ -1,0 +1,65 @@
+"""What `rounds: auto` tells the user about its time: before the run, and once the pilot is over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from bench.analysis.wording import format_percent
+from bench.model.findings import Finding
+from bench.model.pace import Pace
+from bench.model.quantities import format_duration
+from bench.planning.blocks import History
+from bench.planning.fitting import FEWEST_ROUNDS
+from bench.planning.plan import Plan, downtimes
+from bench.planning.rounds import Rounds
+from bench.planning.windows import Windows
+from bench.workloads import all_tools
+
+_ROUNDS_TO_TELL = 10
+
+
+def budget_findings(plan: Plan) -> Iterator[Finding]:
+    if not plan.scenario.auto or not plan.trials:
+        return
+    windows, trials = Windows(plan, Pace(), 0), plan.trials_of(FEWEST_ROUNDS)
+    timed = [trial.point for trial in trials if not all_tools()[trial.point.tool].may_keep_own_time]
+    least = sum(windows.seconds(windows.regular(point)) for point in timed)
+    down = sum(each.seconds for _, each in downtimes(trials))
+    if least + down > plan.seconds:
+        yield Finding(
+            f"A budget of {format_duration(plan.seconds)} is too short: {FEWEST_ROUNDS} rounds of the shortest windows "
+            f"take about {format_duration(1.2 * (least + down))}{', restarts included' * bool(down)}. "
+            "Raise --budget, sweep fewer points, or --skip steps.",
+            blocks=least > plan.seconds,  # how long a restart takes is only a guess
+        )
+
+
+def too_few_operations(rounds: Rounds) -> str:
+    short = next(filter(rounds.windows.is_too_short, rounds.timed.values()), None)
+    if not short:
+        return ""
+    return (
+        f"The windows of {short.workload} hold too few operations: a mean needs thirty, and a percentile ten beyond "
+        "it. Raise --budget or --measure."
+    )
+
+
+def expected_precision(rounds: Rounds, history: History, seconds_left: float) -> str:
+    """It is empty until there are rounds enough to tell."""
+    pace = rounds.pace
+    if pace.first_round <= max(min(_ROUNDS_TO_TELL, pace.rounds // 2), FEWEST_ROUNDS) or not (
+        found := history.results()
+    ):
+        return ""
+    # These are slow to import, and `bench plan` does without them.
+    from bench.analysis.run_data import RunData
+    from bench.analysis.stopping import expected_width
+
+    if (width := expected_width(RunData(found[1], found[0]), pace.rounds)) is None:
+        return ""
+    job = next(iter(rounds.timed.values())).job
+    windows = f" of {format_duration(job.warmup)} of warm-up + {format_duration(job.measure)} measured"
+    return (
+        f"The pilot expects about ±{format_percent(width)} in another {format_duration(seconds_left)}, "
+        f"from some {pace.rounds} rounds{windows * (not pace.keeps_own_time)}."
+    )
