@@ -51,3 +51,12 @@ def test_a_step_whose_consent_is_declined_is_skipped_and_the_bar_shows_progress(
     assert "last: baseline" in shown
     assert stored_run().states[-1].skipped == "writes were not allowed"
     assert target.read_bytes() == data
+
+
+def test_a_run_of_days_offers_two_hours(bed):
+    path = bed.scenario(measure="6h", rounds=4)
+    code, shown = converse(bed, ["run", path], [("Take two hours", "y"), ("Apply these changes?", "n")])
+    assert (code, bed.events) == (2, [])
+    assert "As many short rounds" in shown and "about 2 h" in shown
+    code, shown = converse(bed, ["run", path], [("Take two hours", "n"), ("Apply these changes?", "n")])
+    assert "As many short rounds" not in shown

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from bench.analysis import stopping
-from bench.planning.schedules import History, LadderSchedule, LeaveOneOut, schedule_of
+from bench.planning.blocks import History
+from bench.planning.schedules import LadderSchedule, LeaveOneOut, schedule_of
 from tests.planning.test_plan import SCENARIO, plan_of
 from tests.scenario.loading import load
 

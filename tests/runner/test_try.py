@@ -2,17 +2,20 @@
 
 import json
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.planning import schedules
+from bench.model.pace import Pace
+from bench.model.records import Measurement, TrialRecord
+from bench.planning import auto, probes
+from bench.planning.blocks import History
+from bench.planning.pilot import after_trial
 from bench.planning.plan import Plan
-from bench.planning.schedules import History, whole_budget
 from bench.planning.states import ladder_states
+from bench.runner.request import parse_request
 from bench.scenario.build import build_scenario
 from bench.scenario.document import parse_document, read_document
 from bench.scenario.from_flags import scenario_text
@@ -28,7 +31,8 @@ TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")
 @pytest.fixture(autouse=True)
 def three_rounds(monkeypatch):
     """The cap on trials ends these runs, and not the clock."""
-    monkeypatch.setattr(schedules, "_MOST_TIMED_TRIALS", 1)
+    monkeypatch.setattr(auto, "MOST_ROUNDS", 3)
+    monkeypatch.setattr(auto, "_MOST_OWN_TIMED_TRIALS", 1)
 
 
 def test_it_ends_with_a_sentence_and_saves_a_scenario_that_does_the_same(bed, bench_here):
@@ -98,12 +102,16 @@ def test_a_budget_that_is_too_small_is_said(bed, bench_here):
     assert "too small: the command did not end within it" in done.stderr and len(stored_trials()) == 1
 
 
-@pytest.mark.parametrize(("each", "trials"), [(0.05, 1200), (1, 60), (10.1, 6), (14, 4), (50, 1)])
+@pytest.mark.parametrize(("each", "trials"), [(0.05, 1200), (1, 60), (10.1, 6), (14, 4), (70, 1)])
 def test_the_budget_is_filled_and_kept(monkeypatch, each, trials):
-    monkeypatch.setattr(schedules, "_MOST_TIMED_TRIALS", 1300)
+    monkeypatch.setattr(auto, "_MOST_OWN_TIMED_TRIALS", 1300)
+    monkeypatch.setattr(probes, "_FIRST_SHARE", 0)
     text = scenario_text([("file", "a=2")], ["true"], None, False, "1m")
-    scenario = replace(build_scenario(parse_document(text, "try"), Variables()), rounds=1)
-    schedule, ran = whole_budget(Plan(scenario, tuple(ladder_states(scenario, {})), 1), 60, 60), set()
-    while (block := schedule.next(History(ran, now=len(ran) * each))).trials:
-        ran |= {trial.slot for trial in block.trials}
-    assert len(ran) == trials and len(block.planned) == max(trials, 2)
+    scenario = parse_request(budget="1m").applied_to(build_scenario(parse_document(text, "try"), Variables()))
+    schedule, ran, pace = auto.ManyShortRounds(Plan(scenario, tuple(ladder_states(scenario, {})), 1), 60), set(), Pace()
+    while (block := schedule.next(History(ran, now=len(ran) * each, pace=pace))).trials:
+        pace = block.pace
+        for trial in block.trials:
+            pace = after_trial(pace, trial, TrialRecord(*trial.slot, "ok", Measurement()), each, scenario.goal)
+            ran.add(trial.slot)
+    assert len(ran) == block.outlook.trials == trials
