@@ -10,14 +10,14 @@ from bench.model.loads import load_options
 from bench.model.metrics import METRICS
 
 WORK_METRICS = ("throughput", "transactions", "iops", "bandwidth")
-# `duration` has no place, since older runs have it as a program's own name and keep their headlines.
+# `duration` and the flush times have no place: older runs have them as a program's own names, and keep their headlines.
 _USUAL = (
     "throughput",
     "transactions",
     "latency_mean",
     "iops",
     "bandwidth",
-    *(name for name in METRICS if name != "duration"),
+    *(name for name in METRICS if not name.startswith(("duration", "sync_"))),
 )
 
 Place = tuple[str, str]  # a state and a point
@@ -35,7 +35,7 @@ def usual_headline(
     """One of `metrics`, for a workload or one section of its job file."""
     changes_limit = _changes_its_rate_limit({place: own for place, own in figures.items() if loads[place]})
     # The flush time cannot judge a state or a point that has none.
-    if "sync_mean" in metrics and all("sync_mean" in own for own in figures.values()) and not changes_limit:
+    if "sync_mean" in metrics and "iops" in metrics and all("sync_mean" in own for own in figures.values()) and not changes_limit:
         return "sync_mean"
     if is_section:  # the load is that of all sections together
         is_queued = any(_in_flight(own) > 1.5 for own in figures.values())

@@ -15,14 +15,25 @@ from bench.analysis.differences import across_runs_warnings, differences
 from bench.analysis.ladder import Ladder, build_ladder
 from bench.analysis.naming import StateRef
 from bench.analysis.rows import TOLERANCE, Value, state_values
-from bench.analysis.run_data import RunData
+from bench.analysis.run_data import Columns, RunData
 from bench.analysis.tabulate import LadderRow, ladder_rows
 from bench.analysis.wording import count_of, run_label
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.goal import Goal
+from bench.model.metrics import METRICS
+from bench.model.units import factor
 from bench.store import Store
 
 RunName = int | str | None
+
+
+def _in_known_units(trials: Columns) -> Columns:
+    """A run from before goals may have `duration` in ms, as a program's own name. It would match no newer run."""
+    units, values = list(trials["unit"]), list(trials["value"])
+    for at, (metric, unit, value) in enumerate(zip(trials["metric"], units, values, strict=True)):
+        if unit and metric in METRICS and value is not None and (scale := factor(unit, METRICS[metric].unit)):
+            units[at], values[at] = METRICS[metric].unit, value * scale
+    return {**trials, "unit": units, "value": values}
 
 
 class Analyses:
@@ -48,8 +59,9 @@ class Analyses:
             number = record.number
             if number not in self._runs:
                 read = partial(self._store.columns, number)
+                trials = read("trials") if record.goal else _in_known_units(read("trials"))
                 self._runs[number] = RunData(
-                    record, read("trials"), partial(read, "samples"), partial(read, "telemetry"), self.flags
+                    record, trials, partial(read, "samples"), partial(read, "telemetry"), self.flags
                 )
             self._runs[run] = self._runs[number]
         return self._runs[run]

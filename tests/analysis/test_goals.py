@@ -208,3 +208,12 @@ def test_each_section_of_a_job_file_has_a_headline_of_its_own(store, bench_here,
     assert "log's write mean latency" in aimed.sentence
     bench_here("report", "--out", "page")
     assert len(list(Path("page").glob("summary*.svg"))) == 3
+
+
+def test_an_older_programs_own_names_keep_their_headline_and_match_a_new_run(store, as_json):
+    own = {"duration": 1000, "sync_mean": 3, "sync_p99": 5}
+    add_figures(store, {"baseline": own}, units=dict.fromkeys(own, "ms"), goal=None)
+    add_figures(store, {"baseline": {"duration": 2, "sync_mean": 3000, "sync_p99": 5000}})
+    assert as_json("show", 1)["ladder"][0]["metric"] == "duration"
+    changes = {row["metric"]: row["change"] for row in as_json("compare", "1:baseline", "2:baseline")["rows"]}
+    assert changes == pytest.approx({"duration": 1, "sync_mean": 0, "sync_p99": 0})
