@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-
-import click
+from typing import TYPE_CHECKING
 
 from bench.analysis.wording import count_of, format_value, metric_label
-from bench.cli.layout import echo_blocks, echo_warnings
+from bench.cli.layout import echo_warnings
 from bench.cli.plan_text import change_lines
 from bench.cli.terminal_user import TerminalUser
 from bench.model.errors import ExitCode
@@ -22,6 +22,9 @@ from bench.runner.active_run import Outcome
 from bench.runner.checked_plan import CheckedPlan
 from bench.runner.request import Request
 from bench.store import Store
+
+if TYPE_CHECKING:
+    from bench.results.analyses import Analyses
 
 
 class BriefUser(TerminalUser):
@@ -69,15 +72,7 @@ class BriefUser(TerminalUser):
             echo_warnings(advice)
             return
         analyses = Analyses(store)
-        print_run(analyses, number, settings=False)
-        data = analyses.run(number)
-        if advice:
-            echo_blocks([advice])
-        elif len(data.record.states) == 1:
-            leading = (each for each in analyses.values(number) if each.metric == data.headline(each.workload))
-            figures = (f"{metric_label(v.metric, v.direction)} is {format_value(v.value, v.unit)}" for v in leading)
-            click.echo()
-            echo_blocks([[f"With nothing changed, {' and '.join(figures)}."]])
+        print_run(analyses, number, settings=False, ending=advice[0] if advice else _one_sentence(analyses, number))
 
     def leave_with(self, outcome: Outcome) -> None:
         if self._was_cut_off and outcome.code == ExitCode.FAILED:
@@ -99,3 +94,17 @@ class BriefUser(TerminalUser):
                 f"{count_of(FEWEST_ROUNDS, 'round')} of about {format_duration(a_round)} each: "
                 f"give --budget {enough}s or more."
             )
+
+
+def _one_sentence(analyses: Analyses, number: int) -> str:
+    """The last line is the one that is quoted, so it has the gain, what got worse, and the state to keep."""
+    data, ladder = analyses.run(number), analyses.ladder(number)
+    parts = ladder.total.sentences if ladder.total else ladder.sentences
+    if ladder.total and ladder.finding:
+        parts.append(f"the state to keep is {ladder.best.state}" if ladder.best else "no state is chosen")
+    if len(data.record.states) == 1:
+        leading = (each for each in analyses.values(number) if each.series in data.headlines)
+        figures = (f"{metric_label(v.metric, v.direction)} is {format_value(v.value, v.unit)}" for v in leading)
+        parts.insert(0, f"With nothing changed, {' and '.join(figures)}")
+    clauses = [re.sub("^(But |Also, )", lambda word: word[0].lower(), part.removesuffix(".")) for part in parts]
+    return "; ".join(clauses) + "." * bool(clauses)

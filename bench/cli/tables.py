@@ -74,8 +74,15 @@ def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
 
 
 def print_run(
-    analyses: Analyses, run: RunName, metrics: Sequence[str] = (), *, settings: bool = True, markdown: bool = False
+    analyses: Analyses,
+    run: RunName,
+    metrics: Sequence[str] = (),
+    *,
+    settings: bool = True,
+    markdown: bool = False,
+    ending: str = "",
 ) -> None:
+    """`ending` takes the place of the run's own sentences."""
     ladder, data = analyses.ladder(run), analyses.run(run)
     record = ladder.run
     counted = len(data.counted())
@@ -99,7 +106,8 @@ def print_run(
     blocks += curve_blocks(data, analyses.curves(run))
     if settings:
         blocks.append(_settings_table(distinct_settings(record)))
-    _echo(blocks, analyses.warnings(run), [*ladder.sentences, *curve_findings(data, analyses.curves(run))], markdown)
+    sentences = [ending] if ending else [*ladder.sentences, *curve_findings(data, analyses.curves(run))]
+    _echo(blocks, analyses.warnings(run), sentences, markdown)
 
 
 def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import yaml
 
 from bench.model.characters import printable
 from bench.model.errors import BenchError
+from bench.model.goal import Goal
 from bench.scenario.tree import Items, Keys, Node, is_null, parse_tree, texts
 
 _LONGEST_NAME = 60
@@ -37,7 +38,12 @@ _Dumper.add_representer(type(None), lambda dumper, _: dumper.represent_scalar("t
 
 
 def scenario_text(
-    flags: Sequence[tuple[str, str]], command: Sequence[str], ssh: str | None, sudo: bool, timeout: str
+    flags: Sequence[tuple[str, str]],
+    command: Sequence[str],
+    ssh: str | None,
+    sudo: bool,
+    timeout: str,
+    goal: Goal | None = None,
 ) -> str:
     """`flags` are pairs like ("sysctl", "K=V"). The scenario declares no var, so each `$` stays as it is."""
     for word in (*command, *(text for _, text in flags), ssh or ""):
@@ -60,6 +66,7 @@ def scenario_text(
     document = {
         "name": "try",
         **({"hosts": {on_host.get("host", "local"): host}} if host else {}),
+        **({"goal": _goal(goal)} if goal and str(goal) else {}),
         "workloads": {"command": {"tool": "command", **on_host, "run": shlex.join(command), "timeout": timeout}},
         "warmup": "0s",
         "measure": "1s",
@@ -70,6 +77,11 @@ def scenario_text(
     # A no-break space is escaped, since a saved file is read with some of those as plain spaces.
     as_it_is = "\\xa0" not in ascii(document)
     return _HEADING + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=as_it_is, width=2**20)
+
+
+def _goal(goal: Goal) -> dict[str, Any]:
+    parts = {"minimize" if goal.better == "lower" else "maximize": goal.metric, "require": list(goal.require)}
+    return {key: part for key, part in parts.items() if part}
 
 
 def _step(flag: str, text: str) -> tuple[str, list[Any]]:

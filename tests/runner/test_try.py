@@ -44,6 +44,20 @@ def test_it_ends_with_a_sentence_and_saves_a_scenario_that_does_the_same(bed, be
     assert bench_here("rerun", "first", "--yes").stdout.splitlines()[-1] == done.stdout.splitlines()[-1]
 
 
+def test_one_sentence_has_the_side_effects_and_the_choice_and_the_goal_is_saved(bed, bench_here):
+    Path("mine").write_text(
+        """a=$(cat a); echo >> n; echo "{\\"iops\\": ${a}00$(wc -l < n), \\"jitter\\": ${a}0, \\"loss\\": $a}" """
+    )
+    goal = ("--maximize", "iops", "--require", "loss < 1.5%")
+    done = bench_here("try", "--file", "a=2", *goal, "--yes", "--save", "mine.yaml", "--", "sh", "mine")
+    gain, missed, worse, kept = done.stdout.splitlines()[-1].split("; ")
+    assert gain.startswith("a=2 raises IOPS") and missed.startswith("but it misses loss < 1.5%")
+    assert (worse, kept) == ("but jitter (10.0 µs to 20.0 µs) got clearly worse", "the state to keep is baseline.")
+    assert done.stdout.splitlines()[-2] == ""
+    bench_here("run", "mine.yaml", "--yes", "--quick")
+    assert str(stored_run(2).goal) == "maximize iops; require loss < 1.5%"
+
+
 def test_steps_keep_the_order_of_different_flags(bed, bench_here):
     flags = ("--file", "a=2", "--apply", "file: {path: b, value: 5}", "--file=a=3")
     result = json.loads(bench_here("try", *flags, "--yes", "--json", "--tag", "x", *TRIAL).stdout)

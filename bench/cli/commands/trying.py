@@ -91,7 +91,7 @@ def try_it(
 
     with terminal.answering(as_json):
         request = parse_request(whole_budget=True, **flags)
-        document = parse_document(scenario_text(steps, command, ssh, sudo, flags["budget"]), _SOURCE)
+        document = parse_document(scenario_text(steps, command, ssh, sudo, flags["budget"], request.goal), _SOURCE)
         try:
             build_scenario(document, Variables())
         except BenchError as error:  # the lines are of a text that the user has not seen
