@@ -12,6 +12,7 @@ from bench.discovery import VarValue
 from bench.model.characters import escaped
 from bench.model.checkpoint import TrialWindows
 from bench.model.errors import BenchError
+from bench.model.goal import parse_goal
 from bench.model.records import RunRecord
 from bench.model.secrets import MARK
 from bench.runner import running
@@ -38,9 +39,9 @@ class Rerun:
 
 
 def prepare(name: str, db: str | None, flags: Mapping[str, Any]) -> Rerun:
-    """`flags` are as `parse_request` takes them. Those that have a value replace the stored ones."""
+    """`flags` are as `parse_request` takes them. Those that have a value go on top of the stored ones."""
     flags = {flag: value for flag, value in flags.items() if value not in (None, ())}
-    parse_request(**flags)
+    typed = parse_request(**flags)
     with open_store(db) as store:
         record, path = store.run(name), store.database.location.path
         if not record.scenario_text:
@@ -52,6 +53,7 @@ def prepare(name: str, db: str | None, flags: Mapping[str, Any]) -> Rerun:
     if flags.keys() & {"minimize", "maximize"}:
         stored |= {"minimize": None, "maximize": None}
     try:
+        flags["require"] = parse_goal(require=stored.get("require", ())).overridden(typed.goal).require
         request = parse_request(**{**stored, "label": record.label, "allow": (), **flags})
     except (KeyError, TypeError, ValueError, AttributeError):  # a pack may hold anything
         raise BenchError(f"Run {record.number} has options that this bench does not know. Upgrade bench.") from None

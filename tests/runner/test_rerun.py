@@ -54,6 +54,14 @@ def test_the_same_text_vars_and_options_from_another_folder(bed, bench_here, mon
     assert (stored_run(2).label, stored_run(2).checkpoint.allowed) == ("mine", [])
 
 
+def test_a_new_requirement_keeps_the_stored_ones(bed, bench_here):
+    bench_here(
+        "run", bed.scenario(), "--yes", "--rounds", 1, "--require", "throughput > 1", "--require", "throughput < 9k"
+    )
+    bench_here("rerun", 1, "--yes", "--require", "throughput > 2")
+    assert stored_run(2).goal.require == ("throughput < 9k", "throughput > 2")
+
+
 def test_a_changed_script_is_refused_and_a_missing_one_written(bed, bench_here):
     bench_here("run", bed.scenario(), "--yes", "--minimize", "throughput")
     text = Path("tool").read_text()
