@@ -47,10 +47,17 @@ def best_of(baseline: str, against_baseline: Sequence[Comparison], checks: Mappi
     if status_of(checks[baseline]) == "met":
         met = [each for each in met if each.gain > 0]
     if not met:
-        return Best(baseline, f"No step measured better than {baseline}{among}.", False)
+        return Best(baseline, f"No step measured better than {baseline}{among}.{_hope(against_baseline, 0)}", False)
     best = max(met, key=lambda each: (each.is_established, each.gain))
     if best.is_established:
         reason = f"It has the largest established gain over {baseline}{among}"
     else:
         reason = f"It measured best{among}, but no gain is established"
-    return Best(best.new.state, f"{reason}: {best.sentence}", best.is_established)
+    return Best(best.new.state, f"{reason}: {best.sentence}{_hope(against_baseline, best.gain)}", best.is_established)
+
+
+def _hope(against_baseline: Sequence[Comparison], gain: float) -> str:
+    """A state that was passed over for want of rounds must not read as one that failed."""
+    unsure = (each for each in against_baseline if status_of(each.requirements) == "unsure")
+    names = listing(each.new.state for each in unsure if each.is_established and each.gain > gain)
+    return f" The requirements are unsure for {names}, with a larger gain: more rounds may settle it." * bool(names)

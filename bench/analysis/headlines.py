@@ -35,7 +35,12 @@ def usual_headline(
     """One of `metrics`, for a workload or one section of its job file."""
     changes_limit = _changes_its_rate_limit({place: own for place, own in figures.items() if loads[place]})
     # The flush time cannot judge a state or a point that has none.
-    if "sync_mean" in metrics and "iops" in metrics and all("sync_mean" in own for own in figures.values()) and not changes_limit:
+    if (
+        "sync_mean" in metrics
+        and "iops" in metrics
+        and all("sync_mean" in own for own in figures.values())
+        and not changes_limit
+    ):
         return "sync_mean"
     if is_section:  # the load is that of all sections together
         is_queued = any(_in_flight(own) > 1.5 for own in figures.values())

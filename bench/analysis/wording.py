@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from bench.analysis.run_data import OVERALL
@@ -114,6 +114,11 @@ def direction_label(direction: str) -> str:
 
 def place_label(workload: str, point: str) -> str:
     return f"{workload} {point}".strip()
+
+
+def unset_option(name: str, options: Collection[str]) -> str:
+    """What a workload's option is in a state that does not give it."""
+    return "(as in the job file)" if "job_file" in options and name != "job_file" else "(not set)"
 
 
 def run_label(run: RunRecord) -> str:

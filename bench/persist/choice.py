@@ -96,7 +96,7 @@ def _best_rung(ladder: Ladder, keep: Collection[str]) -> tuple[str, str]:
         but = f"but {_hazard(state, weak)}: for it, add {option}"
         if secure is None:
             raise BenchError(f"No safe state meets the requirements. {best.state} does, {but}")
-        return secure.state, f"{secure.reason} {best.state} measured better, {but}"
+        return secure.state, f"Of the safe states: {secure.reason} {best.state} measured better, {but}"
     return best.state, best.reason
 
 

@@ -51,7 +51,7 @@ def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, re
         *(notice for view in views for notice in opening.notices(view)),
         *opening.conclusions(comparison.sentences_about(after)),
         opening.highlights(comparison),
-        *requirement_tables(comparison.requirements),
+        *requirement_tables(comparison.requirements, stacked=True),
         Paragraph(f"Compared: {comparison.title}.", "aside"),
         *opening.pointer_to(warnings),
         Heading("Summary"),

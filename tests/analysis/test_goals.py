@@ -12,6 +12,7 @@ from bench.analysis.stopping import precise_enough
 from bench.model.goal import Goal
 from bench.model.metrics import DeclaredMetric
 from bench.model.records import RunRecord, StateRecord
+from bench.report.sections.steps import changes
 from tests.support.runs import add_figures
 
 FASTEST_MISSES = {
@@ -33,7 +34,7 @@ def kept_text():
 
 
 def test_the_best_iops_with_a_missed_p99_is_not_the_finding_fails_the_gate_and_is_not_kept(store, bench_here, as_json):
-    add_figures(store, FASTEST_MISSES, goal=IOPS_UNDER_5MS)
+    add_figures(store, {name: own | {"cpu": 1} for name, own in FASTEST_MISSES.items()}, goal=IOPS_UNDER_5MS)
     shown = as_json("show")
     assert shown["best"]["state"] == "safe" and shown["summary"][-1].startswith("The state to keep is safe.")
     assert [row["requirements"] for row in shown["ladder"]] == ["met", "met", "missed"]
@@ -51,8 +52,11 @@ def test_the_best_iops_with_a_missed_p99_is_not_the_finding_fails_the_gate_and_i
     assert "Beware: batching misses" in bench_here("persist", "--state", "batching", "--out", "named").stdout
 
     assert bench_here("report").stdout.startswith("The state to keep is safe.")
-    for chart in ("summary", "waterfall", "batching"):
-        assert "misses latency_p99 < 5ms" in bench.open_results().chart(chart).title
+    page = next(Path("reports").glob("*/report.md")).read_text()
+    assert "maximize iops; require latency" in page
+    for chart in ("summary", "waterfall", "batching", "cost", "tail"):
+        title = bench.open_results().chart(chart).title
+        assert "misses latency_p99 < 5ms" in title and "largest" not in title
 
 
 def test_flags_judge_a_stored_run_anew(store, bench_here, as_json):
@@ -217,3 +221,18 @@ def test_an_older_programs_own_names_keep_their_headline_and_match_a_new_run(sto
     assert as_json("show", 1)["ladder"][0]["metric"] == "duration"
     changes = {row["metric"]: row["change"] for row in as_json("compare", "1:baseline", "2:baseline")["rows"]}
     assert changes == pytest.approx({"duration": 1, "sync_mean": 0, "sync_p99": 0})
+
+
+def test_a_larger_gain_whose_requirement_is_unsure_is_named(store, as_json):
+    states = {"baseline": {"iops": 1000, "latency_p99": 900}, "close": {"iops": 2000, "latency_p99": 5000}}
+    add_figures(store, states, goal=IOPS_UNDER_5MS)
+    best = as_json("show")["best"]
+    assert best["state"] == "baseline" and "unsure for close, with a larger gain" in best["reason"]
+
+
+def test_an_option_that_a_step_first_gives_was_the_job_files():
+    below, state = (
+        StateRecord("s", "step", options={"disk": {"job_file": "a.fio", **own}}) for own in ({}, {"bs": "8k"})
+    )
+    (table,) = changes(state, below)
+    assert table.rows[0][1].text == "(as in the job file) → 8k"

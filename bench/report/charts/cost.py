@@ -38,7 +38,7 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
     doubt = " (not established)" * (most.cost.work.verdict == "inconclusive")
     chart = Chart(
         f"{most.state} gives {format_ratio(most.cost.work_ratio)} the {work}{doubt} "
-        f"for {format_ratio(most.cost.cpu_ratio)} the CPU",
+        f"for {format_ratio(most.cost.cpu_ratio)} the CPU{labels.shortfall(view.rung(most.state).requirements)}",
         labels.joined(
             "REHEARSAL (--quick)" * view.record.quick,
             place_label(workload, costs[0].cost.where),

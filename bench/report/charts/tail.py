@@ -39,6 +39,7 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
     leading = {value.state: value for value in values if value.metric == series.metric}
     if row := row_at(view.ladder.total, series, point):
         title = labels.headline(view.tuning, [row]) + f" at {point}" * bool(point)
+        title += labels.shortfall(view.rung(view.ends()[-1]).requirements)
     else:
         first = next(iter(leading.values()))
         title = f"{first.state}: {metric_label(series.metric)} is {format_value(first.value, first.unit)}"

@@ -28,7 +28,7 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
     references = list(zip(filter(None, levels), _LINES, strict=False))
     label = metric_label(series.metric, view.direction_of(series))
     chart = Chart(
-        _title(label, total, steps) + labels.shortfall(view.rung(steps[-1][0]).requirements),
+        _title(label, total, steps, labels.shortfall(view.rung(steps[-1][0]).requirements)),
         labels.subtitle(series, labels.point_phrase(point), quick=view.record.quick),
     )
     lines = [(f"{value.state}: {format_value(value.value, value.unit)}", look) for value, look in references]
@@ -67,15 +67,15 @@ def _span(axes: Axes, place: int, start: float, end: float, look: Look) -> None:
     axes.add_artist(Rectangle((start, place - _HALF), end - start, 2 * _HALF, **look.bar()))
 
 
-def _title(label: str, total: Row, steps: list[tuple[str, Row]]) -> str:
+def _title(label: str, total: Row, steps: list[tuple[str, Row]], shortfall: str) -> str:
     before, after = (format_value(value, total.unit) for value in (total.base, total.new))
     title = f"{labels.capitalised(label)} goes from {before} to {after}"
     if small_change(total):
-        return f"{title} (within the tolerance)"
+        return f"{title} (within the tolerance){shortfall}"
     if total.verdict != "better":
-        return f"{title} ({'not established' if total.verdict == 'inconclusive' else total.verdict})"
+        return f"{title} ({'not established' if total.verdict == 'inconclusive' else total.verdict}){shortfall}"
     gains = [(name, row) for name, row in steps if row.verdict == "better" and row.change]
-    if len(steps) < 2 or not gains:
-        return title
+    if len(steps) < 2 or not gains or shortfall:  # after a step's name, it would read as that step's
+        return title + shortfall
     name, row = max(gains, key=lambda step: step[1].gain)
     return f"{title}; the largest established step is {name} ({format_percent(row.change or 0, signed=True)})"

@@ -18,7 +18,7 @@ from bench.report.view import RunView
 
 _MOST_HIGHLIGHTS = 4
 _MOST_CONCLUSIONS = 3
-_ALSO_TELLING = ("iops", "sync_p99", "latency_p99", "cpu")
+_ALSO_TELLING = ("iops", "transactions", "sync_p99", "latency_p99", "cpu")
 
 
 def notices(view: RunView) -> Iterator[Block]:
@@ -66,7 +66,9 @@ def conclusion(view: RunView, warnings: Sequence[str]) -> Iterator[Block]:
     chosen = view.rung(ladder.best.state).against_baseline if ladder.finding and ladder.best else ladder.total
     if chosen:
         yield highlights(chosen)
-    yield from requirement_tables(ladder.requirements)
+    if goal := str(view.run.goal):
+        yield Paragraph(f"{goal}.", "aside", "Goal:")
+    yield from requirement_tables(ladder.requirements, stacked=True)
     further = [
         *ladder.as_found_sentences,
         *ladder.gap_sentences,

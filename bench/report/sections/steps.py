@@ -9,6 +9,7 @@ from bench.analysis.comparison import Comparison
 from bench.analysis.cost import summary_costs
 from bench.analysis.ladder import Rung
 from bench.analysis.requirements import status_of
+from bench.analysis.wording import unset_option
 from bench.model.findings import Consent, hazard_of
 from bench.model.records import SettingRecord, StateRecord
 from bench.report.charts.variants import alternatives
@@ -174,7 +175,8 @@ def _option_rows(state: StateRecord, below: StateRecord) -> Iterator[Sequence[Ce
     for workload, options in state.options.items():
         before = below.options.get(workload, {})
         for name in dict.fromkeys([*options, *before]):
-            old, new = _shown(before.get(name)), _shown(options.get(name))
+            unset = unset_option(name, options)
+            old, new = _shown(before.get(name, unset)), _shown(options.get(name, unset))
             if old != new:
                 yield [Cell(name, f"option of {workload}"), Cell(f"{old} → {new}")]
 
