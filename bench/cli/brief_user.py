@@ -43,7 +43,9 @@ class BriefUser(TerminalUser):
             super().show(text)
 
     def show_plan(self, checked: CheckedPlan) -> None:
-        lines = [*change_lines(checked), f"Measuring for {format_duration(self._budget)}."]
+        settings = (each for state in checked.plan.measured for each in state.record.settings)
+        restarts = dict.fromkeys(f"A change of state restarts {each.restart}." for each in settings if each.restart)
+        lines = [*change_lines(checked), *restarts, f"Measuring for {format_duration(self._budget)}."]
         if not any(finding.blocks for finding in checked.findings):
             self.when_planned()
             self.show("\n".join(lines))

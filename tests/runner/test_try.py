@@ -102,6 +102,12 @@ def test_bad_input_changes_nothing(bed, bench_here, words, said):
     assert bed.events == [] and not Path("mine.yaml").exists()
 
 
+def test_a_restart_is_in_the_short_plan(bed, bench_here):
+    step = ("--apply", "file: {path: a, value: 2, restart: sh tool restart}")
+    said = bench_here("try", *step, "--allow", "restarts", *TRIAL, code=2).stderr
+    assert "A change of state restarts a service with `sh tool restart`." in said and bed.events == []
+
+
 def test_a_failing_command_ends_it_at_once(bed, bench_here):
     bench_here("try", "--file", "a=2", "--yes", "--", "false", code=1)
     assert [trial.state for trial in stored_trials()] == ["baseline"] * 3 and stored_run().restored
