@@ -44,6 +44,20 @@ def test_it_ends_with_a_sentence_and_saves_a_scenario_that_does_the_same(bed, be
     assert bench_here("rerun", "first", "--yes").stdout.splitlines()[-1] == done.stdout.splitlines()[-1]
 
 
+def test_one_sentence_has_the_side_effects_and_the_choice_and_the_goal_is_saved(bed, bench_here):
+    Path("mine").write_text(
+        """a=$(cat a); echo >> n; echo "{\\"iops\\": ${a}00$(wc -l < n), \\"jitter\\": ${a}0, \\"loss\\": $a}" """
+    )
+    goal = ("--maximize", "iops", "--require", "loss < 1.5%")
+    done = bench_here("try", "--file", "a=2", *goal, "--yes", "--save", "mine.yaml", "--", "sh", "mine")
+    gain, missed, worse, kept = done.stdout.splitlines()[-1].split("; ")
+    assert gain.startswith("a=2 raises IOPS") and missed.startswith("but it misses loss < 1.5%")
+    assert (worse, kept) == ("but jitter (10.0 µs to 20.0 µs) got clearly worse", "the state to keep is baseline.")
+    assert done.stdout.splitlines()[-2] == ""
+    bench_here("run", "mine.yaml", "--yes", "--quick")
+    assert str(stored_run(2).goal) == "maximize iops; require loss < 1.5%"
+
+
 def test_steps_keep_the_order_of_different_flags(bed, bench_here):
     flags = ("--file", "a=2", "--apply", "file: {path: b, value: 5}", "--file=a=3")
     result = json.loads(bench_here("try", *flags, "--yes", "--json", "--tag", "x", *TRIAL).stdout)
@@ -86,6 +100,12 @@ def test_words_and_values_stay_data(tmp_path_factory, words, value):
 def test_bad_input_changes_nothing(bed, bench_here, words, said):
     assert said in bench_here("try", *words, code=2).stderr
     assert bed.events == [] and not Path("mine.yaml").exists()
+
+
+def test_a_restart_is_in_the_short_plan(bed, bench_here):
+    step = ("--apply", "file: {path: a, value: 2, restart: sh tool restart}")
+    said = bench_here("try", *step, "--allow", "restarts", *TRIAL, code=2).stderr
+    assert "A change of state restarts a service with `sh tool restart`." in said and bed.events == []
 
 
 def test_a_failing_command_ends_it_at_once(bed, bench_here):
