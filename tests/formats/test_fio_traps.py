@@ -186,6 +186,14 @@ def test_idle_windows_are_samples_of_zero(times):
         )
 
 
+@pytest.mark.parametrize("times", [[149, 251, 349, 451], [151, 249, 351, 449], [190, 290, 390], [100, 320, 420]])
+def test_late_rows_of_rates_leave_no_hole_or_zero_while_the_job_works(times):
+    rates = Log("iops", ["".join(f"{time}, 1000, 0, 0, 0\n" for time in times)])
+    latency = Log("lat", ["".join(f"{time}, 50000, 0, 0, 0\n" for time in (100, 201, 300, 402))])
+    samples = windowed_samples([[rates, latency]], 0.1, offset=0, warmup=False)
+    assert [each.values for each in samples[:4]] == [{"iops": 1000, "latency_mean": 50}] * 4
+
+
 def test_a_log_that_ends_early_does_not_count_for_the_whole_time():
     logs = {
         log_name(f"a_iops.{job}.log"): ["".join(f"{500 * (row + 1)}, 1000, 0, 0, 0\n" for row in range(rows))]

@@ -67,16 +67,19 @@ def windowed_samples(jobs: Sequence[Sequence[Log]], interval: float, *, offset: 
     """Join the logs of parallel jobs, averaged over `interval`, by time: their rows drift, and last ones may lack."""
     windows: dict[tuple[int, str], dict[int, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for number, logs in enumerate(jobs):
+        working = _slots_at_work(logs, interval)
         for log in logs:
             metric, scale = KINDS[log.kind]
             previous: dict[str, int] = {}
             for row in log.rows():
-                span = (row.milliseconds - previous.get(row.direction, 0)) / 1000
+                since = previous.get(row.direction, 0) / 1000
+                span = row.milliseconds / 1000 - since
                 previous[row.direction] = row.milliseconds
                 slot = round(row.milliseconds / 1000 / interval)
-                if metric in RATES and span > IDLE_GAP * interval:
-                    for idle in range(slot - round(span / interval) + 1, slot):
-                        windows[idle, row.direction][number].setdefault(metric, 0.0)
+                # A thread of fio's own logs the rates. It first wakes 0.15 s into a job, and may be late after that.
+                for passed in range(round(since / interval) + 1, slot) if metric in RATES else ():
+                    idle = span > IDLE_GAP * interval and (passed, row.direction) not in working
+                    windows[passed, row.direction][number].setdefault(metric, 0.0 if idle else row.value * scale)
                 if span > interval / 2:  # a sliver at the end can have a wild rate
                     windows[slot, row.direction][number].setdefault(metric, row.value * scale)
     return [
@@ -84,6 +87,13 @@ def windowed_samples(jobs: Sequence[Sequence[Log]], interval: float, *, offset: 
         for (slot, direction), by_job in sorted(windows.items())
         if (values := add_jobs(list(by_job.values()), len(jobs)))
     ]
+
+
+def _slots_at_work(logs: Sequence[Log], interval: float) -> set[tuple[int, str]]:
+    """A job logs its latency itself, with the first I/O after an interval's end. At work, that comes at once."""
+    rows = (row for log in logs if KINDS[log.kind][0] not in RATES for row in log.rows())
+    places = ((divmod(row.milliseconds, max(round(interval * 1000), 1)), row.direction) for row in rows)
+    return {(slot, direction) for (slot, late), direction in places if late <= interval * 1000 / 4}
 
 
 def add_jobs(jobs: Sequence[Mapping[str, float]], expected: int) -> dict[str, float]:
