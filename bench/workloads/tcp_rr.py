@@ -12,7 +12,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from bench.formats.fio.jobs import complaints
+from bench.formats.fio.jobs import WARMUP_JOB, complaints
 from bench.formats.fio.options import parse_size
 from bench.hosts import HostLost
 from bench.model.cpusets import format_cpu_list
@@ -24,11 +24,11 @@ from bench.system.programs import missing_program
 from bench.workloads.base import Job, Session, Workload
 from bench.workloads.common import unusable_cpus
 from bench.workloads.fio.command import milliseconds, phases, read_trial, trial_script
+from bench.workloads.fio.handover import MOST_JOBS, START_SECONDS, Handover
 from bench.workloads.listeners import NetworkOptions, NotListening, serving, traffic_address
 from bench.workloads.options import OptionProblem, PinnedCpus, read_by, whole_number
 
 _DEFAULT_SIZE = 64
-_START_SECONDS = 0.3  # of each phase, as for fio
 _SECONDS_A_SOCKET = 0.005  # to make its thread and connect it
 
 
@@ -78,7 +78,7 @@ class TcpRr(Workload):
     host_options = ("client", "server")
     measures = ("transactions", "latency_mean", "latency_p50", "latency_p99", "latency_p999")
     cpu_options: ClassVar[Mapping[str, str]] = {"client_cpu": "client", "server_cpu": "server"}
-    overhead = 1.5
+    overhead = 0.8
 
     def __init__(self) -> None:
         self._addresses: dict[TcpRrOptions, str] = {}
@@ -102,7 +102,9 @@ class TcpRr(Workload):
     def run(self, job: Job, session: Session) -> Measurement:
         options = TcpRrOptions.of(job.options)
         address, sockets = self._address(options, session), options.sockets
-        lead = (_START_SECONDS + sockets * _SECONDS_A_SOCKET) * len(phases(job))
+        is_seamless = job.warmup and sockets <= MOST_JOBS and session.hosts[options.client].system == "Linux"
+        handover = Handover(sockets if is_seamless else 0)
+        lead = START_SECONDS + (handover.seconds if job.warmup else 0) + sockets * _SECONDS_A_SOCKET * len(phases(job))
 
         def listeners(ports: range) -> list[str]:
             sections = (options.section("listen", address, port, options.server_cpu) for port in ports[::sockets])
@@ -111,7 +113,7 @@ class TcpRr(Workload):
         limit, count, first = job.limit + 10 * lead, sockets * len(phases(job)), options.port
         try:
             with serving(session, options.server, listeners, count=count, limit=limit + 60, first_port=first) as up:
-                command = _client_command(job, options, address, up.ports[::sockets])
+                command = _client_command(job, options, address, up.ports[::sockets], handover)
                 session.starting(lead)
                 script = f"ulimit -n $(ulimit -Hn) 2>/dev/null\n{trial_script(command)}"
                 with session.start(options.client, script, limit) as process:
@@ -145,13 +147,14 @@ class TcpRr(Workload):
             yield Finding(str(error), blocks=True)
 
 
-def _client_command(job: Job, options: TcpRrOptions, address: str, first_ports: range) -> str:
+def _client_command(job: Job, options: TcpRrOptions, address: str, first_ports: range, handover: Handover) -> str:
     words = ["fio", "--output-format=json", "--eta=never"]
     for (name, seconds), port in zip(phases(job).items(), first_ports, strict=True):
-        words += [*options.section(name, address, port, options.client_cpu), "--stonewall", f"--hostname={address}"]
+        words += [*options.section(name, address, port, options.client_cpu), f"--hostname={address}"]
+        words += handover.arguments(warmup=name == WARMUP_JOB, first=True)
         words += ["--rw=write", "--time_based", f"--runtime={milliseconds(seconds)}ms", "--lat_percentiles=1"]
         words += [f"--log_avg_msec={milliseconds(job.interval)}", f"--write_lat_log={name}", f"--write_iops_log={name}"]
-    return shlex.join(words)
+    return handover.around(shlex.join(words))
 
 
 def _as_transactions(measurement: Measurement) -> Measurement:

@@ -45,7 +45,7 @@ def test_stored_values_are_those_of_the_measuring_job_alone(target):
     }
     assert {sample.warmup for sample in result.samples} == {True, False}
     assert all(sample.warmup == (sample.at <= 0.4) for sample in result.samples)
-    assert result.command.startswith("fio ") and "--readonly" in result.command
+    assert "fio --output-format=json --eta=never --readonly " in result.command
 
 
 def test_a_known_rate_is_measured():

@@ -106,7 +106,7 @@ def test_each_section_has_the_values_of_fios_own_output():
     assert {(sample.direction, sample.warmup) for sample in result.samples} == {
         (direction, warmup) for direction in ("reader/read", "writer/write") for warmup in (True, False)
     }
-    assert result.command.count("--stonewall") == 2  # before the warm-ups and before the measuring jobs
+    assert result.command.count("--exec_prerun") == 2  # each section's measuring job waits for the warm-ups
 
 
 def test_one_section_is_the_same_load_as_in_yaml():

@@ -19,6 +19,7 @@ from bench.model.metrics import in_section
 from bench.model.records import Measurement, Sample
 from bench.workloads.base import Job
 from bench.workloads.common import IN_TEMPORARY_FOLDER
+from bench.workloads.fio.handover import Handover, without_chatter
 from bench.workloads.fio.sections import Section
 
 MEASURING_JOB = "bench-measure"
@@ -38,7 +39,7 @@ def option_arguments(options: Mapping[str, str]) -> list[str]:
     return [f"--{name}={value}" for name, value in options.items()]
 
 
-def trial_command(job: Job, sections: Sequence[Section], paths: Sequence[Sequence[str]]) -> str:
+def trial_command(job: Job, sections: Sequence[Section], paths: Sequence[Sequence[str]], handover: Handover) -> str:
     """The warm-up is a job of its own: fio's `ramp_time` would leave no samples of it. `paths` are by section."""
     writes = any(section.options.writes for section in sections)
     aims = [_aim(number, sections, own) for number, own in enumerate(paths)]
@@ -50,13 +51,17 @@ def trial_command(job: Job, sections: Sequence[Section], paths: Sequence[Sequenc
             # Dropping the page cache again would undo the warm-up.
             passed = {**options.passed, **({"invalidate": "0"} if job.warmup and phase == MEASURING_JOB else {})}
             name = _job_name(section.name, number) if phase == MEASURING_JOB else phase
-            words += [f"--name={name}", "--new_group" if number else "--stonewall", aims[number][1]]
+            words += [
+                f"--name={name}",
+                *handover.arguments(warmup=phase == WARMUP_JOB, first=not number),
+                aims[number][1],
+            ]
             words += option_arguments(passed)
             words += ["--allow_file_create=0"] if writes and options.ioengine != "null" else []
             words += ["--thread", "--group_reporting", "--time_based", f"--runtime={milliseconds(seconds)}ms"]
             words += ["--lat_percentiles=1", f"--log_avg_msec={milliseconds(job.interval)}"]
             words += [f"--write_{kind}_log={_numbered(phase, number)}" for kind in _LOGS]
-    return "".join(links for links, _ in aims) + shlex.join(words)
+    return "".join(links for links, _ in aims) + handover.around(shlex.join(words))
 
 
 def _aim(number: int, sections: Sequence[Section], paths: Sequence[str]) -> tuple[str, str]:
@@ -93,6 +98,7 @@ def trial_script(command: str) -> str:
 
 def read_trial(job: Job, command: str, done: Completed, sections: Sequence[str] = ("",)) -> Measurement:
     output, *logs = done.stdout.split(_LOG_MARK)
+    output = without_chatter(output)
     raw = done.stderr + output
     try:
         if done.timed_out:

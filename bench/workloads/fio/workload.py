@@ -19,6 +19,7 @@ from bench.workloads.base import Job, Session, Workload
 from bench.workloads.common import unusable_cpus
 from bench.workloads.fio import checks, filling
 from bench.workloads.fio.command import read_trial, trial_command, trial_script
+from bench.workloads.fio.handover import START_SECONDS, Handover, handover_for
 from bench.workloads.fio.job_file import FileSection, read_job_file
 from bench.workloads.fio.job_sections import JobFile
 from bench.workloads.fio.options import FioOptions
@@ -26,8 +27,6 @@ from bench.workloads.fio.sections import File, Section
 from bench.workloads.fio.target import Target, describe_disk, empty_share, look_at
 from bench.workloads.options import OptionProblem
 
-# fio takes this long to start a job, and as long again between the warm-up and the measuring one.
-_START_SECONDS = 0.3
 _DEVICE_PATIENCE = 60  # udev makes a by-id name some seconds after a restart
 
 
@@ -46,13 +45,13 @@ class Fio(Workload):
     cpu_options: ClassVar[Mapping[str, str]] = {"cpus_allowed": "host"}
     file_option = "job_file"
     measures = ("iops", "bandwidth", *(name for name in METRICS if name.startswith(("latency_", "sync_"))))
-    overhead = 0.7
+    overhead = 0.4
 
     def __init__(self) -> None:
         self._job_files: dict[str, list[FileSection]] = {}
         self._is_new: dict[tuple[str, str], bool] = {}
         self._folders: dict[tuple[str, str], filling.Folder | None] = {}
-        self._paths: dict[tuple[str, str], str] = {}
+        self._targets: dict[tuple[str, str], Target] = {}
         self._scratch_made: set[tuple[str, str]] = set()
         self._sampled: set[tuple[str, str, range]] = set()
 
@@ -105,13 +104,20 @@ class Fio(Workload):
         host, sections = session.hosts[self.hosts(job)[0]], self._sections(job)
         files = self._files(host, sections)
         paths = [[self._path(session, file, files) for file in self._files(host, [section])] for section in sections]
-        command = trial_command(job, sections, paths)
-        session.starting(_START_SECONDS * (2 if job.warmup else 1))
+        handover = self._handover(host, sections) if job.warmup else Handover()
+        command = trial_command(job, sections, paths, handover)
+        session.starting(START_SECONDS + (handover.seconds if job.warmup else 0))
         with session.start(host.name, trial_script(command), job.limit) as process:
             measurement = read_trial(job, command, process.wait(), [section.name for section in sections])
         if measurement.error:  # a reboot may have taken the scratch files
             self._scratch_made -= {(host.name, path) for own in paths for path in own}
         return measurement
+
+    def _handover(self, host: Host, sections: Sequence[Section]) -> Handover:
+        def span(file: File) -> int:
+            return len(file.span(self._targets[host.name, file.filename].size if file.filename else 0))
+
+        return handover_for([(each.options, [span(file) for file in self._files(host, [each])]) for each in sections])
 
     def _job_file(self, job: Job) -> JobFile | None:
         if not (name := job.options.get("job_file")) or job.inputs is None:
@@ -189,7 +195,7 @@ class Fio(Workload):
                     raise BenchError(reason)
                 filling.fill(session, host, target.path, span)
             self._sampled.add((host.name, target.path, span))
-        self._paths[host.name, file.filename] = target.path
+        self._targets[host.name, file.filename] = target
 
     def _folder(self, host: Host, directory: str) -> filling.Folder | None:
         if (host.name, directory) not in self._folders:
@@ -199,7 +205,7 @@ class Fio(Workload):
     def _path(self, session: Session, file: File, files: Sequence[File]) -> str:
         host = session.hosts[file.options.host]
         if file.filename:
-            return self._paths[host.name, file.filename]
+            return self._targets[host.name, file.filename].path
         if not file.is_scratch:
             return "none"
         if (folder := self._folder(host, file.directory)) is None:
