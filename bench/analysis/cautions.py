@@ -31,7 +31,9 @@ from bench.model.goal import Goal
 _NOTABLE = 0.05
 _OUTLIER_DEVIATIONS = 6
 _WHOLE_SCATTER = 1.5  # times the scatter that is left when each point's furthest trial is taken out
+_NOTABLY_WIDER = 1.25  # among many rounds, even a far outlier hardly widens the interval
 _FEWEST_SAMPLES = 5
+_MOST_WINDOWS = 25  # of a point, spread over its rounds: enough to tell what half of them do
 _BLOCKS = 9  # neighbouring samples are not independent, so a window is judged by the means of its parts
 
 
@@ -165,8 +167,10 @@ def _unsteady_windows(run: RunData, states: Sequence[str]) -> Iterator[str]:
         for series in run.headline_series(state):
             by_point = defaultdict(list)
             for attempt in run.counted(state=state, workload=series.workload):
-                by_point[attempt.point].append(_movement(run.samples(attempt.trial, series)))
-            for movements in by_point.values():
+                by_point[attempt.point].append(attempt.trial)
+            for trials in by_point.values():
+                chosen = trials[:: math.ceil(len(trials) / _MOST_WINDOWS)]
+                movements = [_movement(run.samples(trial, series)) for trial in chosen]
                 for sign in (1, -1):
                     same = [each for each in movements if each[1] * sign > 0]
                     if 2 * len(same) >= len(movements) and len(same) >= min(2, len(movements)):
@@ -235,13 +239,15 @@ class _Extreme(NamedTuple):
     usual: float
     distance: float
     scatter: float  # of the other trials
+    whole_scatter: float
 
     @classmethod
     def of(cls, values: ByRound) -> _Extreme:
         usual = median(values.values())
         distance, number = max((abs(math.log(value) - math.log(usual)), at) for at, value in values.items())
         rest = np.log([value for at, value in values.items() if at != number])
-        return cls(number, values[number], usual, distance, float(rest.std(ddof=1)))
+        whole = np.log(list(values.values()))
+        return cls(number, values[number], usual, distance, float(rest.std(ddof=1)), float(whole.std(ddof=1)))
 
 
 def _outliers(run: RunData, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
@@ -263,7 +269,8 @@ def _outliers(run: RunData, states: Sequence[str], clusterings: Sequence[Cluster
         # A few trials can agree by luck, so the scatter of the other points and states counts too.
         typical = median(other.scatter for (_, own, _), other in extremes.items() if own == series)
         limit = max(3 * _NOTABLE, _OUTLIER_DEVIATIONS * max(each.scatter, _WHOLE_SCATTER * typical))
-        if each.distance > limit and (state, series, point, each.round) not in clustered:
+        widens = each.whole_scatter > _NOTABLY_WIDER * each.scatter
+        if each.distance > limit and widens and (state, series, point, each.round) not in clustered:
             value, usual = (format_value(figure, series.unit) for figure in (each.value, each.usual))
             place = place_label(series.workload, point)
             found.append(

@@ -56,6 +56,23 @@ def test_an_outlier(store, compare):
     assert "round 3 of tuned (w) gave 90.0 µs, against a usual 50.0 µs" in only_warning(compare())
 
 
+@pytest.mark.parametrize(("value", "warnings"), [(62, 0), (150, 1)])
+def test_among_many_rounds_an_outlier_is_named_only_if_it_widens_the_interval(store, compare, value, warnings):
+    rng = random.Random(1)
+    values = {state: [rng.gauss(50, 1.1) for _ in range(200)] for state in ("baseline", "tuned")}
+    values["tuned"][70] = value
+    add_values(store, values)
+    assert ["An outlier" in text for text in compare().warnings] == [True] * warnings
+
+
+def test_a_trend_inside_the_window_is_seen_among_many_rounds(store, compare):
+    rising = [Sample(at, False, {"latency_mean": 50 + 3 * at}) for at in range(5)]
+    rounds = list(enumerate(around(50, 120), 1))
+    trials = [trial("baseline", number, value) for number, value in rounds]
+    add_trials(store, trials + [trial("tuned", number, value, samples=rising) for number, value in rounds])
+    assert only_warning(compare()).startswith("A trend inside the window in tuned")
+
+
 @pytest.mark.parametrize("status", ["failed", "invalid"])
 def test_lost_trials_are_named_and_not_counted(store, compare, status):
     lost = trial("tuned", 2, 5000, status=status, reason="IRQ 41 moved")
