@@ -16,6 +16,8 @@ _DOT = Look(BLUE, "white", marker="o")
 _LEVEL = Look(INK, INK, marker="D")
 _CLUSTER = Look(ORANGE, INK, marker="v")
 _LEVEL_BELOW = 0.27
+_MOST_LARGE_DOTS = 30  # in a row; with more, their white edges would make the densest place the palest
+_GOLDEN = 0.618034
 
 
 def draw(view: RunView, choices: ChartChoices) -> Chart:
@@ -45,7 +47,8 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
         for place, own in enumerate(trials)
         for index, value in enumerate(sorted(own))
     ]
-    axes.plot(*zip(*dots, strict=True), markersize=6, alpha=0.85, **_DOT.plot(markeredgewidth=0.5))
+    size, alpha, edge = (6, 0.85, 0.5) if max(map(len, trials)) <= _MOST_LARGE_DOTS else (3, 0.45, 0)
+    axes.plot(*zip(*dots, strict=True), markersize=size, alpha=alpha, **_DOT.plot(markeredgewidth=edge))
     bars = [
         (place + _LEVEL_BELOW, scale.level(level, _LEVEL))
         for place, level in enumerate(levels)
@@ -69,6 +72,8 @@ def draw(view: RunView, choices: ChartChoices) -> Chart:
 
 def _lift(index: int, count: int) -> float:
     """Neighbours in value stand at different heights, so that none hides another."""
+    if count > _MOST_LARGE_DOTS:
+        return 0.12 - 0.42 * (index * _GOLDEN % 1)
     return (-0.06, -0.19, 0.07)[index % 3] if count > 1 else 0
 
 
