@@ -173,7 +173,8 @@ class Store(AbstractContextManager["Store"]):
                 return arrays.unpacked(connection, number, kind, trial)
             result = queries.results(connection, number)
             found = result.all()
-        return {name: [row[at] for row in found] for at, name in enumerate(result.keys())}
+        columns = zip(*found, strict=True) if found else [()] * len(result.keys())
+        return dict(zip(result.keys(), map(list, columns), strict=True))
 
     def runs(self) -> pd.DataFrame:
         from bench.store import frames
