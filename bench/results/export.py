@@ -36,8 +36,8 @@ def write_raw(store: Store, run: RunRecord, folder: Path) -> int:
         raise BenchError(f"{folder} is not empty. Name a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     written = 0
-    for trial_id in store.trial_ids(run.number):
-        trial = store.trial(trial_id)
+    ids = store.trial_ids(run.number)
+    for trial_id, trial in zip(ids, store.trial_records(ids), strict=True):
         if output := trial.measurement.raw_output:
             words = f"{trial_id} {trial.state} round{trial.round} {trial.workload} {trial.point}"
             name = re.sub(r"[^A-Za-z0-9=_]+", "-", words).strip("-")[:120]

@@ -19,7 +19,7 @@ def write_pack(store: Store, run: RunRecord, path: Path) -> int:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("xb") as file:
-            dump_pack(file, run, len(ids), map(store.trial, ids))
+            dump_pack(file, run, len(ids), store.trial_records(ids))
         partial.rename(path)
     except OSError as error:
         raise BenchError(f"{path} cannot be written: {error.strerror}. Name another file with --out.") from None

@@ -1,10 +1,11 @@
-"""One open database. Each method is one transaction."""
+"""One open database. Each method is one transaction, unless it says otherwise."""
 
 from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 RunName = int | str | None  # a number, a label, or the newest
+
+_TRIALS_AT_ONCE = 50
 
 
 def open_store(location: str | os.PathLike[str] | None = None, *, create: bool = False) -> Store:
@@ -130,15 +133,28 @@ class Store(AbstractContextManager["Store"]):
             return list(connection.scalars(select(trials.c.id).where(trials.c.run == number).order_by(trials.c.id)))
 
     def trial(self, trial_id: int) -> TrialRecord:
-        trial_id = int(trial_id)  # a DataFrame gives numpy's integers, which the drivers do not take
-        query = select(trials).where(trials.c.id == (trial_id if 0 < trial_id <= LARGEST_KEY else 0))
-        figures = select(metrics).where(metrics.c.trial == trial_id).order_by(metrics.c.position)
-        with self.database.reading() as connection:
-            row = connection.execute(query).mappings().first()
-            if row is None:
-                raise BenchError(f"There is no trial {trial_id}. The `trial` column of a run's trials has their ids.")
-            packed = connection.execute(select(attachments).where(attachments.c.trial == trial_id)).all()
-            return rows.trial_record(row, connection.execute(figures).mappings(), packed)
+        return next(self.trial_records([trial_id]))
+
+    def trial_records(self, trial_ids: Sequence[int]) -> Iterator[TrialRecord]:
+        """Reads a few at a time, so that neither memory nor the wait of a run that writes grows with their number."""
+        for start in range(0, len(trial_ids), _TRIALS_AT_ONCE):
+            # A DataFrame gives numpy's integers, which the drivers do not take.
+            ids = [int(each) for each in trial_ids[start : start + _TRIALS_AT_ONCE]]
+            keys = [each for each in ids if 0 < each <= LARGEST_KEY]
+            figures, packed = defaultdict(list), defaultdict(list)
+            with self.database.reading() as connection:
+                found = {
+                    row["id"]: row for row in connection.execute(select(trials).where(trials.c.id.in_(keys))).mappings()
+                }
+                in_order = select(metrics).where(metrics.c.trial.in_(keys)).order_by(metrics.c.position)
+                for figure in connection.execute(in_order).mappings():
+                    figures[figure["trial"]].append(figure)
+                for part in connection.execute(select(attachments).where(attachments.c.trial.in_(keys))):
+                    packed[part.trial].append(part)
+            for each in ids:
+                if each not in found:
+                    raise BenchError(f"There is no trial {each}. The `trial` column of a run's trials has their ids.")
+                yield rows.trial_record(found[each], figures[each], packed[each])
 
     def imported(self, digests: Iterable[str]) -> dict[str, int]:
         """For each digest that some run has among its `sources`, gives the newest such run."""

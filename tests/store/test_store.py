@@ -238,3 +238,10 @@ def test_the_views_are_as_documented(local, pytestconfig):
         views = inspect(connection).get_view_names()
         assert {v: ", ".join(connection.exec_driver_sql(f"SELECT * FROM {v}").keys()) for v in views} == documented
         assert len(connection.exec_driver_sql(page.split("```sql")[1].split("```")[0]).all()) == 2
+
+
+def test_many_trials_are_read_whole_and_in_the_order_asked_for(store):
+    ids = store.trial_ids(add_run(store, rounds=30, samples=2, cpus=1))[::-1]
+    assert list(store.trial_records(ids)) == [store.trial(each) for each in ids]
+    with pytest.raises(BenchError, match="There is no trial 999"):
+        list(store.trial_records([*ids, 999]))
