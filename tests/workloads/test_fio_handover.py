@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -24,11 +25,13 @@ def command(warmups, measure):
     return handover.around(shlex.join(words))
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_no_window_opens_before_the_last_warmup_has_ended(tmp_path, older):
+@pytest.mark.parametrize(("shell", "older"), [("sh", False), ("sh", True), ("bash", False), ("ksh", False)])
+def test_no_window_opens_before_the_last_warmup_has_ended(tmp_path, shell, older):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
     text = command(["20ms", "300ms"], "50ms")
     text = text.replace("exit; :", "exit; : &>/dev/null") if older else text  # what fio 3.16 appends
-    subprocess.run(text, shell=True, cwd=tmp_path, check=True, capture_output=True, timeout=60)
+    subprocess.run([shell, "-c", text], cwd=tmp_path, check=True, capture_output=True, timeout=60)
     warmups, windows = (
         [[int(line.split(",")[0]) for line in log.read_text().splitlines()] for log in tmp_path.glob(f"{name}_lat.*")]
         for name in ("warmup", "window")

@@ -51,7 +51,7 @@ class Handover:
             return fio
         both = 2 * self.jobs
         counting = f"dd ibs=1 obs={both} count={both} >opened; dd bs=1 count={self.jobs} >/dev/null"
-        background = f"{{ {counting}; }} <>arrived >closed 2>/dev/null &"
+        background = f"{{ {counting}; }} 0<>arrived >closed 2>/dev/null &"
         return f"mkfifo arrived opened closed && {{ {background} }} && {fio} <closed 4<opened"
 
 
