@@ -32,7 +32,10 @@ from bench.model.goal import Goal
 _NOTABLE = 0.05
 _OUTLIER_DEVIATIONS = 6
 _WHOLE_SCATTER = 1.5  # times the scatter that is left when each point's furthest trial is taken out
+_NOTABLY_WIDER = 1.25  # among many rounds, even a far outlier hardly widens the interval
 _FEWEST_SAMPLES = 5
+_MOST_WINDOWS = 25  # of a point, spread over its rounds: enough to tell what half of them do
+_DRIFT_BLOCKS = 6
 _BLOCKS = 9  # neighbouring samples are not independent, so a window is judged by the means of its parts
 
 
@@ -110,7 +113,7 @@ def about_rows(comparison: Comparison) -> Iterator[str]:
 
 
 def about_limits(run: RunData) -> Iterator[str]:
-    """Saturated cores, for network workloads: there one core, not the path, is often what was measured."""
+    """Saturated cores, for streams and transactions: there one core is often what was measured."""
     for workload in (name for name in run.workloads if run.headline(name) in ("throughput", "transactions")):
         states_by_cause = defaultdict(list)
         for state in run.states:
@@ -119,7 +122,7 @@ def about_limits(run: RunData) -> Iterator[str]:
                 states_by_cause[cause].append(state.name)
         for cause, states in states_by_cause.items():
             yield (
-                f"{workload}: {cause} in {listing(states)}, so the limit may be the CPU, not the path. "
+                f"{workload}: {cause} in {listing(states)}, so the limit may be that CPU. "
                 "More processes, on cores of their own, would tell."
             )
 
@@ -168,8 +171,10 @@ def _unsteady_windows(run: RunData, states: Sequence[str]) -> Iterator[str]:
         for series in run.headline_series(state):
             by_point = defaultdict(list)
             for attempt in run.counted(state=state, workload=series.workload):
-                by_point[attempt.point].append(_movement(run.samples(attempt.trial, series)))
-            for movements in by_point.values():
+                by_point[attempt.point].append(attempt.trial)
+            for trials in by_point.values():
+                chosen = trials[:: math.ceil(len(trials) / _MOST_WINDOWS)]
+                movements = [_movement(run.samples(trial, series)) for trial in chosen]
                 for sign in (1, -1):
                     same = [each for each in movements if each[1] * sign > 0]
                     if 2 * len(same) >= len(movements) and len(same) >= min(2, len(movements)):
@@ -220,8 +225,11 @@ def _drift(run: RunData, states: Sequence[str]) -> Iterator[str]:
         if len(rounds) < MIN_ROUNDS:
             continue
         logs = np.log(as_array(whole, rounds))
-        change, error = trend((1 + (logs - logs.mean(axis=1, keepdims=True)).mean(axis=0)).tolist())
-        if abs(change) > max(_NOTABLE, float(critical_t(len(rounds) - 2, 0.02)) * error):
+        levels = 1 + (logs - logs.mean(axis=1, keepdims=True)).mean(axis=0)
+        # Short rounds that follow each other are not independent, so those are judged by the means of their parts.
+        parts = np.array_split(levels, min(_DRIFT_BLOCKS if run.record.auto_rounds else len(rounds), len(rounds)))
+        change, error = trend([float(part.mean()) for part in parts])
+        if abs(change) > max(_NOTABLE, float(critical_t(len(parts) - 2, 0.02)) * error):
             yield (
                 f"Drift across the rounds of run {run.record.number} ({series.workload}): "
                 f"{metric_label(series.metric, series.direction)} moves by "
@@ -238,13 +246,15 @@ class _Extreme(NamedTuple):
     usual: float
     distance: float
     scatter: float  # of the other trials
+    whole_scatter: float
 
     @classmethod
     def of(cls, values: ByRound) -> _Extreme:
         usual = median(values.values())
         distance, number = max((abs(math.log(value) - math.log(usual)), at) for at, value in values.items())
         rest = np.log([value for at, value in values.items() if at != number])
-        return cls(number, values[number], usual, distance, float(rest.std(ddof=1)))
+        whole = np.log(list(values.values()))
+        return cls(number, values[number], usual, distance, float(rest.std(ddof=1)), float(whole.std(ddof=1)))
 
 
 def _outliers(run: RunData, states: Sequence[str], clusterings: Sequence[Clustering]) -> Iterator[str]:
@@ -266,7 +276,8 @@ def _outliers(run: RunData, states: Sequence[str], clusterings: Sequence[Cluster
         # A few trials can agree by luck, so the scatter of the other points and states counts too.
         typical = median(other.scatter for (_, own, _), other in extremes.items() if own == series)
         limit = max(3 * _NOTABLE, _OUTLIER_DEVIATIONS * max(each.scatter, _WHOLE_SCATTER * typical))
-        if each.distance > limit and (state, series, point, each.round) not in clustered:
+        widens = each.whole_scatter > _NOTABLY_WIDER * each.scatter
+        if each.distance > limit and widens and (state, series, point, each.round) not in clustered:
             value, usual = (format_value(figure, series.unit) for figure in (each.value, each.usual))
             place = place_label(series.workload, point)
             found.append(

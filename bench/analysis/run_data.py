@@ -52,7 +52,7 @@ class Series(NamedTuple):
     @property
     def is_sure(self) -> bool:
         """Whether its good direction is known or declared."""
-        return bool(self.better) or (self.metric in METRICS and self.unit in ("", METRICS[self.metric].unit))
+        return bool(self.better) or (self.metric in METRICS and self.unit == METRICS[self.metric].unit)
 
     @property
     def is_guessed(self) -> bool:

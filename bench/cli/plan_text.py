@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from bench.analysis.wording import count_of
+from bench.analysis.wording import count_of, unset_option
 from bench.changes.settings import shown
 from bench.hosts.shelltext import readable
 from bench.model.quantities import format_duration
@@ -126,7 +126,7 @@ def _state_lines(state: State, checked: CheckedPlan) -> Iterator[str]:
         before = parent.options.get(workload, {}) if parent else {}
         for option in {**before, **options}:
             if before.get(option) != options.get(option):
-                unset = "(as in the job file)" if "job_file" in options and option != "job_file" else "(not set)"
+                unset = unset_option(option, options)
                 old, new = (" ".join(str(side.get(option, unset)).split()) for side in (before, options))
                 yield f"      {workload}: {option}: {old} -> {new}"
 

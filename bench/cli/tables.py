@@ -77,8 +77,15 @@ def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
 
 
 def print_run(
-    analyses: Analyses, run: RunName, metrics: Sequence[str] = (), *, settings: bool = True, markdown: bool = False
+    analyses: Analyses,
+    run: RunName,
+    metrics: Sequence[str] = (),
+    *,
+    settings: bool = True,
+    markdown: bool = False,
+    ending: str = "",
 ) -> None:
+    """`ending` takes the place of the run's own sentences."""
     ladder, data = analyses.ladder(run), analyses.run(run)
     record = ladder.run
     counted = len(data.counted())
@@ -103,7 +110,8 @@ def print_run(
     if settings:
         blocks.append(_settings_table(distinct_settings(record)))
     blocks.append([text for text in (what_was_looked_for(data), _settling(ladder)) if text])
-    _echo(blocks, analyses.warnings(run), [*ladder.sentences, *curve_findings(data, analyses.curves(run))], markdown)
+    sentences = [ending] if ending else [*ladder.sentences, *curve_findings(data, analyses.curves(run))]
+    _echo(blocks, analyses.warnings(run), sentences, markdown)
 
 
 def _settling(ladder: Ladder) -> str:

@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from statistics import fmean
 
 from bench.model.pace import Pace
 from bench.planning import probes
@@ -100,10 +99,10 @@ class _Decision:
             return self._end()
         orders = self._orders_of_sides()
         downtimes = [rounds.downtime([before[-1], *order]) for before, order in pairwise(orders)]
-        passes = rounds.passes_in(self.left, fmean(downtimes), most)
-        endings = (self.plan.sides[order[-1]][0] for order in orders[1 : 2 if passes == 1 else None])
-        restore = fmean(downtime_seconds(pace, state, None) for state in endings)
-        free = self.left - downtimes[0] - (passes - 1) * fmean(downtimes) - restore
+        restores = [downtime_seconds(pace, self.plan.sides[order[-1]][0], None) for order in orders[1:]]
+        passes = rounds.passes_in(self.left - max(restores), max(downtimes), most)
+        restore = restores[0] if passes == 1 else max(restores)
+        free = self.left - downtimes[0] - (passes - 1) * max(downtimes) - restore
         if (probing := len(pace.to_probe) * (self._probe_seconds + 0.5)) > 0.7 * (free - rounds.seconds()):
             pace, probing = replace(pace, to_probe=()), 0
         to_come, extra = rounds.fitted(free - probing, most)

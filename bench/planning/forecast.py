@@ -39,7 +39,7 @@ def too_few_operations(rounds: Rounds) -> str:
     if not short:
         return ""
     return (
-        f"The windows of {short.workload} hold too few operations: a mean needs thirty, and a percentile ten beyond "
+        f"The windows of {short.workload} hold too few operations: a mean needs a hundred, and a percentile ten beyond "
         "it. Raise --budget or --measure."
     )
 

@@ -18,7 +18,7 @@ from bench.workloads import all_tools
 _WARMING_METRICS = ("latency_mean", "throughput", "iops", "transactions")
 _FEWEST_SAMPLES = 8
 _UNSETTLED, _DEVIATIONS = 0.05, 3  # a sample that lies further than both from the later ones is still warming up
-_FEWEST_OPERATIONS = 30
+_FEWEST_OPERATIONS = 100  # one more or less then moves a rate by 1%
 _FEWEST_BEYOND = 12  # operations past a percentile: ten, and a margin for a slower trial
 
 
@@ -88,7 +88,7 @@ def _seconds_needed(measured: Measurement, workload: str, goal: Goal) -> Iterato
         if each.name in ("iops", "transactions", "sync_mean") and each.value > 0:
             rate = 1e6 / each.value if each.name == "sync_mean" else each.value
             rates.setdefault(split_direction(each.direction)[0], []).append(rate)
-    yield from (_FEWEST_OPERATIONS / min(own) for own in rates.values())
+    yield from (_FEWEST_OPERATIONS / max(own) for own in rates.values())
     for each in (each for each in measured.metrics if share_beyond(each.name)):
         if any(is_named(name, each.name, workload, each.direction, each.host) for name in goal_names(goal)):
             own = rates.get(split_direction(each.direction)[0], ())

@@ -78,7 +78,7 @@ class Windows:
             if tool.runs_whole_seconds:
                 measure = round(max(round(warmup + measure), math.ceil(warmup + _SHORTEST_MEASURE)) - warmup, 3)
         interval = min(own.interval, max(math.floor(10 * measure / _SAMPLES_A_WINDOW) / 10, _FINEST_INTERVAL, step))
-        longest = own.longest_warmup + own.measure
+        longest = (own.longest_warmup + own.measure) * tool.may_keep_own_time
         job = replace(job, warmup=warmup, measure=measure, interval=interval, longest=longest)
         return replace(point, job=job, auto_warmup=False, fills_windows=self._auto.keeps_warmup and warmup > 0)
 

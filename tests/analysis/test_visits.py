@@ -13,7 +13,7 @@ from bench.analysis.visits import in_batches, units_of
 def compared(base, new, *visits):
     sides = ({"": dict(enumerate(values))} for values in (base, new))
     visits = tuple(dict(enumerate(each)) for each in visits)
-    return compare_series(Series("w", "iops"), *sides, paired=True, with_overall=False, visits=visits)[0]
+    return compare_series(Series("w", "iops", unit="1/s"), *sides, paired=True, with_overall=False, visits=visits)[0]
 
 
 def test_rounds_within_a_visit_count_once():

@@ -99,8 +99,8 @@ def test_visits_outlast_a_pack_and_a_csv_file(bed, bench_here):
     bench_here("run", short(bed, 6, steps=[step]), "--yes", "--allow", "restarts", "--budget", "1h")
     bench_here("pack", 1)
     bench_here("import", "run-1.benchpack")
-    bench_here("export", 1, "--out", "one.csv")
-    bench_here("import", "one.csv")
+    (bed.folder / "one.csv").write_text(bench_here("export", 1).stdout)
+    bench_here("import", bed.folder / "one.csv")
     rows = [json.loads(bench_here("compare", f"{n}:baseline", f"{n}:up", "--json").stdout)["rows"] for n in (1, 2, 3)]
     assert len({each[0]["visits"] for each in rows}) == 1 and rows[0][0]["visits"] >= 2
     assert all(stored_run(number).auto_rounds for number in (2, 3))
