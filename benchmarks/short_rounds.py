@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import simulation
 from tests.support.simulation import TECHNOTE, Shape, World
 
-RUNS = 1000  # of each shape
+RUNS = 400  # of each shape
 LONG_RUNS = 200  # of those that take an hour or more
 
 

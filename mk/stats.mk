@@ -2,3 +2,4 @@
 
 calibration: setup
 	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/short_rounds.py

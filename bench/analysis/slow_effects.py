@@ -19,8 +19,9 @@ from bench.analysis.wording import format_percent, listing, metric_label
 from bench.model.metrics import share_beyond
 from bench.model.quantities import format_duration
 
-NEIGHBOURS = 4  # on each side
+_NEIGHBOURS = 4  # on each side
 _ERROR_RATE = 0.07  # for all states of a run together
+_AFTER = 0.6  # the weight of the trials after a probe, which lie closer to its window
 _SMALLEST = 0.02
 # Of the difference between two neighbours' values: about how far a probe strays, and how many probes that is worth.
 _PROBE_NOISE, _WORTH = 0.7, 4
@@ -58,7 +59,8 @@ class _Contrasts(NamedTuple):
 def held_states(run: RunData) -> list[Held]:
     headlines = filter(None, (_steadiest_headline(run, workload) for workload in run.workloads if run.probes))
     found = [each for series in headlines for each in _contrasts(run, series)]
-    return [_judged(each, _ERROR_RATE / len(found)) for each in found]
+    probes = sum(len(each.values) for each in found)
+    return [_judged(each, _ERROR_RATE * len(each.values) / probes) for each in found]
 
 
 def slow_effect_warnings(run: RunData, states: Sequence[str]) -> Iterator[str]:
@@ -111,8 +113,9 @@ def _contrasts(run: RunData, series: Series) -> Iterator[_Contrasts]:
                 probes.append((each.state, probe.seconds, math.log(value) - means[place], len(residuals)))
     by_state = defaultdict(list)
     for state, seconds, residual, at in probes:
-        sides = residuals[max(at - NEIGHBOURS, 0) : at], residuals[at : at + NEIGHBOURS]
-        by_state[state].append((seconds, residual - fmean([fmean(side) for side in sides if side] or [0])))
+        sides = residuals[max(at - _NEIGHBOURS, 0) : at], residuals[at : at + _NEIGHBOURS]
+        near = [fmean(side) for side in sides if side] or [0]
+        by_state[state].append((seconds, residual - (1 - _AFTER) * near[0] - _AFTER * near[-1]))
     steps = [(after - before) ** 2 for before, after in pairwise(residuals)]
     for state, own in by_state.items() if steps else ():
         lengths, contrasts = zip(*own, strict=True)

@@ -52,7 +52,7 @@ def still_to_probe(points: Mapping[State, Sequence[Point]], held: Iterable[Held]
 
     def wants_more(target: tuple[str, str], each: Held) -> bool:
         sought = _SIZE * min(each.seconds / _SECONDS, 1)
-        if abs(each.change) > 1.3 * each.visible or abs(each.change) + 2 * each.error < sought:
+        if abs(each.change) > 1.3 * each.visible or abs(each.change) + 2.3 * each.error < sought:
             return False
         has_hope = 2 * each.noise / math.sqrt(each.probes + most / len(steps)) < sought
         is_its_turn = target in steps or each.probes <= turns / _BASELINE_EVERY
