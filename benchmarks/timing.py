@@ -35,7 +35,9 @@ class Limits:
 
     def check(self, what, figure, limit, unit=""):
         self.missed |= figure > limit
-        print(f"{'MISS' if figure > limit else 'ok':4}  {what}: {figure:.3g}{unit} (limit {limit}{unit})", flush=True)
+        print(
+            f"{'MISS' if figure > limit else 'ok':4}  {what}: {figure:.3g}{unit} (limit {limit:.3g}{unit})", flush=True
+        )
 
     def check_ratio(self, what, ours, theirs, limit):
         self.check(f"{what} ({ours:.2f} s / {theirs:.2f} s)", ours / theirs, limit)

@@ -51,10 +51,9 @@ def still_to_probe(points: Mapping[State, Sequence[Point]], held: Iterable[Held]
     turns = max((known[each].probes for each in steps if each in known), default=0)
 
     def wants_more(target: tuple[str, str], each: Held) -> bool:
-        sought = _SIZE * min(each.seconds / _SECONDS, 1)
-        if abs(each.change) > 1.3 * each.visible or abs(each.change) + 2.3 * each.error < sought:
+        if abs(each.change) > 1.3 * each.visible or abs(each.change) + 2.3 * each.error < _SIZE:
             return False
-        has_hope = 2 * each.noise / math.sqrt(each.probes + most / len(steps)) < sought
+        has_hope = each.seconds > 0.9 * _SECONDS and 2 * each.noise / math.sqrt(each.probes + most / len(steps)) < _SIZE
         is_its_turn = target in steps or each.probes <= turns / _BASELINE_EVERY
         return abs(each.change) > 0.8 * each.visible or (has_hope and is_its_turn)
 

@@ -110,8 +110,8 @@ def test_what_was_not_measured_is_never_met(store, as_json):
 
 def test_a_level_right_at_its_limit_is_called_met_in_few_runs():
     rng, record = random.Random(1), RunRecord("n", "done", [StateRecord("baseline", "baseline")], goal=IOPS_UNDER_5MS)
-    same = {"state": "baseline", "workload": "w", "status": "ok", "metric": "latency_p99", "unit": "us", "measure": 1}
-    same |= dict.fromkeys(("point", "reason", "load", "direction", "host"), "")
+    same = {"state": "baseline", "workload": "w", "status": "ok", "metric": "latency_p99", "unit": "us"}
+    same |= {"warmup": 0, "measure": 1} | dict.fromkeys(("point", "reason", "load", "direction", "host"), "")
     columns = {name: [value] * 4 for name, value in same.items()} | dict.fromkeys(("trial", "round"), (1, 2, 3, 4))
     runs = (
         RunData(record, columns | {"value": [5000 * math.exp(rng.gauss(0, 0.1)) for _ in range(4)]}) for _ in range(600)

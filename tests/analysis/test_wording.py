@@ -16,7 +16,9 @@ def sweep(chance, gains, rounds=5, noise=0.01, paired=True):
         }
         for side in (0, 1)
     )
-    return compare_series(Series("w", "throughput"), base, new, paired=paired, with_overall=len(gains) > 1)
+    return compare_series(
+        Series("w", "throughput", unit="bit/s"), base, new, paired=paired, with_overall=len(gains) > 1
+    )
 
 
 @pytest.mark.parametrize(("gain", "words"), [(0.01, "gains 1.0%"), (-0.01, "loses 1.0%")])

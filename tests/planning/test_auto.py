@@ -120,9 +120,11 @@ def test_a_state_that_is_precise_enough_gets_no_more_trials():
     assert trials["s1"] < 0.8 * trials["s3"] and run.row(0, 1).high - run.row(0, 1).low <= 0.08
 
 
-def test_the_size_of_a_gain_does_not_steer_the_trials():
-    orders = [[each.slot for each in Run(Shape(precision=0.04), World(gain=gain), 2).go().trials] for gain in (0, 0.02)]
-    assert orders[0] == orders[1] and len(orders[0]) < 150
+def test_a_verdict_does_not_steer_the_trials():
+    unclear, clear = (Run(Shape(), World(gain=gain), 2).go() for gain in (0, 0.5))
+    assert [trial.slot for trial in unclear.trials] == [trial.slot for trial in clear.trials]
+    unclear, clear = (Run(Shape(precision=0.04), World(gain=gain), 2).go() for gain in (0, -0.2))
+    assert clear.row().verdict == "worse" and unclear.now <= clear.now and unclear.now < 250
 
 
 def test_probes_lie_apart_and_do_not_count():
