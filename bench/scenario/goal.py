@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator
 
 from bench.model.errors import did_you_mean
 from bench.model.goal import Goal, Requirement
-from bench.model.metrics import METRICS, Better, DeclaredMetric, MetricKind
+from bench.model.metrics import DIRECTIONS, METRICS, Better, DeclaredMetric, MetricKind
 from bench.scenario.context import Context
 from bench.scenario.model import Scenario, WorkloadSpec
+from bench.scenario.points import points_of
 from bench.scenario.tree import Node
 from bench.scenario.workloads import declared_metrics
 from bench.workloads import all_tools
@@ -49,12 +50,24 @@ def goal_problems(scenario: Scenario) -> Iterator[str]:
     for name in filter(None, (goal.metric, *(each.name for each in goal.requirements))):
         if not is_open and not metric_in(name):
             yield f"The goal names '{name}', which no workload measures. {did_you_mean(name, known)}"
+        elif section := _lone_section_in(name, scenario):
+            yield (
+                f"The goal names '{name}', but section {section} runs alone, so its figures carry no name. Leave the "
+                f"section out of the name. To judge only that one, give it a workload with `section: {section}`."
+            )
     for each in goal.requirements:
         try:
             if metric := metric_in(each.name):
                 each.limit_in(METRICS[metric].unit if metric in METRICS else known[metric] or each.unit)
         except ValueError as error:
             yield f"The goal cannot be judged: {error}"
+
+
+def _lone_section_in(name: str, scenario: Scenario) -> str:
+    named = set(name.lower().split(".")[:-1]) - {*DIRECTIONS, *(spec.name.lower() for spec in scenario.workloads)}
+    jobs = ((spec.tool, points_of(spec, spec.options)[0].job) for spec in scenario.workloads if named)
+    lone = (section for tool, job in jobs for section in all_tools()[tool]().lone_sections(job))
+    return next((section for section in lone if section.lower() in named), "")
 
 
 def _units(spec: WorkloadSpec) -> dict[str, str] | None:

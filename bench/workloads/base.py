@@ -98,6 +98,10 @@ class Workload(ABC):
         """Those that the tool adds to the scenario's own. The job may have problems, and lacks its swept options."""
         return {}
 
+    def lone_sections(self, job: Job) -> Iterable[str]:
+        """Internal: those of its file that run by themselves, so that their figures carry no section's name."""
+        return ()
+
     def notes(self, job: Job) -> Iterable[str]:
         """Lines for the plan, on how the options are taken."""
         return ()

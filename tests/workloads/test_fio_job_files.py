@@ -191,6 +191,13 @@ def test_sections_that_wait_are_points_of_their_own():
     assert "do not all run together" in refusal(text, "section: a+b")
 
 
+def test_a_goal_that_names_a_section_which_runs_alone_is_refused(bench_here):
+    Path("db.fio").write_text("[global]\nsize=1m\n[a]\n[b]\n[seq]\nstonewall")
+    Path("s.yaml").write_text("name: s\nworkloads:\n  disk: {tool: fio, job_file: db.fio}")
+    assert "`section: seq`" in bench_here("plan", "s.yaml", "--maximize", "seq.iops", code=2).stderr
+    bench_here("plan", "s.yaml", "--maximize", "disk.a.iops")
+
+
 def test_each_job_gets_the_files_that_fio_would_make():
     Path("it's; $jobnum").mkdir()
     text = "[many jobs]\nnumjobs=2\nnrfiles=2\nsize=2m\n[b]\nfilename=x:y\nfilesize=2m\nrw=write"

@@ -69,6 +69,10 @@ class Fio(Workload):
                 return {"section": tuple(job_file.stages)}
         return {}
 
+    def lone_sections(self, job: Job) -> Iterable[str]:
+        stages = job_file.stages if (job_file := self._job_file(job)) else {}
+        return [name for name, sections in stages.items() if len(sections) == 1]
+
     def notes(self, job: Job) -> Iterable[str]:
         return job_file.notes() if (job_file := self._job_file(job)) else ()
 
