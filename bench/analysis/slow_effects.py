@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from bench.analysis.intervals import critical_t
 from bench.analysis.run_data import RunData, Series
+from bench.analysis.settling import with_a_longer_warmup
 from bench.analysis.wording import format_percent, listing, metric_label
 from bench.model.metrics import share_beyond
 from bench.model.quantities import format_duration
@@ -23,6 +24,7 @@ _NEIGHBOURS = 4  # on each side
 _ERROR_RATE = 0.07  # for all states of a run together
 _AFTER = 0.6  # the weight of the trials after a probe, which lie closer to its window
 _SMALLEST = 0.02
+_SHORTEST_ADVICE = 30  # seconds of warm-up: a short probe may have seen only the start of an effect
 # Of the difference between two neighbours' values: about how far a probe strays, and how many probes that is worth.
 _PROBE_NOISE, _WORTH = 0.7, 4
 
@@ -66,11 +68,12 @@ def held_states(run: RunData) -> list[Held]:
 def slow_effect_warnings(run: RunData, states: Sequence[str]) -> Iterator[str]:
     if moved := [each for each in held_states(run) if each.has_moved and each.state in states]:
         most, seconds = max(moved, key=lambda each: abs(each.change)), max(each.seconds for each in moved)
+        command = with_a_longer_warmup(run.record, max(math.ceil(1.4 * seconds), _SHORTEST_ADVICE), len(run.loads))
         yield (
             f"An effect arrives slowly in {listing(each.state for each in moved)}: after {format_duration(seconds)} "
             f"there, {metric_label(most.series.metric, most.series.direction)} has moved by "
             f"{format_percent(math.expm1(min(most.change, 50)), signed=True)}, which the short rounds do not include. "
-            f"Measure with a longer warm-up: `bench rerun {run.record.number} --warmup {math.ceil(1.4 * seconds)}s`."
+            f"Measure with a longer warm-up: `{command}`."
         )
 
 
@@ -79,10 +82,13 @@ def what_was_looked_for(run: RunData) -> str:
     if not run.record.auto_rounds or not run.states:
         return ""
     if not (held := held_states(run)):
-        return "No state was held for longer than its trials, so an effect that arrives slowly would not be seen."
+        return (
+            "No state was held for longer than its trials, so an effect that takes longer to arrive would not be seen."
+        )
     seconds, size = min(each.seconds for each in held), max(each.visible for each in held)
+    missed = [state.name for state in run.states if all(each.state != state.name for each in held)]
     return (
-        f"States were also held for {format_duration(seconds)}, to see effects that arrive slowly. "
+        f"States{f' other than {listing(missed)}' if missed else ''} were also held for {format_duration(seconds)}, to see effects that arrive slowly. "
         f"One that is slower, or under about {format_percent(min(size, 10))}, may be missed."
     )
 

@@ -12,6 +12,7 @@ class AutoRounds(NamedTuple):
     most: int | None = None  # rounds
     keeps_warmup: bool = False  # a flag has given it
     keeps_measure: bool = False
+    fewest: int = 0  # rounds that are run whatever they take, where the time is only an estimate
 
 
 class Mean(NamedTuple):

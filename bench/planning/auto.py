@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from bench.model.pace import Pace
+from bench.analysis.wording import listing
+from bench.model.pace import AutoRounds, Pace
 from bench.planning import probes
 from bench.planning.blocks import Block, History, Outlook
 from bench.planning.fitting import FEWEST_ROUNDS
@@ -27,7 +28,7 @@ from bench.scenario.points import Point
 from bench.scenario.timing import MAX_TRIALS
 
 MOST_ROUNDS = 200  # more time goes into longer windows
-_MOST_OWN_TIMED_TRIALS = 5000  # a program that keeps its own time has no window to lengthen
+_MOST_FIXED_TRIALS = 5000  # where no window can be lengthened
 _GROWTH = 0.15  # of the rounds so far: how many more there are before the next look at the results
 _MOST_FAILURES = 3
 
@@ -53,22 +54,20 @@ class _Decision:
 
     def pilot(self) -> Block | None:
         """One trial at a time, since each tells the next how long to be."""
-        due = (trial for trial in self.plan.trials_of(1) if trial.slot not in self.history.settled)
-        if self.pace.passes > 1 or not (trial := next(due, None)):
+        if not (trial := next(self._rest_of_pilot(), None)):
             return None
-        if self.plan.measured[0] not in self._working or (self.left < 0 and self.history.settled):
+        is_late = self.left < 0 and self.history.settled and not self._auto.fewest
+        if is_late or self.plan.measured[0] not in self._working:
             return self._end()
-        rounds = max(int(min(self.left / self._rounds.seconds() + 1, self._most_rounds)), 1)
+        rounds = int(min(max(self.left / self._rounds.seconds() + 1, self._auto.fewest, 1), self._most_rounds))
         return self._block([replace(trial, point=self._rounds.windows.for_pilot(trial.point))], self.pace, rounds)
 
     def rest_of_pass(self) -> Block | None:
         for before, side in pairwise([self.pace.came_from, *self.pace.sides]):
             if trials := self._rest_of_visit(side):
-                trials, waiting = probes.with_probes(
-                    trials, self.pace.to_probe, self._rounds.windows, self._probe_seconds
-                )
+                trials = probes.with_probes(trials, self.pace.to_probe, self._rounds.windows, self._probe_seconds)
                 trials[0] = self._rounds.after_restart(trials[0], before)
-                return self._block(trials, replace(self.pace, to_probe=waiting), self.pace.rounds)
+                return self._block(trials, self.pace, self.pace.rounds)
         return None
 
     def reviewed(self) -> _Decision:
@@ -106,6 +105,8 @@ class _Decision:
         if (probing := len(pace.to_probe) * (self._probe_seconds + 0.5)) > 0.7 * (free - rounds.seconds()):
             pace, probing = replace(pace, to_probe=()), 0
         to_come, extra = rounds.fitted(free - probing, most)
+        if (owed := min(self._auto.fewest - pace.last_round, most)) > to_come:
+            to_come, passes, extra = owed, owed, 0
         if to_come < 1:
             return self._end()
         for_probes = math.ceil(len(pace.to_probe) * (probes.SPACING + len(rounds.points) - 1) / rounds.trials_each)
@@ -152,9 +153,17 @@ class _Decision:
 
     @property
     def _most_rounds(self) -> int:
-        each, auto = sum(len(state.points) for state in self.plan.measured), self.plan.scenario.auto
-        usual = max(MOST_ROUNDS, _MOST_OWN_TIMED_TRIALS // each * self.pace.keeps_own_time)
-        return min((auto and auto.most) or usual, MAX_TRIALS // each)
+        each = sum(len(state.points) for state in self.plan.measured)
+        usual = max(MOST_ROUNDS, _MOST_FIXED_TRIALS // each * self._has_fixed_windows)
+        return min(self._auto.most or usual, MAX_TRIALS // each)
+
+    @property
+    def _has_fixed_windows(self) -> bool:
+        return self._auto.keeps_measure or self.pace.keeps_own_time
+
+    @property
+    def _auto(self) -> AutoRounds:
+        return self.plan.scenario.auto or AutoRounds()
 
     def _orders_of_sides(self) -> list[list[int]]:
         """Of the last pass and the next few."""
@@ -165,6 +174,10 @@ class _Decision:
         for number in range(self.pace.passes, self.pace.passes + FEWEST_PASSES):
             orders.append(next_sides(wanted, boots, orders[-1][-1], random.Random(f"{self.plan.seed} pass {number}")))
         return orders
+
+    def _rest_of_pilot(self) -> Iterator[Trial]:
+        trials = self.plan.trials_of(1) if self.pace.passes == 1 else ()
+        return (trial for trial in trials if trial.slot not in self.history.settled)
 
     def _rest_of_visit(self, side: int) -> list[Trial]:
         """A gap in an earlier round stays, since its pairs would lie far apart."""
@@ -181,13 +194,25 @@ class _Decision:
         settled, each = self.history.settled, self._rounds.trials_each
         to_come = (rounds - pace.first_round + 1) * each - sum(slot.round >= pace.first_round for slot in settled)
         to_come = max(to_come, sum(not trial.is_probe for trial in trials))
-        left = to_come / each * self._rounds.seconds(pace.extra) if math.isinf(self.left) else max(self.left, 0)
+        left = to_come / each * self._rounds.seconds(pace.extra)
+        ends_early = self._has_fixed_windows and rounds >= self._most_rounds and len(self.plan.sides) == 1
+        if 0 < self.left < math.inf and not ends_early:
+            left = self.left
         return Block(trials, outlook=Outlook(rounds, len(settled) + to_come, left), pace=pace)
 
     def _end(self) -> Block:
-        rounds, precision, warning = max(self.history.last_round, 1), self.plan.scenario.precision, ""
-        if precision and self._rounds.points and not self.history.failed:
-            warning = (
-                f"After {rounds} rounds some intervals are still wider than ±{precision * 100:g}%. Raise --budget."
-            )
+        rounds, warning = max(self.history.last_round, 1), "" if self.history.failed else self._shortfall()
         return Block([], warning=warning, outlook=Outlook(rounds, len(self.history.settled), 0), pace=self.pace)
+
+    def _shortfall(self) -> str:
+        rounds, precision = self.history.last_round, self.plan.scenario.precision
+        if undone := [trial.state.name for trial in self._rest_of_pilot()]:
+            return f"The time ran out in round 1, which lacks trials of {listing(undone)}. Raise --budget."
+        if not precision or not self._rounds.points or not (results := self.history.results()):
+            return ""
+        from bench.analysis.stopping import precise_enough
+
+        if precise_enough(*results, precision):  # since the last review
+            return ""
+        limit = "max_rounds" if rounds >= self._most_rounds else "--budget"
+        return f"After {rounds} rounds some intervals are still wider than ±{precision * 100:g}%. Raise {limit}."

@@ -19,7 +19,7 @@ _ROUNDS_TO_TELL = 10
 
 
 def budget_findings(plan: Plan) -> Iterator[Finding]:
-    if not plan.scenario.auto or not plan.trials:
+    if not plan.scenario.auto or plan.scenario.auto.fewest or not plan.trials:
         return
     windows, trials = Windows(plan, Pace(), 0), plan.trials_of(FEWEST_ROUNDS)
     timed = [trial.point for trial in trials if not all_tools()[trial.point.tool].may_keep_own_time]

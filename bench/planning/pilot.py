@@ -35,8 +35,11 @@ def after_change(pace: Pace, before: State, after: State, seconds: float) -> Pac
 
 def after_trial(pace: Pace, trial: Trial, record: TrialRecord, seconds: float, goal: Goal) -> Pace:
     """`seconds` is all that it took but its change of state."""
+    if trial.is_probe:
+        waiting = [each for each in pace.to_probe if tuple(each) != (trial.state.name, trial.point.workload)]
+        return replace(pace, probing=pace.probing + max(seconds, trial.seconds), to_probe=waiting)
     if record.status != "ok":
-        return replace(pace, probing=pace.probing + max(seconds, trial.seconds) * trial.is_probe)
+        return pace
     measured = record.measurement
     job, known = trial.point.job, pace.points.get(name_of(trial.point), PointPace())
     windows = job.warmup + job.measure

@@ -17,6 +17,7 @@ from bench.workloads import all_tools
 REBOOT = "reboot"
 # What a move and a trial cost, in units of the time that the plan took to find and read their settings.
 LOOKS_A_MOVE, _LOOKS_A_TRIAL = 4, 0.5
+_USUAL_WARMUP = 10.0  # what `warmup: auto` takes, far below its cap
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,11 @@ class Plan:
 
     @cached_property
     def seconds(self) -> float:
-        """The longest that it may take."""
-        return (self.scenario.auto and self.scenario.auto.budget) or total_seconds(self.trials)
+        """The longest that it may take, or the time that `rounds: auto` fills."""
+        if not (auto := self.scenario.auto):
+            return total_seconds(self.trials)
+        unused = sum(max(each.point.job.warmup - _USUAL_WARMUP, 0) for each in self.trials if each.point.auto_warmup)
+        return auto.budget or total_seconds(self.trials) - unused
 
 
 def downtimes(trials: Sequence[Trial], start: State | None = None) -> Iterator[tuple[float, Downtime]]:

@@ -61,23 +61,21 @@ def still_to_probe(points: Mapping[State, Sequence[Point]], held: Iterable[Held]
     return sorted(wanted, key=lambda each: (known[each].probes if each in known else 0, each not in steps))[:most]
 
 
-def with_probes(
-    trials: Sequence[Trial], wanted: Sequence[Target], windows: Windows, seconds: float
-) -> tuple[list[Trial], list[Target]]:
-    """The trials with probes among them, and the targets that found no place."""
+def with_probes(trials: Sequence[Trial], wanted: Sequence[Target], windows: Windows, seconds: float) -> list[Trial]:
+    """The trials, with as many probes among them as find a place."""
     placed, left, since = [], list(wanted), SPACING // 2
     for trial in trials:
         placed.append(trial)
         since += 1
         # It follows a short trial of its own state and point, so it adds no change of state.
         if since >= SPACING and (target := next((each for each in left if _is_of(trial, each)), None)):
-            placed.append(as_probe(trial, windows, seconds))
+            placed.append(_as_probe(trial, windows, seconds))
             left.remove(target)
             since = 0
-    return placed, left
+    return placed
 
 
-def as_probe(trial: Trial, windows: Windows, seconds: float) -> Trial:
+def _as_probe(trial: Trial, windows: Windows, seconds: float) -> Trial:
     measure = max(_WINDOW_SHARE * seconds, trial.point.job.measure)
     return replace(trial, point=windows.held(trial.point, seconds - measure, measure), is_probe=True)
 

@@ -103,7 +103,7 @@ class Preflight:
         self._reach(self.hosts_in_use(states))
         found = find_settings(states, self._reached, self.held)
         plan = self._plan(scenario, found)
-        if self.request.budget and not scenario.auto and plan.trials:
+        if self.request.budget and plan.trials and self._fits_windows(plan):
             plan = self._plan(fit_to_budget(scenario, self.request.budget, lambda s: self._plan(s, found)), found)
         refusals, company = self._other_runs(states, found)
         needs, of_knobs_and_tools = self._ask_knobs_and_tools(plan, found)
@@ -129,6 +129,13 @@ class Preflight:
         terms = lease_terms(changed, self.context, reboots=any(need.consent == Consent.REBOOTS for need in needs))
         findings = list(dict.fromkeys(findings))
         return CheckedPlan(plan, found, findings, needs, still_changed, list(terms), self.request.quick, self._chosen())
+
+    def _fits_windows(self, plan: Plan) -> bool:
+        """Short rounds fit themselves. But --budget outranks --warmup and --measure, unless --rounds auto is given."""
+        if not (auto := plan.scenario.auto):
+            return True
+        is_fixed = (auto.keeps_warmup or auto.keeps_measure) and self.request.rounds != "auto"
+        return is_fixed and any(finding.blocks for finding in budget_findings(plan))
 
     def allow(self, consent: Consent) -> None:
         self.request = replace(self.request, allowed=self.request.allowed | {consent})

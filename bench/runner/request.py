@@ -43,19 +43,22 @@ class Request:
     def applied_to(self, scenario: Scenario) -> Scenario:
         workloads = []
         for spec in scenario.workloads:
-            warmup, measure = spec.warmup, spec.measure
-            if self.quick:
-                warmup, measure = min(spec.longest_warmup, QUICK_WARMUP), min(measure, QUICK_MEASURE)
-            warmup = warmup if self.warmup is None else timing.parse_warmup(self.warmup)
-            workloads.append(replace(spec, warmup=warmup, measure=self.measure or measure))
+            own = spec
             if spec.name in self.windows:
-                workloads[-1] = replace(spec, **self.windows[spec.name]._asdict())
+                own = replace(spec, **self.windows[spec.name]._asdict())
+            elif self.quick:
+                own = replace(
+                    spec, warmup=min(spec.longest_warmup, QUICK_WARMUP), measure=min(spec.measure, QUICK_MEASURE)
+                )
+            warmup = own.warmup if self.warmup is None else timing.parse_warmup(self.warmup)
+            workloads.append(replace(own, warmup=warmup, measure=self.measure or own.measure))
         is_auto = self.rounds == "auto" or (scenario.auto and not self.rounds and not self.quick)
         auto = AutoRounds(
             self.budget,
             self.max_rounds or (scenario.auto and scenario.auto.most),
             keeps_warmup=self.warmup is not None and timing.parse_warmup(self.warmup) is not None,
             keeps_measure=bool(self.measure),
+            fewest=0 if self.budget else timing.DEFAULT_ROUNDS,
         )
         rounds = self.rounds if isinstance(self.rounds, int) else QUICK_ROUNDS if self.quick else scenario.rounds
         return replace(

@@ -26,7 +26,7 @@ from bench.model.owner import is_alive, this_process
 from bench.model.pace import Pace
 from bench.model.quantities import format_duration
 from bench.model.records import RunRecord
-from bench.planning.plan import Plan
+from bench.planning.plan import Plan, downtimes
 from bench.planning.schedules import LadderSchedule, LeaveOneOut
 from bench.planning.states import as_found_state
 from bench.runner.active_run import ActiveRun, Outcome, holder_of
@@ -43,6 +43,8 @@ from bench.scenario.document import parse_document
 from bench.scenario.timing import DEFAULT_ROUNDS, MAX_TRIALS, too_many_trials
 from bench.scenario.variables import Variables
 from bench.store import Store
+
+_SLOWEST_REBOOT = 2  # times what the plan expects
 
 
 class Taken(BenchError):
@@ -88,15 +90,23 @@ class Resumption:
         return preflight, checked
 
     def tell_what_is_left(self, plan: Plan, user: User) -> None:
-        pace = self.active.checkpoint.pace
         if not plan.scenario.auto:
             user.show_remaining(
                 plan, [each for each in plan.trials_of(plan.scenario.rounds) if each.slot not in self._good]
             )
         elif self._more_rounds:
             user.say(f"It adds {count_of(self._more_rounds, 'short round')}.")
-        elif pace and pace.seconds_left:
-            user.say(f"It has {format_duration(pace.seconds_left)} of its time left.")
+        elif left := self._seconds_left(plan):
+            user.say(f"It has {format_duration(left)} of its time left.")
+
+    def _seconds_left(self, plan: Plan) -> float | None:
+        """Of short rounds. A pause for a reboot counts, but not the wait for whoever makes it."""
+        checkpoint = self.active.checkpoint
+        left = checkpoint.pace.seconds_left if checkpoint.pace else plan.seconds
+        if left is None or self._run.status != "paused" or not checkpoint.deadline:
+            return left
+        reboot = max((each.seconds for _, each in downtimes(plan.trials)), default=0)
+        return max(checkpoint.deadline - time.time(), left - _SLOWEST_REBOOT * reboot, 0)
 
     def begin(self, preflight: Preflight, checked: CheckedPlan) -> Callable[[], Outcome]:
         """Lock the hosts and mark the run as running. Returns the work."""
@@ -110,9 +120,12 @@ class Resumption:
         active.checkpoint.allowed, active.checkpoint.ending = sorted(preflight.request.allowed), ""
         checkpoint, auto = active.checkpoint, checked.plan.scenario.auto
         if auto and self._more_rounds:
-            checkpoint.auto, checkpoint.pace = auto, replace(checkpoint.pace or Pace(), seconds_left=None, retired=())
-        if run.status != "paused" or self._more_rounds:
-            left = checkpoint.pace.seconds_left if checkpoint.pace else auto.budget if auto else None
+            pace = checkpoint.pace or Pace()
+            if pace.retired:  # they join at a new round, since their pairs in the last one are long past
+                pace = replace(pace, retired=(), first_round=pace.last_round + 1)
+            checkpoint.auto, checkpoint.pace = auto, replace(pace, seconds_left=None)
+        if auto or run.status != "paused" or self._more_rounds:
+            left = self._seconds_left(checked.plan) if auto else None
             checkpoint.deadline = None if left is None else time.time() + left
         planned = {} if auto else {"rounds": rounds, "planned_trials": len(checked.plan.trials_of(rounds))}
         active.note(

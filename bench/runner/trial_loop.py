@@ -79,6 +79,8 @@ class TrialLoop:
             return self._active.end("failed", [f"{fault}\n{self._how_to_go_on()}"])
         if failed:
             again = f"`bench resume {self._active.number}` tries them again"
+            if self._pace.passes > 1:  # their rounds are long past
+                again = f"The others count. Once the cause is gone, `bench rerun {self._active.number}` measures anew"
             return self._active.end("failed", [f"{failed} of the trials gave no valid result, as said above. {again}."])
         return self._active.end("done")
 
@@ -114,6 +116,8 @@ class TrialLoop:
             done += not trial.is_probe
             if all(later.round != trial.round for later in block.trials[index + 1 : index + 2]):
                 self._listener.round_ended()
+            if block.outlook and trial.slot not in self._good:  # the schedule may take its point out
+                return
 
     def _keep(self, pace: Pace) -> None:
         """It is stored with the next note, so that a resume knows what was learned and how much time is left."""
@@ -155,7 +159,8 @@ class TrialLoop:
             self._keep(after_trial(self._pace, trial, record, seconds, self._plan.scenario.goal))
             if lost:
                 self._through_lost_connections(partial(self._end_strays, trial, tag), lost=True)
-            if record.status == "ok" or time.time() > self._ends_at:
+            auto = self._plan.scenario.auto
+            if record.status == "ok" or (auto and not auto.fewest and time.time() > self._ends_at):
                 return
 
     def _end_strays(self, trial: Trial, tag: str) -> None:

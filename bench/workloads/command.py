@@ -73,7 +73,8 @@ class CommandWorkload(Workload):
     def run(self, job: Job, session: Session) -> Measurement:
         options = CommandOptions.of(job.options)
         command = exporting(self.shell_variables(job)) + options.run
-        limit = job.limit if options.timeout is None else options.timeout
+        added = max(job.warmup + job.measure - job.longest, 0) if job.longest else 0  # by `rounds: auto`
+        limit = job.limit if options.timeout is None else options.timeout + added
         session.starting(0)
         began = time.monotonic()
         with session.start(options.host, _TIMED.format(command=command), limit) as process:

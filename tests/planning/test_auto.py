@@ -134,6 +134,12 @@ def test_probes_lie_apart_and_do_not_count():
     assert run.row().n_new == len(counted(run)) / 2
 
 
+def test_a_probe_outlasts_a_pause_before_it():
+    shape = Shape(budget=60)
+    first = [trial.is_probe for trial in Run(shape, World(), 1).go().trials].index(True)
+    assert Run(shape, World(), 1).go(first).pace.to_probe[0] == ("s1", "w")
+
+
 def test_the_pilot_says_what_to_expect():
     run = Run(Shape(), World(), 3).go()
     (said,) = run.said

@@ -94,6 +94,17 @@ def test_a_reboot_of_this_machine_pauses_and_says_what_to_type(scenario, bed, be
     assert bed.is_released
 
 
+def test_short_rounds_keep_their_time_while_the_reboot_waits_for_its_user(scenario, bed, bench_here):
+    path = scenario("reboot", rounds="auto", max_rounds=2)
+    done = bench_here("run", path, "--yes", "--allow", "reboots", "--budget", "10h", code=4)
+    while done.exit_code == 4:
+        with open_store() as store:
+            store.update_run(1, checkpoint=replace(stored_run().checkpoint, deadline=1))
+        reboot()
+        done = bench_here("resume", "--yes", code=None)
+    assert (done.exit_code, len(stored_trials()), bed.is_released) == (0, 6, True)
+
+
 def test_a_call_from_python_never_reboots_this_machine(scenario, bed, bench_here, monkeypatch):
     monkeypatch.setattr(own_reboot, "can_come_back", lambda journal: True)
     monkeypatch.setattr(own_reboot, "arrange_return", lambda *_: pytest.fail("it would have rebooted"))

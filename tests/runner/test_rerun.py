@@ -44,13 +44,13 @@ def test_the_same_text_vars_and_options_from_another_folder(bed, bench_here, mon
     monkeypatch.chdir(bed.folder / "elsewhere")
     done = bench_here("rerun", "mine", "--yes", "--db", "../results/bench.db")
     assert ("cannot tell if it has changed" in done.stderr) == old
-    bench_here("rerun", 2, "--yes", "--set", "top=5")
+    bench_here("rerun", 2, "--yes", "--set", "top=5", "--measure", "0.4s")
 
     def measured(run):
         return sorted((each.state, each.measure, each.measurement.metrics[0].value) for each in stored_trials(run))
 
     assert measured(1) == measured(2) == [("baseline", 0.3, 101)] * 2 + [("up", 0.3, 401)] * 2
-    assert measured(3)[2:] == [("up", 0.3, 501)] * 2
+    assert measured(3)[2:] == [("up", 0.4, 501)] * 2
     assert (stored_run(2).label, stored_run(2).checkpoint.allowed) == ("mine", [])
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from bench.planning import probes, rounds
+from bench.planning import auto, probes, rounds, windows
 from tests.support.bed import stored_run, stored_trials
 
 
@@ -64,6 +64,37 @@ def test_a_state_that_fails_is_left_out_and_the_others_go_on(bed, bench_here):
     }
 
 
+def test_a_point_that_starts_to_fail_is_left_out_at_its_third_trial(bed, bench_here, monkeypatch):
+    monkeypatch.setattr(auto, "_GROWTH", 100)  # one long block
+    workloads = {"w": {"tool": "command", "run": f"cd {bed.folder}; [ $(cat a) = 1 ] || mkdir once"}}
+    path = short(bed, 12, workloads=workloads, steps=[bed.file_step("up", a=2)])
+    assert "`bench rerun 1`" in bench_here("run", path, "--yes", "--budget", "1h", code=1).stderr
+    assert {trial.round for trial in stored_trials() if trial.status == "failed"} == {2, 3, 4}
+
+
+def test_only_a_budget_cuts_the_first_rounds(bed, bench_here):
+    workloads = {"w": {"tool": "command", "run": "sleep 0.1"}}
+    path = short(bed, 9, workloads=workloads, steps=[bed.file_step("up", a=2)], measure="0.01s")
+    bench_here("run", path, "--yes")
+    assert len(stored_trials()) == 8
+    assert "ran out in round 1, which lacks trials of up" in bench_here("run", path, "-y", "--budget", "0.05s").stderr
+
+
+def test_longer_windows_lengthen_a_commands_timeout(bed, bench_here, monkeypatch):
+    workloads = {"w": {"tool": "command", "run": "sleep 0.2", "timeout": "0.1s"}}
+    path = short(bed, 1, workloads=workloads, steps=[], measure="0.01s")
+    monkeypatch.setattr(windows.Windows, "_measure", lambda *_: 60)
+    bench_here("run", path, "--budget", "1h")
+
+
+def test_a_budget_outranks_the_windows_of_flags_as_with_fixed_rounds(bed, bench_here):
+    path = short(bed, workloads={"disk": {"tool": "fio", "directory": str(bed.folder)}}, steps=[])
+    flags = ("--warmup", "10s", "--measure", "30s", "--budget", "20s")
+    assert "10 s of warm-up" not in bench_here("plan", path, *flags).stdout
+    assert "too short" in bench_here("plan", path, *flags, "--rounds", "auto", code=2).stderr
+    assert "about 1 min 2" in bench_here("plan", path, "--warmup", "auto").stdout
+
+
 def test_a_probe_holds_a_program_that_keeps_its_own_time(bed, bench_here, monkeypatch):
     monkeypatch.setattr(probes, "probe_seconds", lambda *_: 2.5)
     monkeypatch.setattr(probes, "affordable", lambda plan, seconds, spent, share: 0 if spent else 2)
@@ -75,7 +106,7 @@ def test_a_probe_holds_a_program_that_keeps_its_own_time(bed, bench_here, monkey
     said = bench_here("run", path, "--yes", "--budget", "1h").stderr
     held = {trial.state: trial.measurement.metrics[0].value for trial in stored_trials() if trial.status == "probe"}
     assert held == {"baseline": 100, "up": 200}
-    assert "An effect arrives slowly in up" in said and "`bench rerun 1 --warmup " in said
+    assert "An effect arrives slowly in up" in said and "`bench rerun 1 --warmup 30s --budget 60m --yes`" in said
 
 
 @pytest.mark.parametrize("asked", [3, "auto"])
