@@ -87,8 +87,9 @@ def what_was_looked_for(run: RunData) -> str:
         )
     seconds, size = min(each.seconds for each in held), max(each.visible for each in held)
     missed = [state.name for state in run.states if all(each.state != state.name for each in held)]
+    states = f"States other than {listing(missed)}" if missed else "States"
     return (
-        f"States{f' other than {listing(missed)}' if missed else ''} were also held for {format_duration(seconds)}, to see effects that arrive slowly. "
+        f"{states} were also held for {format_duration(seconds)}, to see effects that arrive slowly. "
         f"One that is slower, or under about {format_percent(min(size, 10))}, may be missed."
     )
 
