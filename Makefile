@@ -2,9 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Most tests wait for a tool, so more workers than cores pay.
 WORKERS ?= 4
+LIBVIRT_PROGRAMS := virsh:libvirt-clients:libvirt-client libvirtd:libvirt-daemon \
+	'/usr/lib*/libvirt/*/libvirt_driver_qemu.so /usr/lib/*/libvirt/*/libvirt_driver_qemu.so:libvirt-daemon-driver-qemu'
 TEST_PROGRAMS := ssh:openssh-client:openssh-clients sshd:openssh-server pgrep:procps:procps-ng ip:iproute2:iproute \
 	ethtool:ethtool ping:iputils-ping:iputils ksh:ksh chromium:chromium sockperf:sockperf git:git perl:perl sudo:sudo \
 	pgbench:postgresql:postgresql-contrib sysbench:sysbench redis-server:redis-server:redis redis-benchmark:redis-tools:redis \
+	$(LIBVIRT_PROGRAMS) \
 	qemu-system-x86_64:qemu-system-x86 '/usr/*/initdb /usr/lib/postgresql/*/bin/initdb:postgresql:postgresql-server'
 
 .PHONY: demo setup dev test lint

@@ -34,6 +34,7 @@ class Reboot:
 
     guests: list[str] = field(default_factory=list)  # the run's own VMs on this host
     start_guests: list[str] | None = None  # while they are stopped for a reboot: shell text that starts them
+    stopping: bool = False  # they have been asked to shut down, and not been seen to
     boot: str = ""  # the boot id from which the last reboot was asked for
     purpose: str = ""  # the values that this reboot was to bring into force
 
@@ -46,6 +47,8 @@ class Journal:
         self.held = False
         self.entries: dict[Setting, Entry] = {}
         self.reboot = Reboot()
+        # Restarts that were begun and not seen to end. A VM that was asked to shut down may do so much later.
+        self.unfinished: list[str] = []
         self.last_commands: list[str] = []
         self.found_by_key: dict[str, str] = {}  # format 1 kept no more than this of a setting that was not moved
         # Writes since their restart, where no read can tell: each value, or None if the write is in doubt. It is not
@@ -68,6 +71,8 @@ class Journal:
         """What the host says, together with what only bench knows: that a restart is due."""
         results = read_settings(self.host, settings)
         for (name, setting), result in results.items():
+            if setting.restart in self.unfinished and isinstance(result, Reading) and not result.inactive:
+                results[name, setting] = replace(result, inactive="its restart has not ended")
             if setting not in self.unstarted:
                 continue
             if shows(setting) == "either":
@@ -86,6 +91,7 @@ class Journal:
             self.unstarted[setting] = value
 
     def note_restart(self, what: str) -> None:
+        self.unfinished = [each for each in self.unfinished if each != what]
         self.unstarted = {setting: value for setting, value in self.unstarted.items() if setting.restart != what}
 
     def write(self, commands: Sequence[WriteCommand], *, undoing: bool = False, **limit: Any) -> list[Completed]:
@@ -155,6 +161,7 @@ class Journal:
                 {**vars(each), "setting": {**vars(each.setting), "where": dict(each.setting.where)}} for each in entries
             ],
             "reboot": asdict(self.reboot),
+            "unfinished": self.unfinished,
             "last_commands": self.last_commands,
         }
         return script + _DATA_MARK + json.dumps(data) + "\n"
@@ -171,6 +178,7 @@ class Journal:
                 raise ValueError
             entries = [_entry(**each) for each in data["entries"]]
             self.reboot, self.last_commands = Reboot(**data["reboot"]), data["last_commands"]
+            self.unfinished = data.get("unfinished", [])
             self.expected = Identity(**data["host"]) if "host" in data else self.expected
         except (ValueError, KeyError, TypeError):
             raise NotRestored(
@@ -184,7 +192,8 @@ class Journal:
         self.forget_what_is_saved()
 
     def _state(self) -> object:
-        return (dict(self.entries), asdict(self.reboot), list(self.last_commands)) if self.is_needed else None
+        lists = list(self.unfinished), list(self.last_commands)
+        return (dict(self.entries), asdict(self.reboot), lists) if self.is_needed else None
 
 
 def token_in(text: str) -> str | None:

@@ -161,6 +161,7 @@ def refresh_found(journal: Journal, *, all_of_them: bool) -> None:
 
 
 def _follow_receipt(journal: Journal, receipt: Receipt) -> None:
+    journal.unfinished = [what for what in journal.unfinished if what not in receipt.undone]
     for setting in list(journal.unstarted):
         if {shown(setting.key), setting.restart} <= set(receipt.undone):
             del journal.unstarted[setting]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Collection, Mapping
+from functools import cache
+from importlib.resources import files
 
 from bench.model.secrets import MARK
 
@@ -73,3 +75,10 @@ def with_secrets(text: str, secrets: Mapping[str, str]) -> tuple[str, str]:
     text = MARK.sub(lambda mark: f"${{secret_{mark[1]}}}" if mark[1] in secrets else mark[0], text)
     exports = "".join(f"export bench_{name}={shlex.quote(value)}\n" for name, value in used.items())
     return exports, with_values(text, used, exported=used)
+
+
+@cache
+def awk_program(package: str, name: str) -> str:
+    """A package's awk file as one quoted word, without its comments and indentation."""
+    lines = files(package).joinpath(name).read_text().splitlines()
+    return shlex.quote("\n".join(line.strip() for line in lines if not line.lstrip().startswith("#")))

@@ -105,6 +105,7 @@ class Persistence:
     lines: Mapping[ConfFile, str] = field(default_factory=dict)
     conflicts: str = ""  # a systemd unit that must not start while the tuning is in force
     vm: str = ""  # the value is written each time that this VM starts, and not at boot
+    restart_with: str = ""  # how the user brings the value into force, where a plain restart would not
     last: bool = False  # it is written after the others, whose writes may reset it
     optional: bool = False  # the setting may not exist when a script runs, so a write that fails is no error
     reads_back: bool = False  # `check_command` also succeeds whenever the setting has the value

@@ -5,14 +5,13 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
-from importlib.resources import files
 from shlex import quote
 from typing import ClassVar
 
 from pydantic import Field, field_validator
 
 from bench.hosts import Completed, Host
+from bench.hosts.shelltext import awk_program
 from bench.knobs import ANY_TEXT, Absent, Change, NotYet, Reading, ReadResult, Setting, Unreadable
 from bench.knobs.application import ApplicationArguments, ApplicationKnob, Text, application_findings, for_application
 from bench.knobs.file import is_text, rewrite_file
@@ -138,20 +137,15 @@ new=$(head -c "$at" "$file" && printf %s "$edit" && tail -c "+$((at + cut + 1))"
                 yield Finding(f"{auto} sets {name} too, which overrides {path}. Set it there instead.")
 
 
-@cache
-def _program() -> str:
-    lines = files(__package__).joinpath("config.awk").read_text().splitlines()
-    return quote("\n".join(line.strip() for line in lines if not line.lstrip().startswith("#")))
-
-
 def _awk(where: Mapping[str, str], job: str, value: str = "") -> str:
+    program = awk_program(__package__, "config.awk")
     """A device or a pipe is never opened."""
     given = {"job": job, "key": where["name"], "section": where["section"], "value": value}
     return f"""file={quote(where["path"])}; [ -e "$file" ] || {{ echo "There is no $file." >&2; exit 66; }}
 [ -f "$file" ] || {{ echo "it is a device or a folder. Name a plain file" >&2; exit 1; }}
 size=$(wc -c < "$file") || exit
 [ "$(tr -d '\\000' < "$file" | wc -c)" = "$size" ] || {{ echo "it is binary or UTF-16. Save it as UTF-8" >&2; exit 1; }}
-LC_ALL=C size=$size {" ".join(f"{name}={quote(text)}" for name, text in given.items())} awk {_program()} < "$file\""""
+LC_ALL=C size=$size {" ".join(f"{name}={quote(text)}" for name, text in given.items())} awk {program} < "$file\""""
 
 
 def _result(done: Completed) -> ReadResult:

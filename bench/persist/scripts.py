@@ -47,7 +47,10 @@ def _script(origin: str, about: str, parts: Iterable[str]) -> str:
 
 
 def _hook(vm: str, settings: Iterable[PersistentSetting], origin: str) -> StartHook:
-    commands = {_comment(f"{each.setting.key} = {each.new}"): each.command(each.new) for each in settings}
+    commands = {
+        _comment(f"{each.setting.key} = {each.new}"): each.knob.permanent_command(each.setting, each.new)
+        for each in settings
+    }
     return hypervisor_of(vm).start_hook(vm, commands, _comment(origin), HOME)
 
 
@@ -98,10 +101,10 @@ def _install(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, 
     for each in tuning.once:
         yield f"{_comment(f'Step: {each.step}')}\n{_write(each, each.new)}"
     for vm, hook in hooks.items():
-        yield f"say {quote(f'hook script of VM {vm}')}\n{hook.install} || failed"
+        yield f"say {quote(f'pins of VM {vm}')}\n{hook.install} || failed"
     now = f"To set the rest without a reboot: systemctl start {UNIT}" if tuning.at_boot else ""
-    restarts = [f"VM {vm}" for vm in tuning.at_vm_start]
-    yield "\n".join(["sync", *_last_words(tuning, restarts), *_say(now, f"To take it away: sh {HOME}/undo.sh")])
+    pins = [each for own in tuning.at_vm_start.values() for each in own]
+    yield "\n".join(["sync", *_last_words([*pins, *tuning.once]), *_say(now, f"To take it away: sh {HOME}/undo.sh")])
 
 
 def _undo(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, StartHook]) -> Iterator[str]:
@@ -115,23 +118,26 @@ def _undo(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, Sta
     if copies:
         yield f"rm -f {' '.join(copies.values())}{' && systemctl daemon-reload' if tuning.at_boot else ''} || failed"
     for vm, hook in hooks.items():
-        yield f"say {quote(f'hook script of VM {vm}')}\n{hook.remove} || failed"
+        yield f"say {quote(f'pins of VM {vm}')}\n{hook.remove} || failed"
     following = [each for each in (*tuning.once, *tuning.others) if each.lasts and each.follows]
     for each in (*in_undo_order(tuning.once), *following):
         if each.old is not None:
             yield _write(each, each.old)
     forget = f'if [ "$status" = 0 ]; then rm -r {HOME}; else echo "To try again: sh {HOME}/undo.sh" >&2; fi'
-    yield "\n".join([forget, "sync", *_last_words(tuning, []), "fi"])
+    yield "\n".join([forget, "sync", *_last_words(tuning.once), "fi"])
     yield from _put_back(*([each for each in own if not each.lasts] for own in (tuning.everything, tuning.others)))
     yield from map(_restart, _by_restart(tuning.at_boot))
     yield from _say(*not_known(tuning))
 
 
-def _last_words(tuning: HostTuning, restarts: Iterable[str]) -> list[str]:
-    if any(each.setting.reboot for each in tuning.once):
+def _last_words(settings: Sequence[PersistentSetting]) -> list[str]:
+    if any(each.setting.reboot for each in settings):
         return _say("Reboot this host to finish.")
-    named = dict.fromkeys(filter(None, (*restarts, *(each.setting.restart for each in tuning.once))))
-    return _say(*(f"Restart {what} to finish." for what in named))
+    ways = {
+        f"VM {each.persistence.vm}" if each.persistence.vm else each.setting.restart: each.persistence.restart_with
+        for each in settings
+    }
+    return _say(*(f"Restart {what} to finish{how and f', with {how}'}." for what, how in ways.items() if what))
 
 
 def _say(*sentences: str) -> list[str]:

@@ -46,7 +46,7 @@ def plain_qemu():
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="pinning shows only with two CPUs")
 @pytest.mark.parametrize("trouble", ["answers nonsense", "is gone"])
 def test_a_qemu_whose_socket_fails_is_not_restored(bed, bench, plain_qemu, trouble):
-    thread = qemu.read_threads(LocalHost(), str(plain_qemu))["vcpu:0"].id
+    thread = qemu.Qemu.on_socket(str(plain_qemu)).threads(LocalHost())["vcpu:0"].id
     before, cpu = os.sched_getaffinity(thread), min(os.sched_getaffinity(0))
     steps = [{"name": "pin", "apply": [bed.setting("a", 2), {"vcpu_affinity": {"qmp": str(plain_qemu), "cpus": cpu}}]}]
     bed.hold_at("trial 2 1")

@@ -7,13 +7,10 @@ import os
 import shlex
 import shutil
 import subprocess
-import time
-from pathlib import Path
 
 import pytest
 
-from bench import open_results
-from tests.support.lab import temporary_guest, write_random_disk
+from tests.support.lab import rehearse, temporary_guest, write_random_disk
 from tests.support.proxmox import SCENARIO, temporary_node
 
 pytestmark = pytest.mark.lab_long
@@ -78,21 +75,6 @@ def lab_as_node(new_guest, tmp_path):
         f"Host lab\nProxyCommand ssh {lab.destination} -W 127.0.0.1:2222\n{lab.ssh_config.read_text()}"
     )
     return lab, f"-F {shlex.quote(str(tmp_path / 'vm_config'))} lab"
-
-
-def rehearse(bench, name, scenario, *arguments):
-    """Run, compare and report. Gives the trials."""
-    began = time.monotonic()
-    done = bench("run", scenario, "--quick", "--yes", *arguments, timeout=3600)
-    compared = bench("compare", "baseline", "tuned")
-    report = Path(os.environ.get("BENCH_REHEARSAL_DIR", "reports")) / name
-    bench("report", "--out", report)
-    assert (report / "index.html").exists()
-    print(f"\n{done.stderr}\n{done.stdout}\n{compared.stdout}\n{name}: {time.monotonic() - began:.0f} s, {report}")
-    trials = open_results("results/bench.db").trials()
-    latencies = trials[trials.metric == "latency_mean"]
-    assert (latencies.value > 0).all()
-    return {state: sorted(points) for state, points in latencies.groupby("state", sort=False).point}
 
 
 def test_rehearsal_with_a_qemu_as_the_vm(bench, scenario, vm):

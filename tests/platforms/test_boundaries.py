@@ -9,7 +9,7 @@ from bench.knobs import all_knobs
 
 ROOT = Path(bench.__file__).parent
 # The kernel's own names for a disk, /sys/class/nvme and the pattern of nvme0n1, are no platform.
-PLATFORM = re.compile(r"proxmox|\bpve|\bqm\b|(?<![a-z])aix|(?<!/sys/class/)nvme(?!\\d)", re.IGNORECASE)
+PLATFORM = re.compile(r"libvirt|virsh|proxmox|\bpve|\bqm\b|(?<![a-z])aix|(?<!/sys/class/)nvme(?!\\d)", re.IGNORECASE)
 # The help of `bench inspect`, and that of fio's `filename`, tell the user what a platform adds.
 EXCEPTIONS = ("NVMe/TCP queues.", "Default: a scratch file.")
 KNOB_CONTRACT = {"bench.knobs", "bench.knobs.base", "bench.knobs.reference"}

@@ -10,7 +10,7 @@ import pytest
 from bench.hosts import LocalHost
 from bench.model.errors import BenchError
 from bench.system.hypervisor import all_hypervisors, hypervisor_of, hypervisor_on, reboot_findings
-from bench.system.qemu import read_threads
+from tests.support.libvirt import temporary_libvirt
 from tests.support.proxmox import temporary_node
 
 
@@ -33,7 +33,14 @@ def proxmox(monkeypatch):
         yield StandIn("101", "scsi1", node.pid)
 
 
-STAND_INS = {"proxmox": proxmox}
+@contextlib.contextmanager
+def libvirt(monkeypatch):
+    with temporary_libvirt(monkeypatch) as daemon:
+        daemon.add_vm(more="<iothreads>1</iothreads>", devices=daemon.disk(driver="iothread='1'"))
+        yield StandIn("test", "vdb", daemon.pid)
+
+
+STAND_INS = {"proxmox": proxmox, "libvirt": libvirt}
 
 
 @pytest.fixture(params=all_hypervisors(), ids=lambda each: each.name)
@@ -54,7 +61,7 @@ def host():
 
 def test_it_is_known_by_its_host_and_by_its_vms_name(hypervisor, own, host):
     assert hypervisor_on(host) is hypervisor_of(own.vm) is hypervisor
-    for check in (hypervisor.vm_id, hypervisor.iothread_of):
+    for check in (hypervisor.vm_id, hypervisor.disk_name):
         with pytest.raises(ValueError):
             check("$(x)")
 
@@ -75,12 +82,12 @@ def test_guests_are_stopped_and_started_only_through_write_and_safely_twice(hype
         hypervisor.stop_guests(host, [own.vm], write)
         assert own.process() is None
     with pytest.raises(BenchError, match=own.vm):
-        hypervisor.qmp_socket(host, own.vm)
+        hypervisor.locate(host, own.vm)
 
     hypervisor.start_guests(host, [own.vm], write)
     started = own.process()
     hypervisor.start_guests(host, [own.vm], write)
-    assert own.process() == started is not None
+    assert own.process() == hypervisor.process(host, own.vm) == started is not None
 
     hypervisor.stop_guests(host, [own.vm], write)
     for command in hypervisor.start_commands([own.vm]) * 2:
@@ -88,21 +95,27 @@ def test_guests_are_stopped_and_started_only_through_write_and_safely_twice(hype
     assert own.process()
 
 
-def test_a_vms_threads_are_behind_its_socket(hypervisor, own, host):
-    threads = read_threads(host, hypervisor.qmp_socket(host, own.vm))
-    assert {"vcpu:0", f"iothread:{hypervisor.iothread_of(own.disk)}"} <= threads.keys()
+def threads_of(hypervisor, own, host):
+    return hypervisor.qemu({**hypervisor.locate(host, own.vm), "vm": own.vm}).threads(host)
 
 
-def test_the_start_hook_runs_at_each_start_until_it_is_removed(hypervisor, own, host, tmp_path):
-    def restart():
+def test_a_vms_threads_are_found(hypervisor, own, host):
+    iothread = hypervisor.iothread_of(host, own.vm, own.disk)
+    assert threads_of(hypervisor, own, host).keys() == {"vcpu:0", "vcpu:1", f"iothread:{iothread}"}
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="pinning shows only with two CPUs")
+def test_the_start_hook_pins_at_each_start_until_it_is_removed(hypervisor, own, host, tmp_path):
+    def cpus_after_a_restart():
         for step in (hypervisor.stop_guests, hypervisor.start_guests):
             step(host, [own.vm], lambda command: host.run(command, check=False))
+        return os.sched_getaffinity(threads_of(hypervisor, own, host)["vcpu:1"].id)
 
-    log = tmp_path / "log"
-    hook = hypervisor.start_hook(own.vm, {"# note": f"echo started >> {log}"}, "# heading", str(tmp_path))
+    cpu = max(os.sched_getaffinity(0))
+    pin = hypervisor.qemu({**hypervisor.locate(host, own.vm), "vm": own.vm}).permanent_command("vcpu:1", str(cpu))
+    hook = hypervisor.start_hook(own.vm, {"# note": pin}, "# heading", str(tmp_path))
     (tmp_path / hook.file_name).write_text(hook.script)
     host.run(f"cd {tmp_path}; refuse() {{ exit 2; }}\n{hook.precondition}\n{hook.install}")
-    restart()
+    assert cpus_after_a_restart() == {cpu}
     host.run(hook.remove)
-    restart()
-    assert log.read_text() == "started\n"
+    assert cpus_after_a_restart() == os.sched_getaffinity(0)

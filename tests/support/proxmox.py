@@ -43,6 +43,7 @@ class StandIn:
         self.answer("/cluster/ha/status/current", [{"type": "quorum", "node": "node1", "quorate": 1}])
         self.answer("/nodes/localhost/storage", [{"storage": "fast", "active": 1}])
         self.answer("/storage/fast", {"storage": "fast", "type": "lvm"})
+        self.answer("versions", "pve-manager: 9.0.3\nqemu-server: 9.0.16\n")
         for path in ("/cluster/backup", "/nodes/localhost/replication", "/nodes/localhost/lxc"):
             self.answer(path, [])
 
@@ -85,9 +86,14 @@ class StandIn:
             * extra,
         )
 
-    def manage_by_ha(self, sid, *, node="node1", state="started"):
+    def manage_by_ha(self, sid, *, node="node1", state="started", mode="idle"):
         service = {"type": "service", "sid": sid, "node": node, "state": state, "request_state": state}
-        self.answer("/cluster/ha/status/current", [{"type": "quorum", "node": "node1"}, service])
+        manager = {
+            "type": "lrm",
+            "node": "node1",
+            "status": f"node1 ({mode}, watchdog standby, Thu Jan  1 00:00:00 2026)",
+        }
+        self.answer("/cluster/ha/status/current", [{"type": "quorum", "node": "node1"}, manager, service])
 
     def fault(self, name, times=10_000):
         """`backup`, `deaf`, `start`, `hold-start`, `paused`, `storage` or `api`: see pve.pl."""

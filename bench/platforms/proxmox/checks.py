@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,10 @@ from bench.hosts import CommandFailed
 from bench.model.findings import Finding
 from bench.model.quantities import format_duration
 from bench.platforms.proxmox.node import Node, Vm
+from bench.platforms.proxmox.parsing import parse_properties
+from bench.system.hypervisor import outdated_qemu
+
+_FALLS_BACK_TO_ACPI = (8, 3, 4)  # from this qemu-server on, where the agent does not answer
 
 
 def refusals(node: Node, vm: Vm) -> Iterator[Finding]:
@@ -28,7 +33,42 @@ def refusals(node: Node, vm: Vm) -> Iterator[Finding]:
             f"is managed by HA, which would move or restart it. Release it with `ha-manager set vm:{vm.id} "
             "--state ignored`, and hand it back after the run with `--state started`"
         )
+    if edited := _cloud_init_changes(node, vm):
+        reasons.append(
+            f"has cloud-init changes to {', '.join(edited)}. At its next start it would be provisioned anew, perhaps "
+            f"with new SSH host keys. Apply them with `qm reboot {vm.id}`"
+        )
+    if vm.status == "running":
+        reasons += filter(None, (_silent_agent(node, vm), outdated_qemu(node.host, vm.id)))
     return (Finding(f"VM {vm.id} {reason}.", blocks=True) for reason in reasons)
+
+
+def _cloud_init_changes(node: Node, vm: Vm) -> list[str]:
+    """`qm pending` never shows them, and `qm cloudinit pending` leaves out those that were deleted."""
+    if not any(re.search(r"[:/](vm-[0-9]+-)?cloudinit(\.\w+)?$", drive.volume) for drive in vm.config.drives.values()):
+        return []
+    try:
+        entries = node.get(f"/nodes/localhost/qemu/{vm.id}/cloudinit")
+    except CommandFailed as error:
+        if "No 'get' handler" in str(error):  # before 7.3, `qm pending` has them
+            return []
+        raise
+    return sorted(entry["key"] for entry in entries if "pending" in entry or entry.get("delete"))
+
+
+def _silent_agent(node: Node, vm: Vm) -> str | None:
+    if parse_properties(vm.config.current.get("agent", ""), "enabled").get("enabled") not in ("1", "on", "yes", "true"):
+        return None
+    versions = node.host.run("pveversion -v", check=False).stdout
+    version = re.search(r"^qemu-server: ([0-9]+)\.([0-9]+)[.-]([0-9]+)", versions, re.MULTILINE)
+    if version and tuple(map(int, version.groups())) >= _FALLS_BACK_TO_ACPI:
+        return None
+    if node.host.run(["qm", "guest", "cmd", vm.id, "ping"], check=False).ok:
+        return None
+    return (
+        "has the guest agent turned on, but none answers, and this Proxmox then cannot shut it down. Install and "
+        "start qemu-guest-agent in the guest"
+    )
 
 
 def job_warnings(node: Node, vm: Vm, run_seconds: float) -> Iterator[Finding]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import shlex
 
-DEFAULT = "default"  # the value of an option that the configuration does not name
 _LOCK_TRIES = 2160  # about six hours, enough for the backup of a large disk
-# The request is repeated, since a guest that is still booting does not hear it.
+# The request is repeated, since a guest that is still booting does not hear it. When the time is up, `qm` says "got
+# timeout" only if it had pressed the power button, and not if it had asked the guest's agent.
 _SHUTDOWN_TRIES, _SHUTDOWN_SECONDS = 20, 30
 
 _FUNCTIONS = f"""patiently() {{
@@ -27,7 +27,7 @@ _IS_STOPPED = """is_stopped() { [ "$(qm status "$vm")" = 'status: stopped' ]; }"
 _SHUT_DOWN = f"""asked=0
 until is_stopped || patiently qm shutdown "$vm" --timeout {_SHUTDOWN_SECONDS} || is_stopped; do
   asked=$((asked + 1))
-  case $said in *'got timeout'*) [ $asked -ge {_SHUTDOWN_TRIES} ] || continue ;; esac
+  case $said in *'got timeout'* | *'VM quit/powerdown failed'*) [ $asked -ge {_SHUTDOWN_TRIES} ] || continue ;; esac
   fail "VM $vm did not shut down, and bench never cuts a VM's power. Look at its console and shut it down there, \\
 or with 'qm stop $vm' if that is safe. Then run 'bench restore'."
 done"""
@@ -50,13 +50,13 @@ def restart(vm: str) -> str:
 
 
 def set_option(vm: str, option: str, value: str) -> str:
-    words = ["--delete", option] if value == DEFAULT else [f"--{option}", value]
+    words = ["--delete", option] if value == "default" else [f"--{option}", value]
     return _script(vm, f'patiently qm set "$vm" {shlex.join(words)} || fail')
 
 
 def set_drive_option(vm: str, disk: str, option: str, value: str) -> str:
     """`qm set` takes a drive whole. It is read just before, so that a disk moved or grown meanwhile stays so."""
-    added = "" if value == DEFAULT else shlex.quote(f",{option}={value}")
+    added = "" if value == "default" else shlex.quote(f",{option}={value}")
     edit = f"""edit() {{
   config=$(qm config "$vm") || return
   drive=$(printf '%s\\n' "$config" | sed -n {shlex.quote(f"s/^{disk}: /,/p")} | sed 's/,{option}=[^,]*//; s/^,//')

@@ -7,8 +7,21 @@ from shlex import quote
 
 from bench.system.hypervisor import StartHook
 
-_FIND_STORAGE = """storage=${SNIPPETS:-$(pvesm status --content snippets | awk '$3 == "active" {print $1; exit}')}
-[ -n "$storage" ] || refuse "No storage takes snippets. Allow them on one (Datacenter, Storage, Content).\""""
+# A VM whose hook script is missing does not start, so in a cluster a local storage would end migration and HA recovery.
+_FIND_STORAGE = r"""api() { pvesh get "$1" --output-format json | tail -n 1 | tr -d ' ' | tr '}' '\n'; }
+field() { sed -n "s/.*\"$1\":\"\([^\"]*\)\".*/\1/p" | head -n 1; }
+if [ -n "$SNIPPETS" ]; then storage=$SNIPPETS; else
+  usable=$(api /nodes/localhost/storage | grep '"content":"[^"]*snippets' | grep '"active":1')
+  storage=$(printf '%s\n' "$usable" | grep '"shared":1' | field storage)
+  if [ -z "$storage" ]; then
+    storage=$(printf '%s\n' "$usable" | field storage)
+    api /cluster/status | grep -q '"type":"cluster"' && refuse "No shared storage takes snippets, and without its \
+hook script the VM starts on no other node. Allow snippets on a shared storage (Datacenter, Storage, Content). \
+For a VM that never moves, name a local one: SNIPPETS=${storage:-local} sh install.sh"
+  fi
+  [ -n "$storage" ] || refuse "No storage takes snippets. To allow them: \
+pvesm set local --content $(api /storage/local | field content),snippets"
+fi"""
 _SECONDS_PER_PIN = 10
 
 

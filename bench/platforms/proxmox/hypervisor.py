@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from bench.hosts import CommandFailed, Host
 from bench.model.errors import BenchError
@@ -23,15 +25,20 @@ class Proxmox(Hypervisor):
     name = "proxmox"
     guests_unit = "pve-guests.service"
     vm_id = staticmethod(vm_id)
+    disk_name = staticmethod(disk_name)
+    stop_command = staticmethod(commands.shut_down)
     start_hook = staticmethod(start_hook)
 
     def runs_on(self, host: Host) -> bool:
         return Node(host).exists()
 
+    def other_guests(self, host: Host, vms: Sequence[str]) -> list[str]:
+        return [str(guest) for guest in Node(host).guests() if guest.running and guest.id not in vms]
+
     def reboot_blockers(self, host: Host, vms: Sequence[str]) -> Iterator[str]:
         node = Node(host)
         checks = {
-            "other guests run on it": _other_guests(node, vms),
+            "that would start other guests": _waking_guests(node, vms),
             "HA services run on it": _ha_services(node),
             "Ceph daemons run on it": _ceph_daemons(host),
             "the cluster would keep its quorum": _quorum(node),
@@ -42,11 +49,15 @@ class Proxmox(Hypervisor):
             except CommandFailed as error:
                 yield f"it cannot tell whether {question} ({error}). Repair that"
 
-    def stop_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
-        """The node's own shutdown would cut the power of a slow guest."""
-        for vm in vms:
-            if not (done := write(commands.shut_down(vm))).ok:
-                raise CommandFailed(f"{host.name}: {done.reason}")
+    def reboot_warnings(self, host: Host) -> Iterator[str]:
+        node = Node(host)
+        with contextlib.suppress(CommandFailed):  # `reboot_blockers` says that
+            if _active_ha_services(node) and not node.is_in_maintenance():
+                yield (
+                    f"HA may move guests onto {host.name} while it is tuned, which ends the run and keeps bench from "
+                    "rebooting it back. Prevent that with "
+                    f"`ha-manager crm-command node-maintenance enable {node.name()}`."
+                )
 
     def start_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
         for vm in vms:
@@ -64,15 +75,21 @@ class Proxmox(Hypervisor):
         again = f"tries=0; until %s; do [ $((tries += 1)) -lt {READY_SECONDS // 10} ] || exit 1; sleep 10; done"
         return [again % commands.start(vm) for vm in vms]
 
-    def iothread_of(self, disk: str) -> str:
+    def how_to_restart(self, vm: str) -> str:
+        return f"`qm reboot {vm}`"
+
+    def process(self, host: Host, vm: str) -> int | None:
+        return next((guest.pid for guest in Node(host).vms() if guest.id == vm), None)
+
+    def iothread_of(self, host: Host, vm: str, disk: str) -> str:
         disk = disk_name(disk)
         return f"iothread-{'virtio' if disk.startswith('scsi') else ''}{disk}"
 
-    def qmp_socket(self, host: Host, vm: str) -> str:
+    def locate(self, host: Host, vm: str) -> dict[str, str]:
         node = Node(host)
         node.require()
         if socket := next((node.qmp_socket(guest) for guest in node.vms() if guest.id == vm), None):
-            return socket
+            return {"qmp": socket}
         raise BenchError(f"VM {vm} is {node.vm(vm).status}. Bring it up with `qm start {vm}`, and run again.")
 
 
@@ -95,17 +112,19 @@ def _obstacle_to_start(node: Node, vm: str) -> str | None:
     return f"storage {', '.join(sorted(missing))} is not active (see `pvesm status`)" if missing else None
 
 
-def _other_guests(node: Node, vms: Sequence[str]) -> Iterator[str]:
+def _waking_guests(node: Node, vms: Sequence[str]) -> Iterator[str]:
     others = [guest for guest in node.guests() if guest.id not in vms and not guest.template]
-    if running := [str(guest) for guest in others if guest.running]:
-        yield f"other guests run on it: {', '.join(running)}. Migrate them or shut them down"
     # The reboot would start these, and they would then stand in the way of the reboot that restores the host.
     if waking := [str(guest) for guest in others if not guest.running and node.starts_at_boot(guest)]:
         yield f"that would start other guests: {', '.join(waking)}. Turn off their 'Start at boot' (--onboot 0)"
 
 
+def _active_ha_services(node: Node) -> list[dict[str, Any]]:
+    return [service for service in node.ha_services() if service.get("state") not in ("stopped", "disabled")]
+
+
 def _ha_services(node: Node) -> Iterator[str]:
-    services = [service for service in node.ha_services() if service.get("state") not in ("stopped", "disabled")]
+    services = _active_ha_services(node)
     name = node.name() if services else None
     if here := [service["sid"] for service in services if service.get("node") == name]:
         yield f"HA services run on it: {', '.join(here)}. Move them (`ha-manager migrate {here[0]} NODE`)"

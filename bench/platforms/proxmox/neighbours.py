@@ -6,15 +6,14 @@ import re
 from collections.abc import Iterator
 
 from bench.discovery import Finder, FoundVars, Hosts, Vars
+from bench.discovery.vm import cpus_of_process, pinned_already, shared_cores
 from bench.hosts import Host
 from bench.model.arguments import Arguments, CpuList
-from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.findings import Finding
 from bench.platforms.proxmox.node import Guest, Node, VmId
 from bench.system.nics import read_links
-from bench.system.qemu import read_threads
+from bench.system.qemu import Qemu
 from bench.system.routing import interface_by_address
-from bench.system.topology import read_topology
 
 
 class NeighboursArguments(Arguments):
@@ -33,44 +32,25 @@ class ProxmoxNeighbours(Finder[NeighboursArguments]):
         node = Node(host)
         node.require()
         running = [guest for guest in node.guests() if guest.running]
+        others = {str(guest): _allowed_cpus(host, guest) for guest in running if guest.id != arguments.vm}
         findings = [
-            *_shared_cores(host, [guest for guest in running if guest.id != arguments.vm], arguments.cpus),
+            *shared_cores(host, others, arguments.cpus),
             *(finding for guest in running if guest.id == arguments.vm for finding in _pinned_already(host, guest)),
             *(_shared_with_corosync(node, arguments.interface) if arguments.interface else ()),
         ]
         return FoundVars(findings=findings)
 
 
-def _shared_cores(host: Host, guests: list[Guest], cpus: tuple[int, ...]) -> Iterator[Finding]:
-    if not guests:
-        return
-    chosen = {cpu for core in read_topology(host).cores if set(core) & set(cpus) for cpu in core}
-    if sharing := [str(guest) for guest in guests if (_allowed_cpus(host, guest) or chosen) & chosen]:
-        yield Finding(
-            f"Other guests may run on the chosen cores (CPUs {format_cpu_list(chosen)}): {', '.join(sharing)}. They "
-            "and the test will slow each other. Move them, or give them a CPU affinity without those cores."
-        )
-
-
-def _allowed_cpus(host: Host, guest: Guest) -> set[int]:
-    """Empty where it cannot be told."""
+def _allowed_cpus(host: Host, guest: Guest) -> str:
     if guest.is_vm:
-        statuses = "\n".join(host.read_all(f"/proc/{guest.pid}/task/*/status").values())
-        lists = re.findall(r"^Cpus_allowed_list:\s*(\S+)", statuses, re.MULTILINE)
-    else:
-        lists = [host.read(f"/sys/fs/cgroup/lxc/{guest.id}/cpuset.cpus.effective") or ""]
-    return set(parse_cpu_list(",".join(lists)))
+        return cpus_of_process(host, guest.pid)
+    return (host.read(f"/sys/fs/cgroup/lxc/{guest.id}/cpuset.cpus.effective") or "").strip()
 
 
 def _pinned_already(host: Host, guest: Guest) -> Iterator[Finding]:
     socket = Node(host).qmp_socket(guest)
-    threads = (read_threads(host, socket) if socket else None) or {}
-    if len({thread.cpus for thread in threads.values()}) > 1:
-        pins = ", ".join(f"{name} on {thread.cpus}" for name, thread in threads.items())
-        yield Finding(
-            f"{guest} has pinned threads already ({pins}). The baseline is then not untuned, and an IOThread that "
-            "was pinned by hand loses its pin when the VM restarts. Unpin them, or take the hook script off the VM."
-        )
+    remedy = "Unpin them, or take the hook script off the VM. An IOThread loses a pin by hand when the VM restarts."
+    return pinned_already(str(guest), (Qemu.on_socket(socket).threads(host) if socket else None) or {}, remedy)
 
 
 def _shared_with_corosync(node: Node, interface: str) -> Iterator[Finding]:

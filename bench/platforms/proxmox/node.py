@@ -17,8 +17,8 @@ from bench.platforms.proxmox.parsing import DISK_NAME, Drive, VmConfig, parse_pe
 VM_ID = r"[1-9][0-9]{2,8}"
 NO_PROXMOX = (
     "{host} is not a Proxmox node: it has no `qm`. Run bench on the node, or name the node's SSH login (in "
-    "proxmox-qd1.yaml: --set pve=root@NODE). Without Proxmox, scenarios/local-qd1.yaml measures this machine, and "
-    "`make lab-proxmox` rehearses the Proxmox study in the lab."
+    "proxmox-qd1.yaml: --set pve=root@NODE). Without Proxmox, scenarios/libvirt-qd1.yaml is the same study on "
+    "libvirt, and scenarios/local-qd1.yaml measures this machine."
 )
 
 
@@ -127,6 +127,10 @@ class Node:
         """Those of the whole cluster that HA manages."""
         entries = self.get("/cluster/ha/status/current")
         return [entry for entry in entries if entry["type"] == "service" and entry.get("request_state") != "ignored"]
+
+    def is_in_maintenance(self) -> bool:
+        name, entries = self.name(), self.get("/cluster/ha/status/current")
+        return any(it["type"] == "lrm" and it["node"] == name and "(maintenance" in it["status"] for it in entries)
 
     def storage(self, drive: Drive) -> dict[str, Any]:
         """The definition of a drive's storage."""

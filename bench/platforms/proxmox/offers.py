@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import ipaddress
 import json
 import re
 
 from bench.discovery import Choices, Offer, Vars
+from bench.discovery.vm import logins
 from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.platforms.proxmox.node import VM_ID, Node, Vm
@@ -60,10 +60,8 @@ class ProxmoxLogins(Offer):
             "from cloud-init": re.findall(r"\bip6?=([0-9a-fA-F.:]+)/", _options(vm, "ipconfig")),
             "seen on the node's network": _neighbour_addresses(host, vm),
         }
-        user, values = vm.config.next.get("ciuser", "root"), dict[str, str]()
-        for source, addresses in sources.items():
-            for address in filter(_is_reachable, addresses):
-                values.setdefault(f"{user}@{address}", source)
+        user = vm.config.next.get("ciuser", "root")
+        values = logins(user, sources)
         note = "" if user == "root" else "A login other than root needs sudo without a password: --set guest_sudo=true."
         return Choices(values, note if values else "")
 
@@ -112,14 +110,6 @@ def _agent_addresses(host: Host, vm: Vm) -> list[str]:
 def _neighbour_addresses(host: Host, vm: Vm) -> list[str]:
     table = host.run("ip neighbour show", check=False).stdout
     return [address for address, mac in re.findall(r"^(\S+) .*lladdr (\S+)", table, re.MULTILINE) if mac in _macs(vm)]
-
-
-def _is_reachable(text: str) -> bool:
-    try:
-        address = ipaddress.ip_address(text)
-    except ValueError:
-        return False
-    return not (address.is_loopback or address.is_link_local or "%" in text)
 
 
 def _storage_protocols(host: Host) -> dict[str, set[str]]:

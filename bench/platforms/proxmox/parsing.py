@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 DISK_NAME = r"(?:scsi|virtio|sata|ide)[0-9]{1,2}"
 _BYTES_PER = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
@@ -71,6 +72,20 @@ def parse_properties(text: str, default_key: str) -> dict[str, str]:
 def parse_drive(text: str) -> Drive:
     options = parse_properties(text, "file")
     return Drive(options.pop("file", "") or options.pop("volume", ""), options)
+
+
+def cache_mode(options: Mapping[str, str], storage: Mapping[str, Any]) -> str:
+    """The one that QEMU gets for a drive with these options."""
+    if (mode := options.get("cache", "default")) != "default":
+        return mode
+    return "writeback" if storage["type"] == "btrfs" and not storage.get("nocow") else "none"
+
+
+def default_aio(drive: Drive, storage: Mapping[str, Any]) -> str:
+    is_direct = cache_mode(drive.options, storage) in ("none", "directsync")
+    if storage["type"] in ("lvm", "cifs") or (storage["type"] == "rbd" and storage.get("krbd") and not is_direct):
+        return "native" if is_direct else "threads"
+    return "io_uring"
 
 
 def parse_pending(text: str) -> VmConfig:

@@ -5,7 +5,6 @@ import pytest
 
 from bench.discovery import all_finders, all_offers
 from bench.hosts import HostSpec, LocalHost
-from bench.model.errors import BenchError
 
 BY_ID = "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-scsi1"
 UUID = "0a1b2c3d-0000-4000-8000-000000000001"
@@ -34,7 +33,9 @@ class Listing(LocalHost):
 
 def find_vm(host, files=None, disk="scsi1", **known):
     finder = all_finders()["proxmox_vm"]
-    arguments = finder.arguments(vm="101", disk=disk, guest="guest", vcpus="n", guest_path="inner", host_path="outer")
+    arguments = finder.arguments(
+        vm="101", disk=disk, guest="guest", vcpus="n", guest_path="inner", host_path="outer", other_cpus="avoid"
+    )
     guest = Listing({BY_ID: "/dev/sdb", BY_ID + "0": "/dev/sdc"} if files is None else files)
     return finder.find(host, arguments, known, {"guest": guest})
 
@@ -110,12 +111,27 @@ def test_the_host_path_is_comparable_or_the_reason_is_given(pve, host, drive, ki
     assert any("the host's memory" in finding.text for finding in found.findings) == is_cached
 
 
+def test_two_links_are_one_disk_only_if_they_lead_to_one_device(pve, host):
+    pve.add_vm(scsi1="/dev/passed-through,serial=spare")
+    first, second = (f"/dev/disk/by-id/scsi-{kind}QEMU_QEMU_HARDDISK_spare" for kind in "0S")
+    assert find_vm(host, {first: "/dev/sdb", second: "/dev/sdb"}).values["inner"] == first
+    assert "was not found" in find_vm(host, {first: "/dev/sdb", second: "/dev/sdc"}).findings[0].text
+
+
+def test_the_vms_affinity_is_said_and_kept_to(pve, host, monkeypatch):
+    monkeypatch.setattr("bench.discovery.vm.read_topology", lambda _: type("Topology", (), {"cpus": range(16)}))
+    pve.add_vm(scsi1="/dev/passed-through", affinity="4-11")
+    found = find_vm(host)
+    assert found.values["avoid"] == "0-3,12-15" and "is held to CPUs 4-11" in found.findings[0].text
+
+
 def test_a_login_to_another_machine_or_a_disk_not_found_is_refused(pve, host):
     pve.add_vm(smbios1=f"uuid={UUID}")
-    with pytest.raises(BenchError, match="does not lead to VM 101"):
-        find_vm(host, {BY_ID: "/dev/sdb", "/sys/class/dmi/id/product_uuid": UUID.replace("1", "2")})
-    with pytest.raises(BenchError, match=r"scsi1 was not found in the guest.*--set inner=PATH"):
-        find_vm(host, {})
+    pve.add_volume(VOLUME, "/dev/fast/a")
+    (other,) = find_vm(host, {BY_ID: "/dev/sdb", "/sys/class/dmi/id/product_uuid": UUID.replace("1", "2")}).findings
+    assert other.blocks and "does not lead to VM 101" in other.text
+    (missing,) = find_vm(host, {}).findings
+    assert missing.blocks and "--set inner=PATH" in missing.text
 
 
 def test_an_unstable_name_a_wrong_size_and_a_throttle_are_pointed_out(pve, host):
@@ -132,7 +148,7 @@ def test_an_unstable_name_a_wrong_size_and_a_throttle_are_pointed_out(pve, host)
 def test_only_guests_that_may_use_the_chosen_cores_are_named(pve, host, monkeypatch):
     first, *_, last = sorted(os.sched_getaffinity(0))
     topology = type("Topology", (), {"cores": [[first], [last]]})
-    monkeypatch.setattr("bench.platforms.proxmox.neighbours.read_topology", lambda _: topology)
+    monkeypatch.setattr("bench.discovery.vm.read_topology", lambda _: topology)
     for vm, cpu in (("101", first), ("102", first), ("103", last)):
         pve.add_vm(vm)
         os.sched_setaffinity(pve.pid(vm), {cpu})

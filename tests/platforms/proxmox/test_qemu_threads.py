@@ -43,7 +43,7 @@ def test_each_vcpu_and_only_the_disks_iothread_are_pinned(vm, host):
     settings = pin(host, VCPUS, vm="101", cpus=f"{LAST},{FIRST}")
     pin(host, IOTHREAD, vm="101", disk="scsi1", cpus=str(FIRST))
 
-    threads = qemu.read_threads(host, f"{vm.folder}/run/101.qmp")
+    threads = qemu.Qemu.on_socket(f"{vm.folder}/run/101.qmp").threads(host)
     assert "iothread:iothread-virtioscsi0" in threads
     assert pinned_threads(vm.pid()) == {
         threads["vcpu:0"].id: {LAST},
@@ -94,7 +94,7 @@ def test_a_plain_qemu_is_pinned_by_its_socket(pve, host, monkeypatch):
     command = [*EMPTY_QEMU, "-object", "iothread,id=io.1", "-qmp", f"unix:{path},server=on,wait=off"]
     with subprocess.Popen(command) as plain:
         try:
-            wait_until(lambda: qemu.read_threads(host, path), "QEMU to listen")
+            wait_until(lambda: qemu.Qemu.on_socket(path).threads(host), "QEMU to listen")
             pin(host, VCPUS, qmp=path, cpus=str(FIRST))
             pin(host, IOTHREAD, qmp=path, id="io.1", cpus=str(LAST))
             assert sorted(map(min, pinned_threads(plain.pid).values())) == [FIRST, LAST]
@@ -106,7 +106,7 @@ def test_a_plain_qemu_is_pinned_by_its_socket(pve, host, monkeypatch):
                 other_client.connect(path)
                 other_client.recv(1)
                 with pytest.raises(BenchError, match="Is another client connected"):
-                    qemu.read_threads(host, path)
+                    qemu.Qemu.on_socket(path).threads(host)
         finally:
             plain.kill()
 

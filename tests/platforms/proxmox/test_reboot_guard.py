@@ -20,8 +20,8 @@ def no_pauses(monkeypatch):
 
 
 def refusals(host):
-    findings = reboot_findings(host, ["101"])
-    assert all(finding.blocks and "--skip" in finding.text for finding in findings)
+    findings = [finding for finding in reboot_findings(host, ["101"]) if finding.blocks]
+    assert all("--skip" in finding.text for finding in findings)
     return "\n".join(finding.text for finding in findings)
 
 
@@ -39,6 +39,14 @@ def test_our_vm_stopped_guests_and_services_elsewhere_do_not_block(pve, host):
     pve.manage_by_ha("vm:200", node="node2")
     pve.add_program("ps", "echo '/usr/bin/python3 /usr/bin/ceph-crash'; echo 'less ceph-osd.log'")
     assert refusals(host) == ""
+
+
+def test_ha_services_elsewhere_call_for_maintenance_mode(pve, host):
+    pve.manage_by_ha("vm:200", node="node2")
+    (warning,) = reboot_findings(host, ["101"])
+    assert not warning.blocks and "`ha-manager crm-command node-maintenance enable node1`" in warning.text
+    pve.manage_by_ha("vm:200", node="node2", mode="maintenance mode")
+    assert reboot_findings(host, ["101"]) == []
 
 
 def test_everyone_who_would_suffer_is_named(pve, host):

@@ -1,4 +1,6 @@
+import os
 import random
+import shutil
 import time
 
 import pytest
@@ -39,7 +41,7 @@ def restart(host, settings, **options):
 
 
 def findings(host, run_seconds=3600, **given):
-    return list(KNOB.check(host, arguments(**(given or TUNED)), run_seconds))
+    return list(KNOB.check(host, arguments(**(given or TUNED | {"aio": "io_uring"})), run_seconds))
 
 
 def test_a_change_is_pending_until_the_restart_and_keeps_the_other_options(pve, host):
@@ -128,8 +130,10 @@ def test_a_vm_that_is_down_differs_and_is_started(pve, host):
     assert list(read(host, changes).values()) == [Reading("1", "1")]
 
 
-def test_a_guest_that_is_still_booting_is_asked_again(pve, host):
-    pve.add_vm()
+@pytest.mark.parametrize("agent", [None, "1"])
+def test_a_guest_that_is_slow_or_still_booting_is_asked_again(pve, host, agent):
+    pve.add_vm(agent=agent)
+    pve.answer("agent/101", "{}")
     pid = pve.pid()
     pve.fault("deaf", 2)
     restart(host, tune(host, aio="native"))
@@ -224,3 +228,41 @@ def test_jobs_inside_the_run_draw_warnings(pve, host):
     assert "It locks VM 101" in ours
     assert "It locks" not in others
     assert "`pvesr disable 101-0`" in replication
+
+
+def test_an_agent_that_does_not_answer_is_refused_where_proxmox_would_wait_for_it(pve, host):
+    pve.add_vm(agent="enabled=1,fstrim_cloned_disks=1")
+    assert findings(host) == []
+    for version in ("7.4-6", "8.3.3"):
+        pve.answer("versions", f"qemu-server: {version}\n")
+        (refusal,) = findings(host)
+        assert refusal.blocks and "start qemu-guest-agent" in refusal.text
+    pve.answer("agent/101", "{}")
+    assert findings(host) == []
+
+
+def test_pending_cloud_init_changes_are_refused(pve, host):
+    pve.add_vm(ide2="fast:vm-101-cloudinit,media=cdrom")
+    entries = [{"key": "ciuser", "value": "a"}]
+    pve.answer("/nodes/localhost/qemu/101/cloudinit", entries)
+    assert findings(host) == []
+    entries += [{"key": "sshkeys", "value": "a", "pending": "b"}, {"key": "nameserver", "delete": 1}]
+    pve.answer("/nodes/localhost/qemu/101/cloudinit", entries)
+    (refusal,) = findings(host)
+    assert refusal.blocks and "cloud-init changes to nameserver, sshkeys" in refusal.text
+
+
+def test_a_qemu_that_was_upgraded_since_the_vm_started_is_refused(pve, host):
+    qemu = shutil.copy(shutil.which("sleep"), pve.folder)
+    pve.add_vm(command=[qemu, "3600"])
+    assert findings(host) == []
+    os.unlink(qemu)
+    (refusal,) = findings(host)
+    assert refusal.blocks and "upgraded since" in refusal.text and "`qm reboot 101`" in refusal.text
+
+
+@pytest.mark.parametrize(("kind", "is_native"), [("lvm", True), ("cifs", True), ("lvmthin", False)])
+def test_an_aio_that_is_the_default_anyway_is_pointed_out(pve, host, kind, is_native):
+    pve.add_vm()
+    pve.answer("/storage/fast", {"type": kind})
+    assert ["aio=native by default" in each.text for each in findings(host, **TUNED)] == [True] * is_native

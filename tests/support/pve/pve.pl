@@ -89,7 +89,10 @@ sub qm {
         my ($seconds) = "@options" =~ /^(?:--timeout (\d+))?$/ or die "the stand-in cuts no power: @options\n";
         die "VM is paused - cannot shutdown\n" if $paused;
         return if !$running;
-        die "VM quit/powerdown failed - got timeout\n" if fault('deaf') || !$machine->shut_down($seconds // 60);
+        # Through the agent, the end of the time is only logged.
+        my $by_agent = ($current->{agent} // '') =~ /^(?:enabled=)?1/ && -e "$folder/answers/agent_$id";
+        my $late = $by_agent ? "VM quit/powerdown failed\n" : "VM quit/powerdown failed - got timeout\n";
+        die $late if fault('deaf') || !$machine->shut_down($seconds // 60);
         $config->apply_pending if %{ $config->{pending} } || %{ $config->{deleted} };
     } else {
         die "the stand-in has no 'qm $command'\n";
@@ -125,6 +128,6 @@ my %programs = (
     pvesh => \&pvesh,
     pvesm => sub { print Machine::volume_path($folder, $_[1]) || die("no such volume '$_[1]'\n"), "\n" },
     pvecm => sub { print answer('pvecm', "Error: Corosync config '/etc/pve/corosync.conf' does not exist") },
-    pveversion => sub { print "pve-manager/stand-in (running kernel: unknown)\n" },
+    pveversion => sub { print @_ ? answer('versions', 'none') : "pve-manager/stand-in (running kernel: unknown)\n" },
 );
 eval { $programs{$program}->(@ARGV); 1 } or do { print STDERR $@; exit 255 };
