@@ -72,12 +72,12 @@ edited=$(edit "$word") || exit
 def set_for_good(where: Mapping[str, str], value: str) -> str:
     """An IOThread that was added for a disk goes with the disk's use of it."""
     word = quote(f"{where['device']}.{where['option']}={value}")
-    least = quote(where["iothreads"] if where["option"] == "iothread" else "")
+    found = quote(f":{where['iothreads']}:")
     return script(
         where,
         _edit(),
         'stored=$(v dumpxml "$vm" --inactive --security-info) &&',
-        f"edited=$(edit {word} {least}) && printf '%s\\n' \"$edited\" | v define /dev/stdin",
+        f"edited=$(edit {word} {found}) && printf '%s\\n' \"$edited\" | v define /dev/stdin",
     )
 
 

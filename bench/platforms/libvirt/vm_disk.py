@@ -32,7 +32,7 @@ class LibvirtDiskOptions(DiskOptions):
         domain, disk = Connection.to(host).domain(arguments.vm), arguments.disk_name
         _refuse_impossible(domain, arguments)
         where = {"vm": domain.name, "uri": domain.uri, "pins": " ".join(domain.live_pins())}
-        where["iothreads"] = str(len(domain.stored.iothread_ids))
+        where["iothreads"] = ":".join(map(str, sorted(domain.stored.iothread_ids)))
         changes = []
         for argument, option in _OPTIONS.items():
             if value := arguments.options.get(argument):

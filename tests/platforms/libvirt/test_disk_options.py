@@ -141,7 +141,7 @@ def test_what_a_restart_would_change_for_good_is_refused(libvirt, host):
     assert findings(host) == ""
     libvirt.virsh("setmaxmem", "test", "32M", "--config")
     libvirt.virsh("detach-disk", "test", "vda", "--config")
-    assert "runs with other <memory>, <disk/target>, <disk/source> than it is defined with" in findings(host)
+    assert "runs with other <memory>, <os/boot>, <disk/target>, <disk/source> than it is defined with" in findings(host)
     libvirt.virsh("undefine", "test")
     assert "would vanish" in findings(host)
 
