@@ -7,11 +7,12 @@ vars:
   vm: {about: "The id of the VM to test", offer: proxmox_vms, host: pve}
   disk: {about: "Its spare disk, such as scsi1", offer: proxmox_disks, host: pve}
   guest: {about: "The SSH login to that VM", offer: proxmox_logins, host: pve}
-  nic: {about: "The node's interface to the storage, or none", offer: storage_nics, host: pve, optional: true}
+  nic: {about: "The node's interface to the storage, a list like [a,b], or none", offer: storage_nics, host: pve, optional: true}
   guest_sudo: false
   size: 1G  # small enough for the array's cache, so that its media do not hide the host's latency
   sizes: [4k, 8k, 16k, 32k, 64k, 128k, 256k]
   aio: native
+  rx_usecs: auto
   irq_cpu: auto
   iothread_cpu: auto
   vcpu_cpus: auto
@@ -30,6 +31,9 @@ discover:
     cpus: {interface: $nic, roles: {irq_cpu: one, iothread_cpu: one, vcpu_cpus: $vcpus}}
   - host: pve
     proxmox_neighbours: {vm: $vm, interface: $nic, cpus: [$irq_cpu, $iothread_cpu, $vcpu_cpus]}
+  - host: pve
+    storage_path: {interface: $nic}
+    nic_moderation: {interface: $nic, usecs: rx_usecs}
 
 workloads:
   qd1:
@@ -65,7 +69,7 @@ steps:
     description: The NIC interrupts at once instead of waiting for more packets
     host: pve
     apply:
-      - nic_coalesce: {interface: $nic, adaptive-rx: off, rx-usecs: 1}
+      - nic_coalesce: {interface: $nic, adaptive-rx: off, rx-usecs: $rx_usecs}
 
   - name: irq-affinity
     description: All of the NIC's interrupts go to one CPU

@@ -60,6 +60,9 @@ class Offer(ABC):
 
     name: ClassVar[str]
 
+    def require(self, host: Host) -> None:  # noqa: B027
+        """Raise BenchError if this is the wrong kind of host. It is asked before every plan, so it must be quick."""
+
     @abstractmethod
     def choices(self, host: Host, known: Vars) -> Choices: ...
 

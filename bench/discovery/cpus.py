@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from bench.discovery import Finder, FoundVars, Hosts, Vars, VarValue
 from bench.discovery.placement import Relation, Role, place
 from bench.hosts import Files, Host
-from bench.model.arguments import Arguments, CpuList
+from bench.model.arguments import Arguments, CpuList, Interfaces
 from bench.model.cpusets import MAX_CPUS, format_cpu_list, name_cpus, parse_cpu_list
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
@@ -56,7 +56,7 @@ class CpuRequest(Arguments):
 
 class CpusArguments(Arguments):
     roles: dict[str, CpuRequest] = Field(min_length=1)
-    interface: str | None = None
+    interface: Interfaces | None = None
     avoid: CpuList = ()
 
     @model_validator(mode="after")
@@ -83,7 +83,8 @@ def choose_cpus(host: Host, roles: Sequence[str], interface: str | None) -> Foun
     """One CPU for each role."""
     if not roles:
         return FoundVars()
-    return find_cpus(host, host.name, CpusArguments(roles=dict.fromkeys(roles, CpuRequest()), interface=interface), {})
+    arguments = CpusArguments(roles=dict.fromkeys(roles, CpuRequest()), interface=(interface,) if interface else None)
+    return find_cpus(host, host.name, arguments, {})
 
 
 def find_cpus(files: Files, host: str, arguments: CpusArguments, known: Vars) -> FoundVars:
@@ -123,13 +124,13 @@ def _given(name: str, value: VarValue) -> list[int]:
     return cpus
 
 
-def _cpus_near(files: Files, topology: Topology, interface: str | None) -> set[int]:
-    """The CPUs on the nodes of an interface's ports or, without one, of the fastest ports that are up."""
-    names = physical_ports(files, interface) if interface else None
+def _cpus_near(files: Files, topology: Topology, interfaces: Sequence[str] | None) -> set[int]:
+    """The CPUs on the nodes of the interfaces' ports or, without any, of the fastest ports that are up."""
+    names = [port for name in interfaces for port in physical_ports(files, name)] if interfaces else None
     if len(topology.sockets) < 2 and len(topology.nodes) < 2:
         return set()
     ports = read_ports(files, watched_ports(files, ()) if names is None else names)
-    if not interface:
+    if not interfaces:
         ports = [port for port in ports if (port.speed or 0) == max(other.speed or 0 for other in ports)]
     return {
         cpu

@@ -1,14 +1,15 @@
-"""Finders for NICs: the address and the interfaces of the test's path, and the numbers of queues to try."""
+"""Finders for NICs: the address and the interfaces of the test's path, and the values that their drivers take."""
 
 from __future__ import annotations
 
 from bench.discovery import Choices, Finder, FoundVars, Hosts, Offer, Vars, given_value
 from bench.hosts import Host
-from bench.model.arguments import Arguments
+from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
+from bench.system.moderation import least_moderation
 from bench.system.nic_queues import carrying_ports, doubling, read_channels, usable_queues
-from bench.system.nics import Links, read_links
+from bench.system.nics import Links, driver_of, read_links
 from bench.system.ports import read_ports
 from bench.system.routing import addresses_by_interface, egress_to
 
@@ -85,6 +86,24 @@ class Nics(Offer):
         addresses = addresses_by_interface(host)
         ports = sorted(read_ports(host, list(addresses)), key=lambda port: -(port.speed or 0))
         return Choices({port.name: f"{addresses[port.name][0]}, {port.link}" for port in ports})
+
+
+class NicModerationArguments(Arguments):
+    interface: Interfaces | None = None
+    usecs: str  # the var
+
+
+class NicModeration(Finder[NicModerationArguments]):
+    """The `rx-usecs` with which the ports behind the interfaces interrupt soonest."""
+
+    name = "nic_moderation"
+    arguments = NicModerationArguments
+
+    def find(self, host: Host, arguments: NicModerationArguments, known: Vars, hosts: Hosts) -> FoundVars:
+        drivers = {driver_of(host, port) for port in carrying_ports(host, *arguments.interface or ())} - {""}
+        why = f"the least moderation that {' and '.join(sorted(drivers))} can have as a time, and without a reset"
+        usecs = least_moderation(drivers)
+        return FoundVars({arguments.usecs: str(usecs)}, {arguments.usecs: why} if usecs != 1 else {})
 
 
 class ChannelCountsArguments(Arguments):

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from math import ceil
 from shlex import quote
 from typing import ClassVar, Self
 
@@ -17,10 +18,15 @@ from bench.knobs.cpu import online_cpus
 from bench.model.arguments import Arguments, CpuList, Interfaces, Words
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.errors import BenchError, did_you_mean
+from bench.model.findings import Finding
 from bench.system.interrupts import parse_interrupts, queue_number
 from bench.system.nics import NET, Irq, port_irqs, read_links
 
 _IRQBALANCE = "grep -qsx irqbalance /proc/[0-9]*/comm"
+# An x86 CPU has about this many interrupt vectors for devices. IRQs that are there, and those of NVMe queues that may
+# come there, take some of them.
+_VECTORS, _SURELY_FREE = 200, 160
+_EXPLAIN = "sed 's/No space left on device/those CPUs have no free interrupt vector, so name more of them/'"
 
 
 class IrqArguments(Arguments):
@@ -44,6 +50,8 @@ class IrqAffinity(Knob[IrqArguments]):
     All IRQs get the whole CPU list, unless `spread` deals the queues out; a queue's receive and transmit IRQs stay
     together. An IRQ that the kernel manages itself (an NVMe queue's) cannot be moved, and is reported as refused.
     irqbalance moves IRQs within seconds, which makes a trial invalid: stop it first with `service`.
+
+    An x86 CPU holds about 200 IRQs. The plan refuses more than that for one CPU, and warns from 160.
     """
 
     name = "irq_affinity"
@@ -85,7 +93,24 @@ class IrqAffinity(Knob[IrqArguments]):
 
     def write_command(self, setting: Setting, value: str) -> str:
         exists = f'{_locate(setting)} && [ -e "$file" ] || {gone(f"There is no {setting.key}.")}'
-        return f'{{ {exists}; }} && echo {quote(value)} | tee "$file" >/dev/null'
+        write = f'said=$(echo {quote(value)} | tee "$file" 2>&1 >/dev/null)'
+        return f'{{ {exists}; }} && {{ {write} || {{ echo "$said" | {_EXPLAIN} >&2; false; }}; }}'
+
+    def check(self, host: Host, arguments: IrqArguments, run_seconds: float) -> list[Finding]:
+        lists = Counter(change.value or "" for change in self.find(host, arguments))
+        # The kernel gives an IRQ a vector on one CPU of its list: the one that has the fewest.
+        shares = [(parse_cpu_list(cpus), count) for cpus, count in lists.items()]
+        load = {cpu: ceil(sum(n / len(own) for own, n in shares if cpu in own)) for cpu in arguments.cpus}
+        cpu = max(load, key=load.__getitem__)
+        if load[cpu] < _SURELY_FREE or not re.fullmatch(r"x86_64|i.86", host.run("uname -m").stdout.strip()):
+            return []
+        fails = load[cpu] > _VECTORS
+        text = (
+            f"{host.name}: CPU {cpu} would get {load[cpu]} IRQs, and an x86 CPU holds about {_VECTORS}"
+            f"{'' if fails else ', those of other devices included: the step may fail'}. Give them at least "
+            f"{lists.total() // _SURELY_FREE + 1} CPUs, or lower the number of queues with `ethtool -L` before the run."
+        )
+        return [Finding(text, blocks=fails)]
 
     def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
         return Persistence(last=True)  # a change of MTU, rings or channels resets affinities
@@ -111,7 +136,7 @@ def _chosen(host: Host, arguments: IrqArguments) -> dict[Setting, Irq]:
     for interface in arguments.interface:
         if not (own := _irqs(host, links.ports(interface))):
             raise BenchError(
-                f"{interface} has no IRQs: it is down, or no physical port is behind it. Name one that is up."
+                f"{interface} has no IRQs: it is down, or no physical port shows behind it. Name a port that is up."
             )
         irqs |= own
     names = [irq.name for irq in irqs.values()]

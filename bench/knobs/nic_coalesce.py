@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from bench.hosts import Completed, Host
 from bench.knobs import Change, Reading, Setting
@@ -10,6 +11,8 @@ from bench.knobs.ethtool import OFF, ON, EthtoolArguments, EthtoolKnob, switch, 
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
 from bench.system.ethtool import parse_coalescing
+from bench.system.moderation import quirk_of, resets_link
+from bench.system.nics import driver_of
 
 _MODES = ("adaptive-rx", "adaptive-tx", "cqe-mode-rx", "cqe-mode-tx")
 _NUMBERS = (
@@ -22,6 +25,7 @@ _NUMBERS = (
     *("stats-block-usecs", "sample-interval", "pkt-rate-low", "pkt-rate-high"),
     *("tx-aggr-max-bytes", "tx-aggr-max-frames", "tx-aggr-time-usecs"),
 )
+_TIMES = ("rx-usecs", "tx-usecs")
 # The numbers that a driver resets with a direction's modes, and owns while that direction is adaptive.
 _ADAPTED = {f"{direction}-{unit}": direction for direction in ("rx", "tx") for unit in ("usecs", "frames")}
 
@@ -41,11 +45,15 @@ class NicCoalesce(EthtoolKnob):
     Modes (`adaptive-rx`, `cqe-mode-rx`) are written before numbers (`rx-usecs`, `rx-frames`), since drivers reset the
     numbers with the mode; these are put back too. While a direction is adaptive its numbers are the driver's, and may
     differ after the run. Turning off a mode that the NIC lacks is already satisfied.
+
+    The plan knows the ways of Intel's drivers with `rx-usecs` and `tx-usecs`. It refuses a value that would be rounded
+    or turned down, and warns of one that is a mode and not a time, as 1 is on ixgbe, igb, igc and e1000e. On ixgbe, 0
+    and 2 to 9 reset the NIC, which needs `--allow restarts`.
     """
 
     name = "nic_coalesce"
     arguments = CoalesceArguments
-    example = "{interface: $nic, adaptive-rx: off, rx-usecs: 1}"
+    example = "{interface: $nic, adaptive-rx: off, rx-usecs: 10}"
     letter = "c"
 
     def changes(self, host: Host, port: str, shown: Completed, options: Mapping[str, str]) -> list[Change]:
@@ -60,7 +68,12 @@ class NicCoalesce(EthtoolKnob):
             if name in options or (name in present and _ADAPTED.get(name) in switched):
                 mode = f"adaptive-{_ADAPTED.get(name)}"
                 more = {"mode": mode} if mode in options and mode in present else {}
-                changes.append(Change(self.setting(port, name, **more), options.get(name)))
+                setting = self.setting(port, name, **more)
+                if name in _TIMES and name in options:
+                    driver, values = driver_of(host, port), (present.get(name, ""), options[name])
+                    resets = any(resets_link(driver, int(each)) for each in values if each.isdecimal())
+                    setting = replace(setting, drops_link=resets)
+                changes.append(Change(setting, options.get(name)))
         return changes
 
     def readings(self, shown: str, options: Sequence[str]) -> dict[str, Reading]:
@@ -91,6 +104,10 @@ class NicCoalesce(EthtoolKnob):
             mode = f"adaptive-{_ADAPTED.get(setting.where['option'])}"
             if reading.owner and arguments.options.get(mode) != OFF:
                 findings.append(Finding(f"{setting.key} has no effect while {mode} is on. Add `{mode}: off`."))
+        for setting in (each for each in settings if each.where["option"] in _TIMES):
+            driver = driver_of(host, setting.where["port"])
+            if quirk := quirk_of(driver, int(arguments.options[setting.where["option"]])):
+                findings.append(Finding(f"{host.name}: {setting.key}: {driver} {quirk.text}.", blocks=quirk.fails))
         return findings
 
     def _is_on(self, port: str, label: str, mode: str) -> str:

@@ -14,9 +14,10 @@ from bench.knobs.kernel_files import kernel_setting
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
 from bench.system.ethtool import parse_sizes
-from bench.system.nics import NET
+from bench.system.nics import NET, driver_of
 
 _MAX = "max"
+_RDMA = ("device/infiniband/*", "device/ice.roce.*/driver", "device/ice.iwarp.*/driver")
 
 
 class _SizeArguments(EthtoolArguments):
@@ -91,7 +92,7 @@ class NicChannels(_SizeKnob):
     `queues` stands for `combined`, or for both `rx` and `tx` on a NIC that has only those.
     A count is a number or `max`. The link may drop for a moment. The RPS and XPS masks and the IRQ affinities that the
     driver resets are put back too. The kernel refuses a count below a queue that an RSS table or a flow rule of yours
-    uses.
+    uses. On an Intel E810 (ice), unload `irdma` first.
     """
 
     name = "nic_channels"
@@ -112,3 +113,17 @@ class NicChannels(_SizeKnob):
         queues = f"{escape(f'{NET}/{port}')}/queues"
         masks = host.resolve(*host.read_all(f"{queues}/rx-*/rps_cpus", f"{queues}/tx-*/xps_cpus"))
         return changes + [Change(kernel_setting("file", *paths, transient=True), None) for paths in masks.items()]
+
+    def check(self, host: Host, arguments: ChannelArguments, run_seconds: float) -> list[Finding]:
+        wanted = {each.setting: each.value for each in self.find(host, arguments) if each.value is not None}
+        found = self.read(host, list(wanted))
+        ports = dict.fromkeys(each.where["port"] for each in found if found[each].configured != wanted[each])
+        return [
+            Finding(
+                f"{host.name}: ice does not change the queues of {port} while its RDMA driver is bound. If nothing "
+                "uses RDMA, unload that for the run: `modprobe -r irdma`.",
+                blocks=True,
+            )
+            for port in ports
+            if driver_of(host, port) == "ice" and host.glob(*(f"{escape(f'{NET}/{port}')}/{it}" for it in _RDMA))
+        ]

@@ -8,13 +8,14 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from bench.hosts import Host
+from bench.hosts import Completed, Host
 from bench.knobs import PLAIN_WORDS, Change, Knob, Persistence, Reading, Setting
 from bench.knobs.nic_offload import NicOffload, OffloadArguments
 from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
 from bench.system.flows import TcpFlow, parse_sockets, plain_address
 from bench.system.nic_queues import carrying_ports, has_ntuple, read_masks, read_rules
+from bench.system.nics import NET
 from bench.system.programs import require_program
 
 _NO_RULE = "no rule"
@@ -64,6 +65,7 @@ class Ntuple(Knob[NtupleArguments]):
 
     It turns the `ntuple` feature on where it is off. The rule takes a free place, and is the only one removed
     afterwards. If exactly this flow has a rule already, that rule is pointed at the queue and then pointed back.
+    Broadcom's bnxt takes rules from Linux 6.8 on. It cannot change one, so there a rule is deleted and added again.
     """
 
     name = "ntuple"
@@ -106,7 +108,15 @@ class Ntuple(Knob[NtupleArguments]):
         words = [word for name, part in zip(names, flow, strict=True) for word in (name, str(part))]
         # A place that is named is overwritten, so only the flow's own is.
         rule = join(["flow-type", f"tcp{flow.version}", *words, "action", _plain(value).removeprefix("queue ")])
-        return f'{found}\nethtool -N {port} {rule} $([ $# = 0 ] || echo loc "$1")'
+        add, uevent = f"ethtool -N {port} {rule}", quote(f"{NET}/{setting.where['port']}/device/uevent")
+        return (
+            f"{found}\nif [ $# = 0 ]; then {add}\n"
+            f'elif grep -qsx DRIVER=bnxt_en {uevent}; then ethtool -N {port} delete "$1" && {add}\n'
+            f'else {add} loc "$1"; fi'
+        )
+
+    def excuse(self, setting: Setting, failure: Completed) -> str | None:
+        return "the driver takes no such rule" if "Operation not supported" in failure.stderr else None
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return _plain(wanted) == _plain(found)

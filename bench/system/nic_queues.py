@@ -12,7 +12,12 @@ from bench.hosts import CommandFailed, Files, Host
 from bench.model.cpusets import parse_cpu_mask
 from bench.system.ethtool import Sizes, parse_features, parse_sizes
 from bench.system.flows import Rule, parse_rules
-from bench.system.nics import NET, Irq, read_links
+from bench.system.nics import NET, Irq, driver_of, read_links
+
+# Before Linux 6.8, bnxt has the feature only for the kernel's own steering. Distributions backport the rest, so a
+# symbol that came with it tells, and no version does. Nothing is known of a driver from outside the kernel's tree.
+_BNXT_WITHOUT_RULES = """! grep -qs O /sys/module/bnxt_en/taint && grep -qw bnxt_get_rxnfc /proc/kallsyms &&
+! grep -qw bnxt_insert_ntp_filter /proc/kallsyms"""
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,9 @@ def irqs_by_queue(irqs: Sequence[Irq]) -> list[list[Irq]]:
 
 def has_ntuple(host: Host, port: str) -> bool:
     feature = parse_features(host.run(["ethtool", "-k", port], check=False).stdout).get("ntuple-filters")
-    return feature is not None and (feature.on or not feature.fixed)
+    if feature is None or (feature.fixed and not feature.on):
+        return False
+    return driver_of(host, port) != "bnxt_en" or not host.run(_BNXT_WITHOUT_RULES, check=False).ok
 
 
 def read_rules(host: Host, port: str) -> list[Rule]:

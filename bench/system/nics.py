@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from glob import escape
 from pathlib import PurePosixPath
 
-from bench.hosts import Files
+from bench.hosts import Files, Host
 from bench.model.errors import BenchError, did_you_mean
 from bench.system.interrupts import Interrupt, parse_interrupts, queue_number
+from bench.system.open_vswitch import DATAPATH, switched_with
 
 NET = "/sys/class/net"
 
@@ -28,11 +29,15 @@ class Links:
 
     lower: Mapping[str, tuple[str, ...]]  # for every interface, those right under it
     physical: frozenset[str]
+    switched: frozenset[str] = frozenset()  # the host's own ports of Open vSwitch bridges
 
     def below(self, interface: str) -> list[str]:
         """The interface and all that it stands on, lowest first."""
         if interface not in self.lower:
-            raise BenchError(f"There is no interface '{interface}'. {did_you_mean(interface, self.lower)}")
+            names = interface.replace(",", " ").split()
+            is_list = len(names) > 1 and set(names) <= set(self.lower)
+            remedy = f"Write a list like [{','.join(names)}]." if is_list else did_you_mean(interface, self.lower)
+            raise BenchError(f"There is no interface '{interface}'. {remedy}")
         under = [name for lower in self.lower[interface] if lower in self.lower for name in self.below(lower)]
         return list(dict.fromkeys([*under, interface]))
 
@@ -54,13 +59,28 @@ def read_links(files: Files) -> Links:
     for name, *inside in entries:
         if inside and inside[0].startswith("lower_"):
             lower[name] += (inside[0].removeprefix("lower_"),)
-    return Links(lower, frozenset(name for name, *inside in entries if inside == ["device"]))
+    links = Links(lower, frozenset(name for name, *inside in entries if inside == ["device"]))
+    return _with_open_vswitch(links, files) if DATAPATH in lower and isinstance(files, Host) else links
+
+
+def _with_open_vswitch(links: Links, host: Host) -> Links:
+    """Each of a bridge's own ports stands on the members that lead to a physical port, and so on no VM's tap."""
+    switched = {name: members for name, members in switched_with(host).items() if name in links.lower}
+    uplinks = {name for name in links.lower if links.ports(name) and not switched.keys() & links.below(name)}
+    lower = {name: tuple(each for each in members if each in uplinks) for name, members in switched.items()}
+    return Links({**links.lower, DATAPATH: (), **lower}, links.physical, frozenset(switched))
 
 
 def physical_ports(files: Files, interface: str | None = None) -> list[str]:
     """The ports behind an interface, or all of the host's. An unknown interface is a BenchError."""
     links = read_links(files)
     return sorted(links.physical) if interface is None else links.ports(interface)
+
+
+def driver_of(files: Files, port: str) -> str:
+    """Empty for a virtual interface."""
+    found = re.search(r"^DRIVER=(.*)", files.read(f"{NET}/{port}/device/uevent") or "", re.MULTILINE)
+    return found[1] if found else ""
 
 
 def device_path(files: Files, port: str) -> str | None:

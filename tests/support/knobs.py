@@ -116,8 +116,9 @@ class TreeHost(LocalHost):
         paths = [path for folder in folders for path in (self.root / folder.lstrip("/")).rglob("*")]
         return {path: (path.stat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
 
-    def add_port(self, name, device, irqs=None):
+    def add_port(self, name, device, irqs=None, driver=None):
         """A physical port and its IRQs, by number."""
+        self.put({f"/sys/devices/{device}/uevent": f"DRIVER={driver}"} if driver else {})
         self.put({f"/sys/class/net/{name}/mtu": "1500", f"/sys/devices/{device}/net/{name}/uevent": ""})
         self.link(f"/sys/class/net/{name}/device", f"/sys/devices/{device}")
         for number in irqs or ():

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from bench.discovery import Finder, FoundVars, Hosts, Vars
 from bench.hosts import Host
-from bench.model.arguments import Arguments, CpuList
+from bench.model.arguments import Arguments, CpuList, Interfaces
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.findings import Finding
 from bench.platforms.proxmox.node import Guest, Node, VmId
@@ -20,7 +20,7 @@ from bench.system.topology import read_topology
 class NeighboursArguments(Arguments):
     vm: VmId
     cpus: CpuList
-    interface: str | None = None
+    interface: Interfaces | None = None
 
 
 class ProxmoxNeighbours(Finder[NeighboursArguments]):
@@ -73,15 +73,20 @@ def _pinned_already(host: Host, guest: Guest) -> Iterator[Finding]:
         )
 
 
-def _shared_with_corosync(node: Node, interface: str) -> Iterator[Finding]:
+def _shared_with_corosync(node: Node, interfaces: tuple[str, ...]) -> Iterator[Finding]:
     links = read_links(node.host)
-    carriers = {port for name in _corosync_interfaces(node) for port in links.ports(name)}
-    if shared := [port for port in links.ports(interface) if port in carriers]:
-        yield Finding(
-            f"Corosync runs over {', '.join(shared)}. With all of that NIC's interrupts on one CPU, or a link that "
-            "resets, the node can drop out of the cluster, and HA would then fence it. Give corosync a link of its "
-            "own, or skip the NIC steps."
-        )
+    tuned = dict.fromkeys(port for name in interfaces for port in links.ports(name) or [name])
+    carriers = {name: links.ports(name) for name in sorted(_corosync_interfaces(node))}
+    if shared := [port for port in tuned if any(port in ports for ports in carriers.values())]:
+        fact = f"Corosync runs over {', '.join(shared)}."
+    elif unknown := [name for name, ports in carriers.items() if not ports]:
+        fact = f"Corosync runs over {', '.join(unknown)}, whose ports are not known: {', '.join(tuned)} may carry it."
+    else:
+        return
+    yield Finding(
+        f"{fact} With all of that NIC's interrupts on one CPU, or a link that resets, the node can drop out of the "
+        "cluster, and HA would then fence it. Give corosync a link of its own, or skip the NIC steps."
+    )
 
 
 def _corosync_interfaces(node: Node) -> set[str]:

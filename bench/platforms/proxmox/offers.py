@@ -11,14 +11,13 @@ from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.platforms.proxmox.node import VM_ID, Node, Vm
 from bench.platforms.proxmox.parsing import parse_properties
-from bench.system.nics import read_links
-from bench.system.routing import interface_by_address
-
-_STORAGE_PORTS = {"4420": "NVMe/TCP", "3260": "iSCSI", "2049": "NFS", "445": "SMB", "3300": "Ceph", "6789": "Ceph"}
 
 
 class ProxmoxVms(Offer):
     name = "proxmox_vms"
+
+    def require(self, host: Host) -> None:
+        Node(host).require()
 
     def choices(self, host: Host, known: Vars) -> Choices:
         node = Node(host)
@@ -68,24 +67,6 @@ class ProxmoxLogins(Offer):
         return Choices(values, note if values else "")
 
 
-class StorageNics(Offer):
-    name = "storage_nics"
-
-    def choices(self, host: Host, known: Vars) -> Choices:
-        if not Node(host).exists():
-            return Choices()
-        links, protocols = read_links(host), _storage_protocols(host)
-        addresses = interface_by_address(host).items()
-        values: dict[str, str] = {}
-        for address, name in sorted(addresses, key=lambda pair: pair[0] not in protocols):
-            if name in links.lower and (ports := links.ports(name)):
-                parts = [address]
-                parts += [f"over {' and '.join(ports)}"] if ports != [name] else []
-                parts += [f"carries {' and '.join(sorted(protocols[address]))}"] if address in protocols else []
-                values.setdefault(name, ", ".join(parts))
-        return Choices({**values, "none": "local storage: leaves out the NIC steps"})
-
-
 def _chosen_vm(host: Host, known: Vars) -> Vm | None:
     node, vm = Node(host), str(known.get("vm", ""))
     return node.find_vm(vm) if re.fullmatch(VM_ID, vm) and node.exists() else None
@@ -120,13 +101,3 @@ def _is_reachable(text: str) -> bool:
     except ValueError:
         return False
     return not (address.is_loopback or address.is_link_local or "%" in text)
-
-
-def _storage_protocols(host: Host) -> dict[str, set[str]]:
-    """By local address, the protocols of the storage connections that are open."""
-    protocols: dict[str, set[str]] = {}
-    lines = host.run("ss -Htn state established", check=False).stdout
-    for address, port in re.findall(r"\[?([0-9a-f.:]+)\]?(?:%\S+)?:[0-9]+\s+\S+:([0-9]+)\s*$", lines, re.MULTILINE):
-        if port in _STORAGE_PORTS:
-            protocols.setdefault(address, set()).add(_STORAGE_PORTS[port])
-    return protocols

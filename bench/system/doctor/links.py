@@ -120,7 +120,7 @@ def _mismatches_in_stacks(view: HostView) -> Iterator[Diagnosis]:
     ports = [port.name for port in view.active_ports]
     uppers = links.above(ports)
     for upper in uppers:
-        is_vlan = "DEVTYPE=vlan" in view.text(f"{NET}/{upper}/uevent")
+        is_vlan = upper in links.switched or "DEVTYPE=vlan" in view.text(f"{NET}/{upper}/uevent")
         for lower in (name for name in links.lower[upper] if name in ports or name in uppers):
             high, low = (integer_in(view.text(f"{NET}/{name}/mtu")) for name in (upper, lower))
             if high and low and (high > low or (high < low and not is_vlan)):

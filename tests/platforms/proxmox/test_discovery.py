@@ -52,12 +52,9 @@ def offer(name, host, **known):
 
 @pytest.fixture
 def bonded(pve):
-    """vmbr0 over bond0 over two ports carries NVMe/TCP; eno1 is for management."""
+    """vmbr0 over bond0 over two ports; eno1 is for management."""
     pve.add_program(
         "ip", r"printf '2: eno1    inet 198.51.100.1/24 scope global\n7: vmbr0    inet 192.0.2.1/24 scope global\n'"
-    )
-    pve.add_program(
-        "ss", r"printf '0  0  198.51.100.1:22  198.51.100.9:50000\n0  0  192.0.2.1:41000  192.0.2.9:4420\n'"
     )
     links = "vmbr0 vmbr0/lower_bond0 bond0 bond0/lower_p0 bond0/lower_p1 p0 p0/device p1 p1/device eno1 eno1/device"
     return Listing({f"/sys/class/net/{name}": "" for name in links.split()}, "pve")
@@ -148,10 +145,21 @@ def test_corosync_on_a_tuned_port_draws_a_warning(pve, bonded):
     assert neighbours(bonded, cpus="0", interface="eno1") == ""
 
 
-def test_the_nic_with_storage_traffic_is_offered_first(bonded):
-    values = offer("storage_nics", bonded).values
-    assert list(values) == ["vmbr0", "eno1", "none"]
-    assert values["vmbr0"] == "192.0.2.1, over p0 and p1, carries NVMe/TCP"
+def test_corosync_on_any_of_several_interfaces_or_on_unknown_ports_draws_a_warning(pve, bonded):
+    pve.join_cluster(nodes=3, online=3, link="192.0.2.1")
+    assert "Corosync runs over p1." in neighbours(bonded, cpus="0", interface=["eno1", "p1"])
+    del bonded.files["/sys/class/net/vmbr0/lower_bond0"]
+    assert "over vmbr0, whose ports are not known: p0 may" in neighbours(bonded, cpus="0", interface="p0")
+
+
+def test_corosync_is_seen_through_open_vswitch(pve, bonded):
+    pve.join_cluster(nodes=3, online=3, link="192.0.2.1")
+    del bonded.files["/sys/class/net/vmbr0/lower_bond0"]
+    bonded.files |= dict.fromkeys(["/sys/class/net/ovs-system", "/sys/class/net/ovs-system/lower_bond0"], "")
+    shown = "    Bridge vmbr0\n        Port vmbr0\n            Interface vmbr0\n                type: internal\n"
+    pve.add_program("ovs-vsctl", f"printf '{shown}        Port bond0\n            Interface bond0\n'")
+    assert "Corosync runs over p0." in neighbours(bonded, cpus="0", interface="p0")
+    assert neighbours(bonded, cpus="0", interface="eno1") == ""
 
 
 def test_vms_disks_and_logins_are_offered(pve, host):
