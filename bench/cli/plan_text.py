@@ -23,6 +23,8 @@ _MOST_TIMES = 8
 
 def plan_lines(checked: CheckedPlan) -> Iterator[str]:
     plan, scenario = checked.plan, checked.plan.scenario
+    if not plan.trials and any(finding.blocks for finding in checked.findings):
+        return  # only the refusal has something to say
     yield f"{scenario.name}{' (a rehearsal: --quick)' if checked.quick else ''}"
     remote = [f"{name} (ssh {spec.ssh})" for name, spec in scenario.hosts.items() if spec.ssh]
     if remote:

@@ -71,7 +71,8 @@ class TerminalUser(User):
             return False
 
     def show_plan(self, checked: CheckedPlan) -> None:
-        self.show(self.without_secrets("\n".join(plan_lines(checked))))
+        if text := "\n".join(plan_lines(checked)):
+            self.show(self.without_secrets(text))
         echo_warnings(checked.warnings)
 
     def show_remaining(self, plan: Plan, trials: Sequence[Trial]) -> None:

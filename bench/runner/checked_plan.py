@@ -58,6 +58,8 @@ class CheckedPlan:
 
     def refuse_if_blocked(self, lacking: Iterable[Need] = (), more: Iterable[str] = ()) -> None:
         reasons = [finding.text for finding in self.findings if finding.blocks]
+        # What a finder has said is not repeated for each step that meets it too.
+        reasons = [text for text in reasons if not any(text.endswith(f": {other}") for other in reasons)]
         reasons += map(str, lacking)
         if reasons := list(dict.fromkeys([*reasons, *more])):
             text = reasons[0] if len(reasons) == 1 else "\n- ".join(["the run cannot start:", *reasons])

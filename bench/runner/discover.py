@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from bench.discovery import all_offers
 from bench.hosts import Host
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
@@ -25,6 +26,9 @@ class Discovery:
 
 def discover(document: Document, variables: Variables, hosts: Mapping[str, Host]) -> Discovery:
     """Ask each finder in turn. `hosts` are those that answer; where a finder cannot be asked, vars stay undecided."""
+    for var in document.declared.values():
+        if var.offer and var.host in hosts:  # on the wrong kind of host, every other complaint is noise
+            all_offers()[var.offer].require(hosts[var.host])
     reader = Reader(document.source)
     result = Discovery(undecided(document, variables))
     complete = True

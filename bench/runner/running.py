@@ -18,7 +18,7 @@ from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.checked_plan import CheckedPlan
 from bench.runner.consent import lacking, question_for, settle_consents
 from bench.runner.inputs import inputs_of
-from bench.runner.missing_vars import complete_vars
+from bench.runner.missing_vars import LOCAL, complete_vars
 from bench.runner.preflight import Preflight
 from bench.runner.request import Request
 from bench.runner.resuming import Resumption, Taken, run_to_resume
@@ -151,8 +151,8 @@ def _preflight(
 ) -> Iterator[Preflight]:
     context, variables = RunContext(user), gather_vars(document, given)
     answers = saved_answers(document) if given.earlier is None else {}
-    # Those that are given or asked for, and not those that follow from others.
-    own = [name for name, var in document.declared.items() if name in variables.given or var.default is None]
+    # Those that are given or may be asked for, and not those that follow from others.
+    own = [name for name, var in document.declared.items() if name in variables.given or var.default in (None, LOCAL)]
     if saved := [name for name, value in answers.items() if variables.given[name] == value]:
         user.say(f"{answers_path(document)} gives {', '.join(saved)}. Edit it to change them, or use --set.")
     ask = user.ask_var if user.can_answer else None

@@ -16,9 +16,9 @@ from bench.platforms.proxmox.parsing import DISK_NAME, Drive, VmConfig, parse_pe
 
 VM_ID = r"[1-9][0-9]{2,8}"
 NO_PROXMOX = (
-    "{host} is not a Proxmox node: it has no `qm`. Run bench on the node, or name the node's SSH login (in "
-    "proxmox-qd1.yaml: --set pve=root@NODE). Without Proxmox, scenarios/local-qd1.yaml measures this machine, and "
-    "`make lab-proxmox` rehearses the Proxmox study in the lab."
+    "{host} is not a Proxmox node: it has no `qm`. Run bench on the node, or name the node's SSH login. Without "
+    "Proxmox, scenarios/local-qd1.yaml measures this machine, and `make lab-proxmox` rehearses the Proxmox study in "
+    "the lab."
 )
 
 

@@ -30,22 +30,6 @@ def given(pve, sshd, scenario):
     return [scenario, *SAFE, *(f"--set={name}={value}" for name, value in variables.items())]
 
 
-def test_without_proxmox_the_missing_vars_come_with_other_ways_on(bench_here, scenario, host):
-    if host.has("qm"):
-        pytest.skip("this machine is a Proxmox node")
-    said = bench_here("run", scenario, code=2).stderr
-    for words in (
-        "--set vm=",
-        "--set disk=",
-        "--set guest=",
-        "--set nic=",
-        "not a Proxmox node",
-        "local-qd1.yaml",
-        "lab",
-    ):
-        assert words in said
-
-
 def test_the_plan_shows_changes_time_and_what_is_left_out(bench_here, pve, given):
     pve.add_vm(kind="empty", scsi1="fast:vm-101-disk-1,format=qcow2,iothread=1")
     plan = bench_here("plan", *given).output
