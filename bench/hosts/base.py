@@ -18,8 +18,8 @@ from bench.hosts.shelltext import with_secrets
 from bench.model.checkpoint import HostSpec
 from bench.model.errors import BenchError
 
-# Parsers expect English, and a login that is not root's often lacks the sbin folders.
-PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH\n'
+# Parsers expect English. A login that is not root's often lacks the sbin folders, and RHEL's sudo drops /usr/local.
+PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin"; export LC_ALL PATH\n'
 # Scripts travel on standard input, since the length of a command line is limited.
 RUN_INPUT = 'eval "$(command -p cat)"'
 _RUN_LINE = 'IFS= read -r line && eval "$(eval "$line")"'  # what follows the line is the lifeline

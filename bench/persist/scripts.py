@@ -13,7 +13,7 @@ from bench.system.hypervisor import StartHook, all_hypervisors, hypervisor_of
 
 HOME = "/etc/bench-tuning"
 UNIT = "bench-tuning.service"
-_START = """LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; export LC_ALL PATH
+_START = """LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin"; export LC_ALL PATH
 status=0
 say() { doing=$1; printf '%s\\n' "$1"; }
 failed() { printf 'FAILED: %s\\n' "$doing" >&2; status=1; }

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from bench.hosts import CommandFailed, HostLost, HostSpec, open_host
+from bench.hosts import CommandFailed, HostLost, HostSpec, LocalHost, open_host
 from bench.model.errors import BenchError
 from tests.support.bed import has_ended
 from tests.support.waiting import wait_until
@@ -98,3 +98,8 @@ def test_commands_share_one_login(sshd):
 def test_a_destination_is_never_a_command(destination):
     with pytest.raises(BenchError):
         open_host(HostSpec("box", destination))
+
+
+def test_a_tool_built_from_source_is_found_under_rhels_sudo(monkeypatch):
+    monkeypatch.setenv("PATH", "/sbin:/bin:/usr/sbin:/usr/bin")  # its secure_path
+    assert "/usr/local/bin" in LocalHost().run('echo "$PATH"').stdout.strip().split(":")
