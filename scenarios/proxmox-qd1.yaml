@@ -7,15 +7,17 @@ vars:
   vm: {about: "The id of the VM to test", offer: proxmox_vms, host: pve}
   disk: {about: "Its spare disk, such as scsi1", offer: proxmox_disks, host: pve}
   guest: {about: "The SSH login to that VM", offer: proxmox_logins, host: pve}
-  nic: {about: "The node's interface to the storage, or none", offer: storage_nics, host: pve, optional: true}
+  nic: {about: "The node's interface to the storage, a list like [a,b], or none", offer: storage_nics, host: pve, optional: true}
   guest_sudo: false
   size: 1G  # small enough for the array's cache, so that its media do not hide the host's latency
   sizes: [4k, 8k, 16k, 32k, 64k, 128k, 256k]
   aio: native
+  rx_usecs: auto
   irq_cpu: auto
   iothread_cpu: auto
   vcpu_cpus: auto
   vcpus: auto
+  avoid_cpus: auto
   guest_disk: auto
   host_disk: auto
 
@@ -25,11 +27,15 @@ hosts:
 
 discover:
   - host: pve
-    proxmox_vm: {vm: $vm, disk: $disk, guest: guest, vcpus: vcpus, guest_path: guest_disk, host_path: host_disk}
+    proxmox_vm:
+      {vm: $vm, disk: $disk, guest: guest, vcpus: vcpus, guest_path: guest_disk, host_path: host_disk, other_cpus: avoid_cpus}
   - host: pve
-    cpus: {interface: $nic, roles: {irq_cpu: one, iothread_cpu: one, vcpu_cpus: $vcpus}}
+    cpus: {interface: $nic, avoid: $avoid_cpus, roles: {irq_cpu: one, iothread_cpu: one, vcpu_cpus: $vcpus}}
   - host: pve
     proxmox_neighbours: {vm: $vm, interface: $nic, cpus: [$irq_cpu, $iothread_cpu, $vcpu_cpus]}
+  - host: pve
+    storage_path: {interface: $nic}
+    nic_moderation: {interface: $nic, usecs: rx_usecs}
 
 workloads:
   qd1:
@@ -65,7 +71,7 @@ steps:
     description: The NIC interrupts at once instead of waiting for more packets
     host: pve
     apply:
-      - nic_coalesce: {interface: $nic, adaptive-rx: off, rx-usecs: 1}
+      - nic_coalesce: {interface: $nic, adaptive-rx: off, rx-usecs: $rx_usecs}
 
   - name: irq-affinity
     description: All of the NIC's interrupts go to one CPU

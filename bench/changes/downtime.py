@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import shlex
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 
 from bench.changes.context import RunContext
 from bench.changes.entries import Status, restart_command, saved
@@ -13,14 +14,15 @@ from bench.changes.journal import Journal, next_group
 from bench.changes.lease import LOGIN_AFTER_BOOT
 from bench.changes.settings import is_pending, needs_downtime, read_settings, shown
 from bench.changes.undo import Undo
-from bench.hosts import Host, HostLost
+from bench.hosts import CommandFailed, Host, HostLost
 from bench.hosts.base import BOOT_ID
 from bench.knobs import Reading, Setting, all_knobs
 from bench.model.errors import BenchError
-from bench.system.hypervisor import hypervisor_on, reboot_findings
+from bench.system.hypervisor import Hypervisor, hypervisors_on, outdated_qemu, reboot_findings
 
 REBOOT_COMMAND = "if [ -d /run/systemd/system ]; then systemctl reboot; else reboot; fi"
 _MOST_REQUESTS = 6  # the first few may end only because the host is going down
+_SECONDS_BETWEEN_LOOKS = 60
 
 
 class OwnRebootDue(Exception):
@@ -42,8 +44,11 @@ class Downtimes:
         self._context = context
         self.reboots = reboots
         self.undoing = False  # in a restore, which a full disk must not stop
+        self._next_look = 0.0
 
     def restart(self, journals: Sequence[Journal], journal: Journal, setting: Setting) -> None:
+        self._refuse_other_qemus(journal)
+        journal.unfinished = list(dict.fromkeys([*journal.unfinished, setting.restart]))
         self._get_ready(journals, getattr(all_knobs().get(setting.knob), "restart_seconds", 60))
         self._context.listener.say(f"Restarting {setting.restart} on {journal.host.name}.")
         done = journal.hold.run_to_its_end(restart_command(journal.entries.values(), setting.restart))
@@ -61,13 +66,15 @@ class Downtimes:
             )
         if blockers := [each.text for each in reboot_findings(host, record.guests) if each.blocks]:
             raise BenchError("\n".join(blockers))
+        self._refuse_other_qemus(journal)
         record.boot, record.purpose = boot, purpose
-        hypervisor = hypervisor_on(host) if record.guests else None
-        record.start_guests = hypervisor.start_commands(record.guests) if hypervisor else None
+        guests = _guests(journal)
+        # Until they are seen to be down, whoever starts them has to wait for that first.
+        stops = [hypervisor.stop_command(vm) for vm, hypervisor in guests.items()]
+        record.start_guests, record.stopping = [*stops, *_start_commands(guests)] or None, bool(guests)
         self._get_ready(journals, LOGIN_AFTER_BOOT)
         journal.save()
-        if hypervisor:
-            hypervisor.stop_guests(host, record.guests, journal.hold.run_to_its_end)
+        self._stop_guests(journal)
         self.reboots += 1
         if host.is_local:
             raise OwnRebootDue(journal)
@@ -97,14 +104,42 @@ class Downtimes:
     def start_guests(self, journal: Journal) -> None:
         if journal.reboot.start_guests is not None:
             with self._context.signals.interruptible():
-                if hypervisor := hypervisor_on(journal.host):
-                    hypervisor.start_guests(journal.host, journal.reboot.guests, journal.hold.run_to_its_end)
+                self._stop_guests(journal)
+                for vm, hypervisor in _guests(journal).items():
+                    hypervisor.start_guests(journal.host, [vm], journal.hold.run_to_its_end)
             journal.reboot.start_guests = None
             journal.try_to_save()
+
+    def refuse_new_guests(self, journals: Iterable[Journal]) -> None:
+        """Between trials, on a host that has to reboot to be as it was: HA, or a person, may have brought some."""
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        for journal in journals:
+            if any(it.reboot and entry.status == Status.WRITTEN for it, entry in journal.entries.items()):
+                host, own = journal.host, journal.reboot.guests
+                with contextlib.suppress(CommandFailed):  # the next reboot asks again
+                    if others := [guest for each in hypervisors_on(host) for guest in each.other_guests(host, own)]:
+                        raise BenchError(
+                            f"{host.name} runs with changed boot settings, and other guests have started on it: "
+                            f"{', '.join(others)}. Move them away, so that `bench restore` can reboot it."
+                        )
 
     def wait_for_all(self) -> None:
         for host in self._hosts.values():
             self._context.wait_for(host)
+
+    def _stop_guests(self, journal: Journal) -> None:
+        if journal.reboot.stopping:
+            for vm, hypervisor in (guests := _guests(journal)).items():
+                hypervisor.stop_guests(journal.host, [vm], journal.hold.run_to_its_end)
+            journal.reboot.start_guests, journal.reboot.stopping = _start_commands(guests), False
+            journal.try_to_save()
+
+    def _refuse_other_qemus(self, journal: Journal) -> None:
+        for vm in () if self.undoing else _guests(journal):
+            if reason := outdated_qemu(journal.host, vm):
+                raise BenchError(f"VM {vm} {reason}, and start a new run.")
 
     def _get_ready(self, journals: Sequence[Journal], seconds: float) -> None:
         """A value that the owner had set by hand is lost in a downtime too, and other states count on it."""
@@ -125,6 +160,20 @@ class Downtimes:
         for other in self._hosts.values():
             if other is not host:
                 other.close()
+
+
+def _guests(journal: Journal) -> dict[str, Hypervisor]:
+    """The run's own VMs on this host, where their hypervisor is one that bench knows."""
+    guests = {}
+    for hypervisor in hypervisors_on(journal.host) if journal.reboot.guests else ():
+        for vm in journal.reboot.guests:
+            with contextlib.suppress(ValueError):
+                guests[hypervisor.vm_id(vm)] = hypervisor
+    return guests
+
+
+def _start_commands(guests: Mapping[str, Hypervisor]) -> list[str]:
+    return [command for vm, hypervisor in guests.items() for command in hypervisor.start_commands([vm])]
 
 
 def pending_settings(journal: Journal, undo: Undo) -> dict[Setting, Reading]:

@@ -182,6 +182,7 @@ class TrialLoop:
             if before:
                 self._keep(after_change(self._pace, before, trial.state, time.monotonic() - began))
             self._record_settings(trial.state)
+        self._active.downtimes.refuse_new_guests(self._active.journals.values())
         self._listener.phase("preparing")
         with self._context.signals.interruptible():
             self._tools[trial.point.workload].prepare(trial.point.job, self._session)

@@ -21,8 +21,8 @@ URI = """case $LIBVIRT_DEFAULT_URI in
 esac"""
 VM_NAME = r"(?![0-9]+$)[A-Za-z0-9_][A-Za-z0-9_.@-]*"  # virsh takes a number for a running domain's id, which changes
 NO_LIBVIRT = (
-    "{host} does not run libvirt. Run bench on the host of the VM, or name that host's SSH login (in "
-    "libvirt-qd1.yaml: --set kvm=root@HOST). For a user's own VMs, set LIBVIRT_DEFAULT_URI=qemu:///session."
+    "{host} does not run libvirt. Run bench on the host of the VM, or name that host's SSH login. For a user's own "
+    "VMs, set LIBVIRT_DEFAULT_URI=qemu:///session."
 )
 _RUNS = f"""command -v virsh >/dev/null || exit
 [ "$({URI})" != qemu:///system ] && exit

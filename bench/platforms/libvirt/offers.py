@@ -20,12 +20,12 @@ _ADDRESS_SOURCES = {
 class LibvirtVms(Offer):
     name = "libvirt_vms"
 
+    def require(self, host: Host) -> None:
+        Connection.to(host)
+
     def choices(self, host: Host, known: Vars) -> Choices:
-        try:
-            connection = Connection.to(host)
-            running, every = connection.names(), connection.names("--all")
-        except BenchError as error:
-            return Choices(note=str(error))
+        connection = Connection.to(host)
+        running, every = connection.names(), connection.names("--all")
         values: dict[str, str] = {}
         for uuid, name in every.items():
             state = "running" if uuid in running else "shut off"
