@@ -244,4 +244,4 @@ class Restore:
         again = f"`bench restore` tries again. On the host itself, `sh {journal.hold.journal_path}` does the same."
         if progress.away and journal.held and self._context.lease_seconds is not None:
             return f"It puts itself back when its lease runs out. {again}"
-        return f"{again} {accept}" if progress.left else again
+        return f"{again} {accept}" if progress.left or progress.down else again

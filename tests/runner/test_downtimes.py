@@ -1,5 +1,6 @@
 """Restarts and reboots, on a machine made of files: `conf` takes effect as `live`, and a downtime wipes `a`."""
 
+import os
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -7,12 +8,14 @@ from pathlib import Path
 import pytest
 
 import bench
+from bench.changes.reconcile import Reconciler
 from bench.hosts import LocalHost
 from bench.knobs import all_knobs
 from bench.plugin import Arguments, Change, Knob, Reading, Setting
 from bench.runner import active_run, own_reboot
 from bench.store import open_store
 from tests.support.bed import stored_run, stored_trials
+from tests.support.proxmox import temporary_node
 
 COME_UP = "cp conf live; printf 0 > a; echo downtime >> events"
 
@@ -92,6 +95,29 @@ def test_a_reboot_of_this_machine_pauses_and_says_what_to_type(scenario, bed, be
     assert {trial.measurement.metrics[0].value for trial in trials if trial.state == "baseline"} == {101}
     assert (stored_run().status, bed.values, Path("live").read_text()) == ("done", ("1", "1"), "old")
     assert bed.is_released
+
+
+@pytest.fixture
+def node(monkeypatch):
+    with temporary_node() as node:
+        monkeypatch.setenv("PATH", f"{node.bin}:{os.environ['PATH']}")
+        yield node
+
+
+def test_a_vm_that_shuts_down_too_late_for_a_reboot_is_waited_for_and_started(scenario, node, bench_here):
+    node.add_vm()
+    node.fault("deaf", 21)
+    pid, hosts = node.pid(), {"guest": {"ssh": "local", "hypervisor": "local", "vm": "101"}}
+    done = bench_here("run", scenario("reboot", hosts=hosts), "--yes", "--allow", "reboots", code=1)
+    assert "VM 101 did not shut down" in done.stderr and node.pid() not in (None, pid)
+
+
+def test_a_guest_that_arrives_on_a_rebooted_host_ends_the_run(scenario, node, bench_here, monkeypatch):
+    bench_here("run", scenario("reboot"), "--yes", "--allow", "reboots", code=4)
+    reboot()
+    monkeypatch.setattr(Reconciler, "records", lambda _: node.add_vm("102") or ())
+    assert "other guests have started on it: VM 102" in bench_here("resume", code=3).stderr
+    assert Path("conf").read_text() == "old" and len(stored_trials()) == 2
 
 
 def test_short_rounds_keep_their_time_while_the_reboot_waits_for_its_user(scenario, bed, bench_here):

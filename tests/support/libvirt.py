@@ -121,7 +121,7 @@ class Daemon:
         found = {"main": os.sched_getaffinity(pid := self.pid(name))}
         for task in Path(f"/proc/{pid}/task").iterdir():
             with contextlib.suppress(OSError):
-                if (title := (task / "comm").read_text().strip()).startswith(("CPU ", "IO ")):
+                if (title := (task / "comm").read_text().strip()).startswith(("CPU ", "IO iothread")):
                     found[title] = os.sched_getaffinity(int(task.name))
         return found
 

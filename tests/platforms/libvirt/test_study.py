@@ -13,8 +13,8 @@ from bench import open_results
 from bench.discovery import all_offers
 from bench.system.hypervisor import reboot_findings
 from tests.support import proxmox
+from tests.support.knobs import TreeHost
 from tests.support.libvirt import SCENARIO
-from tests.support.trees import TreeHost
 from tests.support.waiting import wait_until
 
 SAFE = ["--set=nic=none", "--skip=halt-polling", "--skip=idle-states", "--skip=mitigations-off"]

@@ -96,9 +96,12 @@ def test_restore_starts_a_vm_that_a_killed_run_left_down(bench_here, pve, given)
     assert pve.pid()
 
 
-def test_a_guest_that_will_not_shut_down_is_left_running_as_it_was(bench_here, pve, given):
+def test_a_guest_that_was_asked_to_shut_down_is_not_restored_until_it_has(bench_here, pve, given):
     pve.add_vm(scsi1="fast:vm-101-disk-1,size=4M")
-    before = pve.config_file().read_text(), pve.pid()
+    config, pid = pve.config_file().read_text(), pve.pid()
     pve.fault("deaf")
-    assert "VM 101 did not shut down" in bench_here("run", *given, *BRIEF, "--skip=pinning", code=1).stderr
-    assert (pve.config_file().read_text(), pve.pid()) == before
+    assert "VM 101 did not shut down" in bench_here("run", *given, *BRIEF, "--skip=pinning", code=3).stderr
+    assert (pve.config_file().read_text(), pve.pid()) == (config, pid)
+    pve.fault("deaf", 1)
+    bench_here("restore")
+    assert pve.config_file().read_text() == config and pve.pid() not in (None, pid)
