@@ -62,6 +62,7 @@ def test_rehearsal_with_a_kill_in_mid_restart(bench, domain, tmp_path, monkeypat
     print(bench("persist", "1:pinning", "--out", "out").stdout)
     assert "iothreadpin test 1" in Path("out/kvm/bench-pins-test.sh").read_text()
 
+    guest.wait_for_ssh()
     # The restart is killed too, which would otherwise finish by itself. Nobody types `bench restore`.
     monkeypatch.setenv("BENCH_LEASE", "5s")
     with libvirt.held_at_the_restart() as held_group:
