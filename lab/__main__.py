@@ -14,6 +14,7 @@ from lab.qemu import Hardware
 GUEST_FILES = (
     *("ssh_config", "known_hosts", "port", "root.qcow2", "nvme.img", "idle.asl", "idle.aml"),
     *("supervisor.pid", "qemu.pid", "qmp.sock", "qemu.log", "console.log"),
+    *("esp.qcow2", "uefi-code.qcow2", "uefi-vars.qcow2", "qga.sock"),
 )
 
 
@@ -56,12 +57,15 @@ def main() -> int:
     parser.add_argument("--queues", type=int, default=Hardware.queues, help="multi0's most channels")
     parser.add_argument("--nvme-mb", type=int, default=Hardware.nvme_mb, help="0 leaves the NVMe disk out")
     parser.add_argument("--kvm", action="store_true", help="use KVM instead of software emulation")
+    parser.add_argument("--full", action="store_true", help="the image with a second kernel, libvirt, tuned and more")
+    parser.add_argument("--uefi", action="store_true", help="with --full: boot by OVMF and systemd-boot")
+    parser.add_argument("--agent", action="store_true", help="with --full: run the guest agent")
     options = vars(parser.parse_args())
     action = options.pop("action")
     try:
         guest = Guest(os.environ.get("BENCH_LAB_DIR") or Path(__file__).parent.parent / ".lab", **options)
         if action == "build":
-            print(image_folder())
+            print(image_folder(full=guest.hardware.full))
         elif action == "start":
             start(guest)
         else:

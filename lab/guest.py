@@ -31,6 +31,7 @@ class Guest:
         self.hardware = Hardware(**options)
         self.ssh_config = self.folder / "ssh_config"
         self.qmp_socket = self.folder / "qmp.sock"
+        self.agent_socket = self.folder / "qga.sock"
         self.destination = f"-F {shlex.quote(str(self.ssh_config))} lab"
         self.user_destination = f"-F {shlex.quote(str(self.ssh_config))} tester@lab"
         self._supervisor: subprocess.Popen[bytes] | None = None
@@ -59,10 +60,11 @@ class Guest:
             return self
         if len(bytes(self.qmp_socket)) > LONGEST_SOCKET_PATH:
             raise LabError(f"{self.folder} is too long a path to hold a socket. Choose a shorter one.")
-        image = image_folder()
+        image = image_folder(full=self.hardware.full)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        overlay = ["-f", "qcow2", "-F", "raw", "-b", str(image / "disk.img"), str(self.folder / "root.qcow2")]
-        subprocess.run(["qemu-img", "create", "-q", *overlay], check=True)
+        write_overlay(self.folder / "root.qcow2", image / "disk.img")
+        for name in ("esp", "uefi-code", "uefi-vars") if self.hardware.uefi else ():
+            write_overlay(self.folder / f"{name}.qcow2", image / f"{name}.img")
         if self.hardware.nvme_mb:
             write_random_disk(self.folder / "nvme.img", self.hardware.nvme_mb)
         if self.hardware.idle_states:
@@ -169,6 +171,10 @@ class Guest:
                 return boot
             time.sleep(0.5)
         raise LabError(f"The guest did not answer in {BOOT_LIMIT} s. Its console:\n{tail(self.folder / 'console.log')}")
+
+
+def write_overlay(path: Path, base: Path) -> None:
+    subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", base, path], check=True)
 
 
 def write_random_disk(path: Path, megabytes: int) -> None:

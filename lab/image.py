@@ -11,19 +11,22 @@ from pathlib import Path
 from lab import LabError
 
 RECIPE = Path(__file__).parent / "recipe"
+FULL = RECIPE / "full"
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "bench-lab"
 
 
-def image_folder() -> Path:
+def image_folder(*, full: bool = False) -> Path:
     """The folder with disk.img and its SSH keys, built first if need be."""
-    image = _cached("image", sorted(path for path in RECIPE.rglob("*") if path.is_file()))
+    inputs = sorted(path for path in RECIPE.rglob("*") if path.is_file() and (full or FULL not in path.parents))
+    prefix = "full-" if full else ""
+    image = _cached(f"{prefix}image", inputs)
     if not image.exists():
-        packages = _cached("packages", [RECIPE / "packages.sh"])
-        _build(packages, "packages.sh")
-        _build(image, "image.sh", packages / "root.tar")
+        packages = _cached(f"{prefix}packages", [path for path in inputs if path.name == "packages.sh"])
+        _build(packages, "full/packages.sh" if full else "packages.sh")
+        _build(image, "image.sh", packages / "root.tar", *([FULL / "image.sh"] if full else []))
     return image
 
 

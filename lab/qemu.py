@@ -13,6 +13,9 @@ class Hardware:
     sockets: int = 1  # each is one L3 group
     memory_mb: int = 1024
     kvm: bool = False
+    full: bool = False  # the image with a second kernel, libvirt, tuned and more
+    uefi: bool = False  # boot by OVMF and systemd-boot
+    agent: bool = False  # the guest agent's channel, on qga.sock. The agent starts when it sees that
     spare_nics: bool = True
     queues: int = 4  # multi0's most channels
     nvme_mb: int = 256  # 0: no NVMe disk
@@ -21,6 +24,8 @@ class Hardware:
     extra: Sequence[str] = ()  # more arguments for QEMU
 
     def __post_init__(self) -> None:
+        if (self.uefi or self.agent) and not self.full:
+            raise LabError("Only the full image has systemd-boot and the guest agent. Add the option `full`.")
         if not 1 <= self.cpus <= 255:
             raise LabError(f"A guest has 1 to 255 CPUs, not {self.cpus}.")
         if self.sockets < 1 or self.cpus % self.sockets:
@@ -44,7 +49,7 @@ def command_line(hardware: Hardware, folder: Path, port: int, tap_queues: Sequen
     command += ["-pidfile", str(folder / "qemu.pid"), "-qmp", f"unix:{file('qmp.sock')},server=on,wait=off"]
     command += ["-chardev", f"file,id=console,append=on,path={file('console.log')}", "-serial", "chardev:console"]
     command += ["-drive", f"if=none,id=root,format=qcow2,cache=unsafe,file={file('root.qcow2')}"]
-    command += ["-device", "virtio-blk-pci,drive=root,bootindex=0", "-device", "virtio-rng-pci"]
+    command += ["-device", "virtio-blk-pci,drive=root,bootindex=1", "-device", "virtio-rng-pci"]
     command += _nic("mgmt0", f"user,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22", "virtio-net-pci", 2)
     if hardware.spare_nics:
         command += _nic("spare0", hardware.spare_backend, "e1000e", 3)
@@ -56,6 +61,14 @@ def command_line(hardware: Hardware, folder: Path, port: int, tap_queues: Sequen
     if hardware.nvme_mb:
         command += ["-drive", f"if=none,id=nvme,format=raw,cache=unsafe,file={file('nvme.img')}"]
         command += ["-device", "nvme,drive=nvme,serial=lab-nvme"]
+    if hardware.uefi:
+        command += ["-drive", f"if=pflash,format=qcow2,readonly=on,file={file('uefi-code.qcow2')}"]
+        command += ["-drive", f"if=pflash,format=qcow2,file={file('uefi-vars.qcow2')}"]
+        command += ["-drive", f"if=none,id=esp,format=qcow2,cache=unsafe,file={file('esp.qcow2')}"]
+        command += ["-device", "virtio-blk-pci,drive=esp,bootindex=0"]
+    if hardware.agent:
+        command += ["-chardev", f"socket,id=qga,path={file('qga.sock')},server=on,wait=off"]
+        command += ["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=qga,name=org.qemu.guest_agent.0"]
     if hardware.idle_states:
         command += ["-acpitable", f"file={file('idle.aml')}"]
     return [*command, *map(str, hardware.extra)]

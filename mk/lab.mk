@@ -6,7 +6,7 @@ LAB_PROGRAMS := qemu-system-x86_64:qemu-system-x86 qemu-img:qemu-utils:qemu-img 
 
 lab-image:
 	@scripts/need.sh $(LAB_PROGRAMS)
-	@$(PYTHON) -m lab build >/dev/null
+	@$(PYTHON) -m lab build $(LAB_OPTIONS) >/dev/null
 
 lab: lab-image
 	@$(PYTHON) -m lab start $(LAB_OPTIONS)
@@ -15,6 +15,7 @@ lab-stop:
 	@$(PYTHON) -m lab stop
 
 test-lab: setup dev lab-image
+	@$(PYTHON) -m lab build --full >/dev/null
 	$(BIN)/pytest -q -m 'lab or lab_long' tests/lab
 
 test-lab-short: setup dev lab-image

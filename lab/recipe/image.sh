@@ -1,5 +1,6 @@
 #!/bin/sh
 # Make FOLDER/disk.img and its SSH keys from the packages in TARBALL. Run as root; needs no loop device.
+# A third argument is a file that adds to the recipe.
 set -eu
 umask 022
 PATH="$PATH:/usr/sbin:/sbin"
@@ -43,18 +44,21 @@ add_logins() {
   chroot "$root" chown -R tester: /home/tester
 }
 
-# The first grub.cfg is written here, since update-grub needs the running guest.
+# The first grub.cfg is written here, since update-grub needs the running guest. Both boot the newest kernel.
 add_boot_files() {
-  kernel=$(ls "$root/lib/modules")
-  chroot "$root" mktirfs -o "/boot/initrd.img-$kernel" --auto-modules=no --microcode=no \
-    --include-modules=virtio_pci,virtio_blk,crc32c_generic,ext4 "$kernel"
-  gzip -dc "$root/boot/initrd.img-$kernel" > "$root/boot/initrd"
-  mv "$root/boot/initrd" "$root/boot/initrd.img-$kernel"
+  kernels=$(ls -v "$root/lib/modules")
+  for kernel in $kernels; do
+    chroot "$root" mktirfs -o "/boot/initrd.img-$kernel" --auto-modules=no --microcode=no \
+      --include-modules=virtio_pci,virtio_blk,crc32c_generic,ext4 "$kernel"
+    gzip -dc "$root/boot/initrd.img-$kernel" > "$root/boot/initrd"
+    mv "$root/boot/initrd" "$root/boot/initrd.img-$kernel"
+  done
   mkdir -p "$root/boot/grub"
   cp -R "$root/usr/lib/grub/i386-pc" "$root/boot/grub"
   . "$root/etc/default/grub"
+  cmdline="root=UUID=$uuid ro $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT"
   cat > "$root/boot/grub/grub.cfg" <<END
-linux /boot/vmlinuz-$kernel root=UUID=$uuid ro $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT
+linux /boot/vmlinuz-$kernel $cmdline
 initrd /boot/initrd.img-$kernel
 boot
 END
@@ -73,11 +77,17 @@ make_disk() {
   chmod 444 "$disk"
 }
 
+configure_more() { :; }
+add_more_boot_files() { :; }
+if [ $# -gt 2 ]; then . "$3"; fi
+
 mkdir "$root"
 tar -xf "$tarball" -C "$root" --numeric-owner
 configure
+configure_more
 add_logins
 add_boot_files
+add_more_boot_files
 make_disk
 rm -rf --one-file-system "$root"
 chown -R --reference="$folder" "$folder"

@@ -1,7 +1,8 @@
 #!/bin/sh
-# Install the guest's Debian packages into FOLDER/root.tar. Run as root.
+# Install the guest's Debian packages into FOLDER/root.tar. Further arguments go to mmdebstrap. Run as root.
 set -eu
 folder=$1
+shift
 
 suite=bookworm
 
@@ -12,7 +13,7 @@ mirrors() {
 }
 [ -n "$(mirrors)" ] || apt-get update || true
 mirrors | sort -u > "$folder/sources.list"
-set -- "$suite" "$folder/root.tar"
+set -- "$@" "$suite" "$folder/root.tar"
 # Where there are none, mmdebstrap takes its default mirror.
 if [ -s "$folder/sources.list" ]; then set -- "$@" "$folder/sources.list"; fi
 
