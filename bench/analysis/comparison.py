@@ -192,6 +192,7 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
             tolerance=tolerance,
             run_noise=new.run.noise(series, tuple(points)) if paired else 0.0,
             visits=visits,
+            short_rounds=new.run.record.auto_rounds,
         )
 
     rows = [row for each in shared for row in rows_of(*each)]

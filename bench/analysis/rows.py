@@ -18,6 +18,7 @@ from bench.analysis.visits import Units, Visits, units_of
 
 Verdict = Literal["better", "worse", "no change", "inconclusive"]
 TOLERANCE = 0.02
+_SHORT_ROUNDS = Sharing(inflation=1.15)  # one burst of noise can last for several of them
 _NO_WIDTH = 1e-30
 _LARGEST_LOG = 300.0  # keeps an absurdly wide interval finite
 
@@ -130,6 +131,7 @@ def compare_series(
     tolerance: float = TOLERANCE,
     run_noise: float = 0.0,
     visits: tuple[Visits | None, Visits | None] = (None, None),
+    short_rounds: bool = False,
 ) -> list[Row]:
     """A row for each point, then `overall`. Both sides have the same points and, if paired, a round in common."""
     rounds = sorted({number for side in (base, new) for values in side.values() for number in values})
@@ -144,7 +146,8 @@ def compare_series(
     def estimate(x: Array, y: Array) -> Intervals:
         if not paired:
             return intervals.unpaired(x, y, (old.sharing, now.sharing))
-        return intervals.paired(x, y, run_noise if scale.logs and not units[0] else 0, old.sharing)
+        sharing = _SHORT_ROUNDS if short_rounds and not units[0] else old.sharing
+        return intervals.paired(x, y, run_noise if scale.logs and not units[0] else 0, sharing)
 
     counts = np.minimum(old.counts, now.counts)
     groups = _groups(list(new), counts, with_overall)
