@@ -1,8 +1,10 @@
 """scenarios/libvirt-qd1.yaml, unchanged, on real libvirtd, QEMU and fio.
 
-In the rehearsal a lab guest is the domain and this machine its host, where only that QEMU's threads change.
+In the rehearsal a lab guest is the domain and this machine its host, where only that QEMU's threads change. In the
+other test a lab guest is the host, with the system's daemon, and its domain is only a boot sector.
 """
 
+import base64
 import os
 import shutil
 import signal
@@ -13,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.lab import rehearse, temporary_guest
-from tests.support.libvirt import SCENARIO, temporary_libvirt
+from tests.support.libvirt import POWER_BUTTON, SCENARIO, boot_sector, domain_xml, temporary_libvirt
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.lab_long
@@ -24,37 +26,52 @@ NETWORK = """<qemu:commandline>
   <qemu:arg value='-device'/>
   <qemu:arg value='virtio-net-pci,netdev=mgmt0,mac=52:54:00:00:02:0f,romfile=,bus=pcie.0,addr=0x10'/>
 </qemu:commandline>"""
+MORE_DEVICES = """<rng model='virtio'><backend model='builtin'/></rng><controller type='scsi' model='virtio-scsi'/>
+<channel type='unix'><target type='virtio' name='org.qemu.guest_agent.0'/></channel>
+<interface type='user'>
+  <mac address='52:54:00:00:03:0f'/><model type='virtio'/><link state='down'/><rom enabled='no'/>
+</interface>"""
+BOOT = "/var/lib/libvirt/images/boot"
+THIN_VOLUME = """vgcreate -q vg /dev/nvme0n1 && lvcreate -q -L 128M -T vg/pool -V 64M -n thin
+systemctl enable --now libvirtd"""
+AS_FOUND = """virsh dumpxml test --inactive; virsh dumpxml test | grep -e '<driver' -e pin; cat /proc/cmdline
+grep -h Cpus_allowed_list /proc/$(cat /run/libvirt/qemu/test.pid)/task/*/status | sort -u"""
 
 
 @pytest.fixture
 def domain(monkeypatch):
     """A q35 domain with a new, empty disk that has no serial number, and a pin that its owner has set by hand."""
-    with temporary_libvirt(monkeypatch) as libvirt, temporary_guest(nvme_mb=0, idle_states=False) as guest:
+    with temporary_libvirt(monkeypatch) as libvirt, temporary_guest(full=True, nvme_mb=0, idle_states=False) as guest:
         # The daemon's user may not read this user's cache, so the domain gets a copy of the image.
         root = libvirt.file("root.img", b"")
         subprocess.run(["qemu-img", "convert", guest.prepare().folder / "root.qcow2", root], check=True)
         devices = libvirt.disk(driver="cache='none' io='threads'", content=bytes(64 << 20))
-        devices += "<rng model='virtio'><backend model='builtin'/></rng>"
+        devices += libvirt.disk("sda", "scsi", more="<serial>spare</serial>") + MORE_DEVICES
         libvirt.add_vm(memory=1024, machine="q35", boot=root, devices=devices, more=NETWORK.format(port=guest.port))
         libvirt.virsh("emulatorpin", "test", str(min(os.sched_getaffinity(0))), "--live")
         guest.wait_for_ssh()
         yield libvirt, guest
 
 
+def options(folder, *skipped, **variables):
+    variables = {"vm": "test", "disk": "vdb", "nic": "none", "size": "32M", **variables}
+    words = [*(f"--set={name}={value}" for name, value in variables.items()), *(f"--skip={it}" for it in skipped)]
+    return [shutil.copy(SCENARIO, folder), *words]
+
+
 def test_rehearsal_with_a_kill_in_mid_restart(bench, domain, tmp_path, monkeypatch):
     libvirt, guest = domain
     before = libvirt.stored(), libvirt.running(), libvirt.affinities()
-    variables = {
-        "vm": "test",
-        "disk": "vdb",
-        "guest": guest.destination,
-        "nic": "none",
-        "size": "32M",
-        "sizes": "4k,64k",
-    }
-    given = [shutil.copy(SCENARIO, tmp_path), "--allow=restarts", "--allow=writes"]
-    given += [*(f"--set={name}={value}" for name, value in variables.items()), *(f"--skip={it}" for it in HOST_STEPS)]
+    given = options(tmp_path, *HOST_STEPS, guest=guest.destination, sizes="4k,64k")
+    wait_until(lambda: "state='connected'" in libvirt.virsh("dumpxml", "test"), "the guest's agent")
+    assert "root@10.0.3.15 (from the guest agent)" in bench("plan", given[0], "--set=vm=test", code=2).stderr
+    assert len(guest.run("udevadm settle; ls /dev/disk/by-id/scsi-*_spare").split()) == 2
+    assert (
+        "guest_disk = /dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_spare"
+        in bench("plan", *given, "--set=disk=sda", code=None).stdout
+    )
 
+    given += ["--allow=restarts", "--allow=writes"]
     measured = rehearse(bench, "libvirt", *given)
     assert measured == {it: ["bs=4k", "bs=64k"] for it in ("as-found", "baseline", "iothread", "pinning", "bare-metal")}
     assert (libvirt.folder / "vdb.img").read_bytes()[: 32 << 20].count(0) < 1 << 20
@@ -75,3 +92,27 @@ def test_rehearsal_with_a_kill_in_mid_restart(bench, domain, tmp_path, monkeypat
     wait_until(lambda: any(it.read_text().endswith("end\n") for it in receipts("*kvm.receipt")), "the lease", 900)
     assert (libvirt.stored(), libvirt.running(), libvirt.affinities()) == before
     guest.wait_for_ssh()
+
+
+def test_a_host_reboots_around_its_domain_and_pins_it_outside_its_cgroup(bench, new_guest, tmp_path):
+    lab = new_guest(full=True)
+    lab.run(THIN_VOLUME)
+    lab.run(f"echo {base64.b64encode(boot_sector(POWER_BUTTON)).decode()} | base64 -d > {BOOT}; truncate -s 1M {BOOT}")
+    disk = (
+        "<disk type='block'><driver cache='none'/><source dev='/dev/vg/thin'/><target dev='vdb' bus='virtio'/></disk>"
+    )
+    parts = {"boot": BOOT, "vcpu": "<vcpu cpuset='0'>1</vcpu>"}
+    for name, devices in (("test", disk), ("mail", "")):
+        lab.run("virsh define /dev/stdin", stdin=domain_xml(name, devices=devices, **parts))
+    lab.run("virsh start test; virsh autostart mail; sync")
+    before, boot = lab.run(AS_FOUND), lab.wait_for_ssh()
+    logins = {"kvm": lab.destination, "guest": lab.destination, "guest_disk": "/dev/vg/thin"}
+    given = options(tmp_path, *HOST_STEPS[:-1], sizes="4k", vcpu_cpus=1, **logins)
+    given += [f"--allow={each}" for each in ("restarts", "writes", "reboots", "insecure")]
+
+    assert "would start other guests: VM mail" in bench("run", *given, "--quick", "--yes", code=2).stderr
+    lab.run("virsh autostart --disable mail")
+    measured = rehearse(bench, "libvirt-host", *given)
+    assert list(measured) == ["baseline", "iothread", "pinning", "mitigations-off", "bare-metal"]
+    assert lab.wait_for_ssh() != boot and lab.run(AS_FOUND) == before
+    assert float(lab.run("lvs --noheadings -o data_percent vg/thin")) >= 50

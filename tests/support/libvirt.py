@@ -26,13 +26,23 @@ DOMAIN = """<domain type='qemu' xmlns:qemu='http://libvirt.org/schemas/domain/qe
   <devices>
     <controller type='usb' model='none'/><memballoon model='none'/>
     <disk type='file' device='disk'>
-      <driver name='qemu' type='{boot_format}' cache='unsafe'/><source file='{boot}'/>
+      <driver name='qemu' type='raw' cache='unsafe'/><source file='{boot}'/>
       <target dev='vda' bus='virtio'/><boot order='1'/>
     </disk>
     {devices}
   </devices>
 </domain>"""
 _CAPABILITIES = {}  # what one daemon has learnt of QEMU, which would take each of the others seconds
+
+
+def boot_sector(code):
+    return code.ljust(510, b"\0") + b"\x55\xaa"
+
+
+def domain_xml(name, **parts):
+    """`parts` fill the fields of DOMAIN."""
+    usual = {"memory": 16, "vcpu": "<vcpu>2</vcpu>", "more": "", "machine": "pc"}
+    return DOMAIN.format(name=name, uuid=uuid.uuid4(), **usual | parts)
 
 
 class Daemon:
@@ -84,11 +94,9 @@ class Daemon:
         )
 
     def add_vm(self, name="test", *, code=POWER_BUTTON, start=True, **parts):
-        """`parts` fill the fields of DOMAIN."""
-        usual = {"memory": 16, "vcpu": "<vcpu>2</vcpu>", "more": "", "machine": "pc", "boot_format": "raw"}
-        usual["boot"] = self.file(f"{name}-boot.img", (code.ljust(510, b"\0") + b"\x55\xaa").ljust(1 << 20, b"\0"))
-        usual["devices"] = "" if "devices" in parts or name != "test" else self.disk()
-        self.virsh("define", "/dev/stdin", stdin=DOMAIN.format(name=name, uuid=uuid.uuid4(), **usual | parts))
+        boot = self.file(f"{name}-boot.img", boot_sector(code).ljust(1 << 20, b"\0"))
+        devices = "" if "devices" in parts or name != "test" else self.disk()
+        self.virsh("define", "/dev/stdin", stdin=domain_xml(name, **{"boot": boot, "devices": devices} | parts))
         if start:
             self.virsh("start", name)
 
