@@ -11,8 +11,9 @@ from bench.model.findings import Finding
 from bench.system.nic_queues import carrying_ports
 from bench.system.nics import read_links
 from bench.system.routing import addresses_by_interface, interface_by_address
+from bench.system.storage import all_storage
 
-_STORAGE_PORTS = {"4420": "NVMe/TCP", "3260": "iSCSI", "2049": "NFS", "445": "SMB", "3300": "Ceph", "6789": "Ceph"}
+_COMMON_PORTS = {"3260": "iSCSI", "2049": "NFS", "445": "SMB", "3300": "Ceph", "6789": "Ceph"}
 # An address, the interface that the socket is bound to, and the port: `[2001:db8::1]%eth2:41000`.
 _END = r"\[?(?:::ffff:(?=[0-9]+\.))?([0-9a-f.:]+)\]?(?:%(\S+))?:([0-9]+)"
 
@@ -55,7 +56,7 @@ class StoragePath(Finder[StoragePathArguments]):
         if not carried:
             text = (
                 f"no connection to storage leaves by {named}: none is open to the usual TCP ports of "
-                f"{', '.join(dict.fromkeys(_STORAGE_PORTS.values()))}. Unless the disk's I/O crosses it in another "
+                f"{', '.join(dict.fromkeys(_storage_ports().values()))}. Unless the disk's I/O crosses it in another "
                 "way, the NIC steps can gain nothing: skip them."
             )
         elif not any(own & tuned for own in ports.values()):
@@ -70,13 +71,17 @@ class StoragePath(Finder[StoragePathArguments]):
         return FoundVars(findings=[Finding(f"{host.name}: {text}")])
 
 
+def _storage_ports() -> dict[str, str]:
+    return {port: name for storage in all_storage() for port, name in storage.tcp_ports.items()} | _COMMON_PORTS
+
+
 def _storage_traffic(host: Host) -> dict[str, str] | None:
     """By interface, the protocols of the open connections to other hosts. None where they cannot be listed."""
     listing = host.run("ss -Htn state established", check=False)
     if not listing.ok:
         return None
-    holders, protocols = interface_by_address(host), dict[str, set[str]]()
+    holders, ports, protocols = interface_by_address(host), _storage_ports(), dict[str, set[str]]()
     for own, bound, _, peer, _, port in re.findall(rf"\s{_END}\s+{_END}\s*$", listing.stdout, re.MULTILINE):
-        if port in _STORAGE_PORTS and peer not in holders and (name := bound or holders.get(own)):
-            protocols.setdefault(name, set()).add(_STORAGE_PORTS[port])
+        if port in ports and peer not in holders and (name := bound or holders.get(own)):
+            protocols.setdefault(name, set()).add(ports[port])
     return {name: " and ".join(sorted(protocols[name])) for name in sorted(protocols)}

@@ -30,6 +30,7 @@ class RemoteDisk:
 class Storage(ABC):
     name: ClassVar[str]
     prefix: ClassVar[str]  # of the names of its disks
+    tcp_ports: ClassVar[Mapping[str, str]] = {}  # those that its servers usually listen on, each with its protocol
 
     @abstractmethod
     def inspect(self, files: Files) -> Section: ...

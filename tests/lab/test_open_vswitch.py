@@ -33,7 +33,7 @@ do cat /proc/irq/$irq/smp_affinity_list; done | sort -u)"""
 def write_scenario(guest):
     items = [
         {"nic_coalesce": {"interface": "$nic", "adaptive-rx": "off", "rx-usecs": "$rx_usecs"}},
-        {"mtu": {"interface": "$nic", "value": 1400}},
+        {"mtu": {"interface": "$nic", "value": 9000}},
         {"irq_affinity": {"interface": "$nic", "cpus": 1}},
     ]
     finders = {"storage_path": {"interface": "$nic"}, "nic_moderation": {"interface": "$nic", "usecs": "rx_usecs"}}
@@ -68,7 +68,7 @@ def test_the_nic_steps_reach_the_port_of_a_bridge(bench, new_guest):
     before = guest.run(READINGS)
     done = bench("run", "switched.yaml", "--set=nic=san", "--yes", "--allow=restarts", timeout=1800)
     assert "rx_usecs = 0" in done.stderr and "storage" not in done.stderr
-    assert set(guest.run("cat /run/seen").splitlines()) == {before.strip(), "rx-usecs: 0 mtu 1400 1400 1500 irqs 1"}
+    assert set(guest.run("cat /run/seen").splitlines()) == {before.strip(), "rx-usecs: 0 mtu 9000 9000 1500 irqs 1"}
     assert guest.run(READINGS) == before
 
     times = (*range(12), 100, 499, 777, 3000, 10_000)

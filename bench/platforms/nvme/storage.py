@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from typing import ClassVar
 
 from bench.hosts import Files, Host
 from bench.model.cpusets import format_cpu_list, name_cpus
@@ -59,6 +60,7 @@ class Chain:
 class NvmeTcp(Storage):
     name = "nvme"
     prefix = "nvme:"
+    tcp_ports: ClassVar = {"4420": "NVMe/TCP"}
 
     def inspect(self, files: Files) -> Section:
         described = []
