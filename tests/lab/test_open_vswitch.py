@@ -52,7 +52,7 @@ def write_scenario(guest):
 
 
 def test_the_nic_steps_reach_the_port_of_a_bridge(bench, new_guest):
-    guest = new_guest()
+    guest = new_guest(full=True)
     guest.run(SET_UP)
     wait_until(lambda: guest.ssh(CONNECT).returncode == 0, "the connection to the storage", 300)
     host = open_host(HostSpec("node", guest.destination))
