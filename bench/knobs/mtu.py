@@ -51,6 +51,11 @@ class Mtu(Knob[MtuArguments]):
         links = read_links(host)
         files = host.read_all(*(f"{NET}/*/{name}" for name in ("mtu", "uevent", "tun_flags")))
         layers = [layer for name in arguments.interface for layer in _layers(links, files, name, arguments.value)]
+        if switched := [name for name in layers if name in links.switched]:
+            raise BenchError(
+                f"Open vSwitch sets the MTU of {switched[0]} itself, and would undo this at once. Skip this step, or "
+                "set its `mtu_request` with a `command` item that runs ovs-vsctl."
+            )
         require_program(host, "ip", "iproute2")
         _check_limits(host, layers, arguments.value)
         names = sorted(dict.fromkeys((*layers, *links.above(layers))), key=lambda name: len(links.below(name)))

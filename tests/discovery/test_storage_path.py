@@ -120,7 +120,8 @@ def test_open_vswitch_ports_lead_to_the_uplinks_and_to_no_vm(host):
     host.program("ovs-vsctl", "cat $ROOT/switch")
     ports = {name: physical_ports(host, name) for name in ("vmbr1", "storage.20", "inner", "empty")}
     assert ports == {**dict.fromkeys(("vmbr1", "storage.20", "inner"), ["p2", "p3"]), "empty": []}  # noqa: RUF024
-    assert list(wanted(host, "mtu", {"storage.20": "9000"})) == ["p2 mtu", "p3 mtu", "storage.20 mtu"]
+    with pytest.raises(BenchError, match="Open vSwitch sets the MTU"):
+        wanted(host, "mtu", {"storage.20": "9000"})
 
     host.program("ovs-vsctl", "exit 1")
     with pytest.raises(BenchError, match="Name a port"):

@@ -25,15 +25,13 @@ ip -n array address add 10.0.3.99/24 dev eth0; ip -n array link set eth0 up
 ip netns exec array iperf3 -s -D -p 4420"""
 CONNECT = """ss -Htn state established | grep :4420 ||
 { systemd-run --quiet iperf3 -c 10.0.3.99 -p 4420 -t 0 -b 1K -l 64; false; }"""
-READINGS = """echo $(ethtool -c spare0 | grep ^rx-usecs:) mtu $(cat /sys/class/net/spare0/mtu /sys/class/net/san/mtu \\
-/sys/class/net/tap101i0/mtu) irqs $(for irq in $(ls /sys/class/net/spare0/device/msi_irqs)
+READINGS = """echo $(ethtool -c spare0 | grep ^rx-usecs:) irqs $(for irq in $(ls /sys/class/net/spare0/device/msi_irqs)
 do cat /proc/irq/$irq/smp_affinity_list; done | sort -u)"""
 
 
 def write_scenario(guest):
     items = [
         {"nic_coalesce": {"interface": "$nic", "adaptive-rx": "off", "rx-usecs": "$rx_usecs"}},
-        {"mtu": {"interface": "$nic", "value": 9000}},
         {"irq_affinity": {"interface": "$nic", "cpus": 1}},
     ]
     finders = {"storage_path": {"interface": "$nic"}, "nic_moderation": {"interface": "$nic", "usecs": "rx_usecs"}}
@@ -66,10 +64,13 @@ def test_the_nic_steps_reach_the_port_of_a_bridge(bench, new_guest):
     assert "e1000e refuses 5" in said and "storage" not in said
 
     before = guest.run(READINGS)
-    done = bench("run", "switched.yaml", "--set=nic=san", "--yes", "--allow=restarts", timeout=1800)
+    done = bench("run", "switched.yaml", "--set=nic=san", "--yes", timeout=1800)
     assert "rx_usecs = 0" in done.stderr and "storage" not in done.stderr
-    assert set(guest.run("cat /run/seen").splitlines()) == {before.strip(), "rx-usecs: 0 mtu 9000 9000 1500 irqs 1"}
+    assert set(guest.run("cat /run/seen").splitlines()) == {before.strip(), "rx-usecs: 0 irqs 1"}
     assert guest.run(READINGS) == before
+
+    guest.run("ip link set spare0 mtu 9000; ip link set san mtu 9000")  # which is why the knob `mtu` refuses it
+    wait_until(lambda: guest.run("cat /sys/class/net/san/mtu") == "1500", "the switch to take the MTU back")
 
     times = (*range(12), 100, 499, 777, 3000, 10_000)
     script = "; ".join(f"ethtool -C spare0 rx-usecs {each}; ethtool -c spare0 | grep ^rx-usecs:" for each in times)
