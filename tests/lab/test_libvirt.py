@@ -5,6 +5,7 @@ other test a lab guest is the host, with the system's daemon, and its domain is 
 """
 
 import base64
+import json
 import os
 import shutil
 import signal
@@ -94,7 +95,7 @@ def test_rehearsal_with_a_kill_in_mid_restart(bench, domain, tmp_path, monkeypat
     guest.wait_for_ssh()
 
 
-def test_a_host_reboots_around_its_domain_and_pins_it_outside_its_cgroup(bench, new_guest, tmp_path):
+def test_a_host_reboots_around_its_domain_and_pins_it_outside_its_cgroup(bench, new_guest):
     lab = new_guest(full=True)
     lab.run(THIN_VOLUME)
     lab.run(f"echo {base64.b64encode(boot_sector(POWER_BUTTON)).decode()} | base64 -d > {BOOT}; truncate -s 1M {BOOT}")
@@ -106,13 +107,22 @@ def test_a_host_reboots_around_its_domain_and_pins_it_outside_its_cgroup(bench, 
         lab.run("virsh define /dev/stdin", stdin=domain_xml(name, devices=devices, **parts))
     lab.run("virsh start test; virsh autostart mail; sync")
     before, boot = lab.run(AS_FOUND), lab.wait_for_ssh()
-    logins = {"kvm": lab.destination, "guest": lab.destination, "guest_disk": "/dev/vg/thin"}
-    given = options(tmp_path, *HOST_STEPS[:-1], sizes="4k", vcpu_cpus=1, **logins)
-    given += [f"--allow={each}" for each in ("restarts", "writes", "reboots", "insecure")]
+    pin = {"name": "pin", "host": "kvm", "apply": [{"vcpu_affinity": {"vm": "test", "cpus": 1}}]}
+    pin["apply"].append({"kernel_cmdline": {"add": ["bench.test=1"]}})
+    scenario = {
+        "name": "host",
+        "hosts": {"kvm": {"ssh": lab.destination}, "guest": {"ssh": "local", "hypervisor": "kvm", "vm": "test"}},
+        "workloads": {
+            "disk": {"tool": "fio", "host": "kvm", "filename": "/dev/vg/thin", "size": "32M", "if_empty": "fill"},
+        },
+        "steps": [pin],
+    }
+    Path("host.yaml").write_text(json.dumps(scenario))
+    run = ("run", "host.yaml", "--quick", "--yes", "--allow=writes", "--allow=reboots")
 
-    assert "would start other guests: VM mail" in bench("run", *given, "--quick", "--yes", code=2).stderr
+    assert "would start other guests: VM mail" in bench(*run, code=2).stderr
     lab.run("virsh autostart --disable mail")
-    measured = rehearse(bench, "libvirt-host", *given)
-    assert list(measured) == ["baseline", "iothread", "pinning", "mitigations-off", "bare-metal"]
+    bench(*run, timeout=3600)
     assert lab.wait_for_ssh() != boot and lab.run(AS_FOUND) == before
+    assert lab.run("grep -c 'shutting down, reason=shutdown' /var/log/libvirt/qemu/test.log") == "2"
     assert float(lab.run("lvs --noheadings -o data_percent vg/thin")) >= 50

@@ -155,13 +155,12 @@ class Connection:
         return {uuid: done.stdout.strip() or uuid for uuid, done in names.items()}
 
     def domain(self, vm: str) -> Domain:
-        questions = (("dominfo", vm), ("dumpxml", vm), ("dumpxml", vm, "--inactive"))
-        answers = list(self.host.run_many(self.command(*words) for words in questions).values())
-        if failure := next((done for done in answers if not done.ok), None):
-            if "failed to get domain" not in failure.stderr:
-                raise CommandFailed(f"{self.host.name}: virsh cannot read VM {vm} on {self.uri}: {failure.reason}")
+        done = self.host.run(self.command(f"dominfo {vm_name(vm)}; dumpxml {vm}; dumpxml {vm} --inactive"), check=False)
+        if "failed to get domain" in done.stderr:
             known = ", ".join(self.names("--all").values()) or "none"
             raise BenchError(f"There is no VM {vm} on {self.uri}. Name the host that has it, or one of these: {known}.")
-        info, live, stored = (done.stdout for done in answers)
+        if len(parts := re.split(r"^(?=<domain )", done.stdout, flags=re.MULTILINE)) != 3 or not parts[0]:
+            raise CommandFailed(f"{self.host.name}: virsh cannot read VM {vm} on {self.uri}: {done.reason}")
+        info, live, stored = parts
         fields = dict(re.findall(r"^(.+?): +(.*)$", info, re.MULTILINE))
         return Domain(vm, self.uri, fields, Definition(fromstring(live)), Definition(fromstring(stored)))
