@@ -1,7 +1,7 @@
 """The public names for packages that add a knob (entry point group `bench.knobs`) or a workload (`bench.workloads`)."""
 
 from bench.hosts import Completed, Host, Process
-from bench.knobs import Absent, Change, ConfFile, Knob, NotYet, Persistence, Reading, Setting, Unreadable
+from bench.knobs import Absent, Change, ConfFile, Knob, NotYet, Persistence, Reading, Setting, TunedOption, Unreadable
 from bench.model.arguments import Arguments, CpuList
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
@@ -33,6 +33,7 @@ __all__ = [
     "Sample",
     "Session",
     "Setting",
+    "TunedOption",
     "Unreadable",
     "Workload",
 ]

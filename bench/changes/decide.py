@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bench.changes.entries import Entry, Status
+from bench.changes.entries import Entry, Status, on_a_layer
 from bench.changes.settings import Place, has_value, is_pending, is_quick, needs_downtime, same
 from bench.knobs import Absent, Change, Item, Reading, ReadResult, Setting, Unreadable
 
@@ -52,13 +52,15 @@ def targets(entries: Entries, aim: Aim) -> dict[Place, str]:
     used = in_use(entries, aim)
     written = (entry for entry in entries.values() if entry.status == Status.WRITTEN)
     oldest = min((entry.group for entry in written if not needs_downtime(entry.setting)), default=math.inf)
-    values = {}
+    values, on_top = {}, on_a_layer(list(entries.values()))
     for place, entry in entries.items():
         if place in aim.wanted or entry.status in (Status.FOUND, Status.REFUSED):
             continue
         if entry.status == Status.EXPOSED:
             if not used:  # while some writes stay in force, one of them may be what moved it
                 values[place] = entry.original
+        elif entry.setting in on_top:
+            values[place] = on_top[entry.setting]
         elif used and place in aim.disturbed:
             if entry.status == Status.WRITTEN:  # this state resets it, so it goes back to that reset value
                 values[place] = entry.old if entry.reset is None else entry.reset
@@ -109,8 +111,10 @@ def next_undo(entries: Entries, due: Mapping[Place, str], readings: Readings, tr
             return 0
         return MOST_WRITES if isinstance(result, Reading) else int(status == Status.WRITTEN)
 
-    def turn(place: Place) -> tuple[int, int]:
-        return tries.get((place, due[place]), 0), -entries[place].group
+    def turn(place: Place) -> tuple[int, bool, int]:
+        return tries.get((place, due[place]), 0), place[1] not in on_top[place[0]], -entries[place].group
+
+    on_top = {host: on_a_layer([it for (on, _), it in entries.items() if on == host]) for host in {on for on, _ in due}}
 
     batch: list[Write] = []
     for place in sorted((place for place in due if turn(place)[0] < most_tries(place)), key=turn):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from bench.changes.settings import attempt, needs_downtime
+from bench.changes.settings import attempt, is_layer, needs_downtime
 from bench.knobs import Setting, all_knobs, knob_named, restart_and_wait
 from bench.model.errors import BenchError
 
@@ -70,6 +70,14 @@ def restart_command(entries: Collection[Entry], what: str) -> str:
     """One restart for all the settings that name it."""
     own = [entry for entry in entries if entry.setting.restart == what and entry.status != Status.FOUND]
     return restart_and_wait(own[0].restart_command(), (entry.ready_command() for entry in own))
+
+
+def on_a_layer(entries: Collection[Entry]) -> dict[Setting, str]:
+    """The writes that must go before the layer under them does, each with the value that the layer gave it."""
+    written = [entry for entry in entries if entry.status == Status.WRITTEN]
+    groups = {entry.group for entry in written if is_layer(entry.setting)}
+    own = (entry for entry in written if entry.group in groups and not is_layer(entry.setting))
+    return {entry.setting: entry.reset for entry in own if entry.reset is not None}
 
 
 def saved(entry: Entry | None, setting: Setting, value: str, group: int) -> Entry:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from bench.changes import decide
@@ -10,13 +11,14 @@ from bench.changes.apply import Apply, may_follow
 from bench.changes.context import RunContext
 from bench.changes.decide import Aim
 from bench.changes.downtime import Downtimes, RestartFailed, describe_pending, pending_settings
-from bench.changes.entries import Entry, Status
+from bench.changes.entries import Entry, Status, on_a_layer
 from bench.changes.journal import Journal, by_machine, entries_of, put_entries
 from bench.changes.settings import (
     Place,
     described,
     fault_of,
     find_changes,
+    is_layer,
     needs_downtime,
     read_settings,
     same,
@@ -50,6 +52,7 @@ class Reconciler:
         self._changes: dict[Item, list[Change]] = {}
         self._failures: dict[Item, BenchError] = {}
         self._readings: Mapping[Place, ReadResult] = {}
+        self._has_layers = any(is_layer(setting) for _, setting in found)
         for name, journal in journals.items():
             # On a host that is changed already, what the plan read may be the run's own work.
             values = (
@@ -64,6 +67,22 @@ class Reconciler:
         return Aim.of(self._changes, self._apply.refused)
 
     def move_to(self, items: Sequence[Item]) -> None:
+        self._reach(self._layers_first(items) if self._has_layers else items)
+
+    def _layers_first(self, items: Sequence[Item]) -> list[Item]:
+        """What a layer disturbs is set after it. If a layer is to change, that is taken off first."""
+        before = set(self._changes)
+        self._find(items)
+        changes = self._changes
+        layers = {item for item, own in changes.items() if any(is_layer(each.setting) for each in own)}
+        covered = Aim.of({item: changes[item] for item in layers}, {}).disturbed
+        above = {it for it in changes.keys() - layers if covered & Aim.of({it: changes[it]}, {}).wanted.keys()}
+        below = [item for item in items if item not in above]
+        if above & before and layers & before != layers & set(items):
+            self._reach([item for item in below if item in before])
+        return below + [item for item in items if item in above]
+
+    def _reach(self, items: Sequence[Item]) -> None:
         """Pass over the items until one pass finds nothing to write and no downtime due."""
         for machine in by_machine(self._journals):
             for journal in machine:
@@ -106,7 +125,11 @@ class Reconciler:
         found = {place: entry.found for place, entry in entries.items() if entry.found is not None}
         olds = {place: each.configured for place, each in self._readings.items() if isinstance(each, Reading)}
         olds |= {place: entry.old for place, entry in entries.items() if entry.status == Status.WRITTEN}
-        return setting_records(self._changes, found, olds, self._apply.refused)
+        for name, journal in self._by_name.items():
+            olds |= {(name, setting): value for setting, value in on_a_layer(journal.entries.values()).items()}
+        for record in setting_records(self._changes, found, olds, self._apply.refused):
+            reading = self._readings.get((record.host, Setting(record.knob, record.key)))
+            yield replace(record, note=reading.remark) if isinstance(reading, Reading) and reading.remark else record
 
     def _find(self, items: Sequence[Item]) -> None:
         self._context.signals.check()

@@ -114,6 +114,10 @@ def keeps_edits(setting: Setting) -> bool:
     return setting.knob in all_knobs() and knob_named(setting.knob).keeps_edits(setting)
 
 
+def is_layer(setting: Setting) -> bool:
+    return setting.knob in all_knobs() and knob_named(setting.knob).is_layer(setting)
+
+
 def shows(setting: Setting) -> Shows:
     return knob_named(setting.knob).shows(setting) if setting.restart and setting.knob in all_knobs() else "both"
 

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.changes.entries import Entry, Status, restart_command
+from bench.changes.entries import Entry, Status, on_a_layer, restart_command
 from bench.changes.settings import BRIEF_SECONDS, check_command, is_quick, keeps_edits, needs_downtime, shown
 
 HEAD = "# Puts back what a bench run changed on this host."
@@ -29,6 +29,8 @@ class Line:
 def setting_lines(entries: Collection[Entry]) -> Iterator[Line]:
     """The first round undoes the writes, newest first. The second mends what those undos and the restarts moved."""
     restarts = any(entry.setting.restart and entry.status == Status.WRITTEN for entry in entries)
+    on_top = on_a_layer(entries)
+    yield from (_line(("first",), "try", it, on_top[it.setting]) for it in entries if it.setting in on_top)
     for entry in sorted(entries, key=lambda entry: -entry.group):
         can_check = bool(check_command(entry.setting, entry.original))
         if entry.status == Status.FOUND:

@@ -72,6 +72,7 @@ class Reading:
     owner: str = ""  # what else moves it at present (`irqbalance`): a restore does not insist on such a value
     problem: str = ""  # why it counts as neither in place nor restored, whatever its value; a write may cure that
     inactive: str = ""  # why no value at all is in force until its restart: `the VM is stopped`
+    remark: str = ""  # a warning for the run, if a state sets it: what of a profile could not be applied
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,16 @@ class ConfFile:
 
 
 @dataclass(frozen=True)
+class TunedOption:
+    """A line of a tuned profile. The values that several settings give one key are joined with commas."""
+
+    plugin: str
+    key: str
+    value: str
+    device: str = ""
+
+
+@dataclass(frozen=True)
 class Persistence:
     """What it takes to make one value permanent, beyond writing it."""
 
@@ -109,6 +120,10 @@ class Persistence:
     optional: bool = False  # the setting may not exist when a script runs, so a write that fails is no error
     reads_back: bool = False  # `check_command` also succeeds whenever the setting has the value
     caveat: str = ""  # the user is told this once; `{steps}` stands for the steps that it concerns
+    # For `--format tuned`, whose script writes every value as well.
+    tuned: Sequence[TunedOption] = ()  # only lines that tuned can verify
+    needs_unit: bool = False  # its write waits for systemd or the network, which tuned's script must not
+    is_tuned: bool = False  # it is tuned's own state: `tuned` then says at most which profiles to include
 
 
 RESTART_ARGUMENTS = ("restart", "ready")  # of a knob whose service the user says how to restart
@@ -164,6 +179,13 @@ class Knob(ABC, Generic[ArgumentsT]):
 
     def keeps_edits(self, setting: Setting) -> bool:
         """Whether an unattended undo leaves it alone once someone else has changed it. It needs `check_command`."""
+        return False
+
+    def is_layer(self, setting: Setting) -> bool:
+        """Internal. Whether its write remembers the values of the settings that it disturbs, as a tuned profile does.
+
+        bench takes its own values off those before the layer changes, and sets them on top of it.
+        """
         return False
 
     def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:

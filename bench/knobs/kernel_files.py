@@ -21,9 +21,11 @@ from bench.knobs import (
     Reading,
     ReadResult,
     Setting,
+    TunedOption,
     Unreadable,
     gone,
 )
+from bench.knobs.traps import trap_findings
 from bench.model.cpusets import parse_cpu_list, parse_cpu_mask
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
@@ -143,7 +145,8 @@ class KernelFileKnob(Knob[ArgumentsT]):
         # apply.sh sets a sysctl again, in case its interface or module comes late.
         lines = {_SYSCTL_CONF: f"{setting.key} = {new}"} if setting.where["path"].startswith(SYSCTL) else {}
         # A change of MTU, rings or channels resets a queue's files.
-        return Persistence(lines, last=setting.key.endswith(("rps_cpus", "xps_cpus", "rps_flow_cnt")))
+        last = setting.key.endswith(("rps_cpus", "xps_cpus", "rps_flow_cnt"))
+        return Persistence(lines, last=last, tuned=_tuned_options(setting, new))
 
     def claim(self, setting: Setting) -> str:
         return kernel_claim(setting)
@@ -155,7 +158,7 @@ class KernelFileKnob(Knob[ArgumentsT]):
         if self.needs_root and not host.is_root:
             return []  # the runner says so, once
         changes = [change for change in self.find(host, arguments) if change.value is not None]
-        return self._unusable(host, [change.setting for change in changes])
+        return [*self._unusable(host, [change.setting for change in changes]), *trap_findings(host, changes)]
 
     def _unusable(self, host: Host, settings: Sequence[Setting]) -> list[Finding]:
         # Root passes `test -w` on a read-only sysfs file; only opening it tells.
@@ -173,6 +176,25 @@ class KernelFileKnob(Knob[ArgumentsT]):
                 continue
             findings.append(Finding(f"{setting.key} {problem}", blocks=True))
         return findings
+
+
+def _tuned_options(setting: Setting, value: str) -> list[TunedOption]:
+    path = setting.where["path"]
+    if path in _PARTNERS:
+        # An included profile may set the partner, which this write zeroes. Newer ones do that under [vm].
+        names = [each.rpartition("/")[2] for each in (path, _PARTNERS[path])]
+        return [
+            TunedOption("sysctl", setting.key, value),
+            TunedOption("sysctl", "drop", sysctl_name(_PARTNERS[path])),
+            *(TunedOption("vm", "drop", name) for name in names if name.startswith("dirty")),
+        ]
+    if path.startswith(SYSCTL):  # tuned 2.20 has no way to write the dot in `eth0.100`
+        return [] if "/" in setting.key else [TunedOption("sysctl", setting.key, value)]
+    if path == "/sys/kernel/mm/transparent_hugepage/enabled":
+        return [TunedOption("vm", "transparent_hugepages", value)]
+    # tuned compares text, and these may read back in another form.
+    respelt = path.startswith("/sys/module/") or path.endswith(("_list", "cpuset.cpus", "cpuset.mems"))
+    return [TunedOption("sysfs", path, value)] if path.startswith("/sys/") and not respelt else []
 
 
 def _meaning(key: str, text: str) -> object:

@@ -11,7 +11,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from bench.hosts import Host
-from bench.knobs import Change, Knob, Reading, Setting
+from bench.knobs import Change, Knob, Persistence, Reading, Setting, TunedOption
 from bench.knobs.irq import disturbed_irqs
 from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
@@ -70,6 +70,10 @@ class Mtu(Knob[MtuArguments]):
 
     def write_command(self, setting: Setting, value: str) -> str:
         return f"ip link set dev {quote(setting.where['interface'])} mtu {quote(value)}"
+
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        # tuned's [net] knows no bond, bridge or VLAN.
+        return Persistence(tuned=[TunedOption("sysfs", f"{NET}/{setting.where['interface']}/mtu", new)])
 
     def check(self, host: Host, arguments: MtuArguments, run_seconds: float) -> list[Finding]:
         if arguments.value >= _IPV6_MINIMUM:

@@ -10,10 +10,12 @@ from shlex import quote
 from pydantic import RootModel, field_validator
 
 from bench.hosts import Host
-from bench.knobs import Change, Knob, Persistence, Reading, ReadResult, Setting, Unreadable
+from bench.knobs import Change, Knob, Persistence, Reading, ReadResult, Setting, TunedOption, Unreadable
 from bench.knobs.irq import disturbed_irqs
+from bench.knobs.tuned import DAEMON, VERIFY, moved_by_profiles, stop_findings
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
+from bench.system.tuned import read_installation
 
 RUNNING, STOPPED = "running", "stopped"
 _STATES = {
@@ -46,7 +48,7 @@ class Service(Knob[ServiceArguments]):
 
     The states are `stopped` and `running`. It uses systemd, or /etc/init.d without it, and does not change what starts
     at boot. A service that is not installed counts as stopped. Where bench starts irqbalance, it also puts back the
-    IRQs that irqbalance moved.
+    IRQs that irqbalance moved. Stopping tuned rolls back its whole profile: see [tuned.md](tuned.md).
     """
 
     name = "service"
@@ -62,6 +64,8 @@ class Service(Knob[ServiceArguments]):
                 raise BenchError(f"There is no service {name} to start. Install it, or check its name.")
             setting = Setting(self.name, f"service {name}", {"name": name}, drops_link=name in _CARRY_THE_LOGIN)
             changes.append(Change(setting, state))
+        if "tuned" in arguments.root and (tuned := read_installation(host)):
+            changes += moved_by_profiles(host, tuned)
         return changes + (disturbed_irqs(host) if arguments.root.get("irqbalance") == RUNNING else [])
 
     def read(self, host: Host, settings: Sequence[Setting]) -> Mapping[Setting, ReadResult]:
@@ -75,6 +79,10 @@ class Service(Knob[ServiceArguments]):
         }
 
     def write_command(self, setting: Setting, value: str) -> str:
+        command = self.undo_command(setting, value)
+        return f"{command} && {VERIFY}" if (setting, value) == (DAEMON, RUNNING) else command
+
+    def undo_command(self, setting: Setting, value: str) -> str:
         name = quote(setting.where["name"])
         if value == RUNNING:
             # A run starts a service more often than systemd's limit on restarts allows.
@@ -83,14 +91,23 @@ class Service(Knob[ServiceArguments]):
         unit, script = _asks_if_running(name)
         return _either(f"! {unit} || systemctl stop {name}", f"! {script} || /etc/init.d/{name} stop")
 
+    def is_layer(self, setting: Setting) -> bool:
+        return setting == DAEMON
+
     def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
         name = setting.where["name"]
         unit = name if name.endswith((".socket", ".timer")) else f"{name}.service"
-        return Persistence(conflicts=unit if new == STOPPED else "")
+        return Persistence(
+            conflicts=unit if new == STOPPED else "",
+            tuned=[TunedOption("main", "include", "")] if (setting, new) == (DAEMON, STOPPED) else [],
+            needs_unit=True,
+            is_tuned=setting == DAEMON,
+        )
 
     def check(self, host: Host, arguments: ServiceArguments, run_seconds: float) -> list[Finding]:
-        """A misspelt service would pass as stopped."""
-        return [
+        findings = list(stop_findings(host)) if arguments.root.get("tuned") == STOPPED else []
+        # A misspelt service would pass as stopped.
+        return findings + [
             Finding(f"There is no service {name}, so it counts as stopped. Did you mean '{near[0]}'?")
             for name in arguments.root
             if name not in _USUAL

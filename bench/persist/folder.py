@@ -11,12 +11,14 @@ from bench.model.errors import BenchError
 from bench.persist.choice import Choice
 from bench.persist.scripts import host_files, one_line
 from bench.persist.settings import HostTuning, left_to_the_user, not_known, tuning_by_host
+from bench.persist.tuned_profile import Profile
+from bench.system.tuned import FACT
 
 _README = "README.txt"
 _MARK = "Written by bench persist"
 
 
-def write_folder(choice: Choice, out: Path | None) -> str:
+def write_folder(choice: Choice, out: Path | None, *, as_profile: bool = False) -> str:
     """Returns what was chosen, why, and how to install it."""
     run, hosts = choice.run, tuning_by_host(choice)
     title = f"State {choice.state.name} of {run_label(run)}."
@@ -31,9 +33,12 @@ def write_folder(choice: Choice, out: Path | None) -> str:
         name = _plain(host) if _plain(host) not in taken else f"{_plain(host)}.{len(taken)}"
         taken.add(name)
         origin = f"{_MARK} for host {host}: state {choice.state.name} of run {run.number}."
-        own = host_files(tuning, origin)
+        found = str((run.environment.get(host, {}).get("facts") or {}).get(FACT, ""))
+        profile = Profile.of(tuning, found) if as_profile else None
+        own = profile.files(origin) if profile else host_files(tuning, origin)
         files |= {f"{name}/{file}": text for file, text in own.items()}
         lines += ["", f"Host {host}, in {folder / name}: {', '.join(sorted(own))}", *_settings(tuning)]
+        lines += (f"  {sentence}" for sentence in (profile.sentences() if profile else ()))
     lines += [
         "",
         "Nothing is installed. Read the files, copy each folder to its host, and there, as root: sh install.sh",

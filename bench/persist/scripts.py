@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from shlex import quote
 
@@ -22,10 +23,21 @@ _NEEDS_ROOT = '[ "$(id -u)" = 0 ] || refuse "Run this as root."'
 _MOST_PASSES = 10
 
 
-def host_files(tuning: HostTuning, origin: str) -> dict[str, str]:
+@dataclass(frozen=True)
+class Addition:
+    """Another format's part in install.sh and undo.sh."""
+
+    checks: Sequence[str] = ()
+    install: Sequence[str] = ()
+    remove: Sequence[str] = ()
+    settings: Sequence[PersistentSetting] = ()  # it writes these itself, but their conf files are needed
+
+
+def host_files(tuning: HostTuning, origin: str, more: Addition | None = None) -> dict[str, str]:
     """The texts by file name. `origin` says which run, state and host they are from."""
+    more = more or Addition()
     confs = {ConfFile(UNIT, f"/etc/systemd/system/{UNIT}"): list(_unit(tuning.at_boot))} if tuning.at_boot else {}
-    for each in tuning.everything:
+    for each in (*tuning.everything, *more.settings):
         for conf, line in each.persistence.lines.items():
             confs.setdefault(conf, []).append(one_line(line))
     hooks = {vm: _hook(vm, settings, origin) for vm, settings in tuning.at_vm_start.items()}
@@ -34,15 +46,15 @@ def host_files(tuning: HostTuning, origin: str) -> dict[str, str]:
     copies = {conf.name: conf.destination for conf in confs if conf.destination}
     if tuning.at_boot:
         about = "Sets the values now, until the next boot. install.sh has it run at every boot."
-        files["apply.sh"] = _script(origin, about, _apply(tuning.at_boot))
+        files["apply.sh"] = script(origin, about, apply_parts(tuning.at_boot))
     about = "Makes the tuning permanent. undo.sh takes it away."
-    files["install.sh"] = _script(origin, about, _install(tuning, copies, hooks))
+    files["install.sh"] = script(origin, about, _install(tuning, copies, hooks, more))
     about = "Takes away what install.sh installed, and sets the values that the run found, where they are known."
-    files["undo.sh"] = _script(origin, about, _undo(tuning, copies, hooks))
+    files["undo.sh"] = script(origin, about, _undo(tuning, copies, hooks, more))
     return files
 
 
-def _script(origin: str, about: str, parts: Iterable[str]) -> str:
+def script(origin: str, about: str, parts: Iterable[str]) -> str:
     return "\n\n".join([f"#!/bin/sh\n{_comment(origin)}\n{_comment(about)}\n{_START}", *parts, 'exit "$status"\n'])
 
 
@@ -51,7 +63,7 @@ def _hook(vm: str, settings: Iterable[PersistentSetting], origin: str) -> StartH
     return hypervisor_of(vm).start_hook(vm, commands, _comment(origin), HOME)
 
 
-def _apply(settings: list[PersistentSetting]) -> Iterator[str]:
+def apply_parts(settings: Sequence[PersistentSetting]) -> Iterator[str]:
     for number, own in enumerate(_by_restart(settings)):
         holds = " &&\n".join(f"({each.knob.check_command(each.setting, each.new) or 'false'}\n)" for each in own)
         about = _comment("A boot restarts only what did not start with its values.")
@@ -65,6 +77,12 @@ def _apply(settings: list[PersistentSetting]) -> Iterator[str]:
     yield from _settle((each, each.new) for each in settings)
     for number, own in enumerate(_by_restart(settings)):
         yield f"if [ $due{number} != 0 ]; then\n{_restart(own)}\nfi"
+
+
+def verify_parts(settings: Iterable[PersistentSetting]) -> Iterator[str]:
+    for each in settings:
+        if holds := each.check(each.new):
+            yield f"{_announce(each, each.new)}\n({holds}\n) </dev/null || failed"
 
 
 def _by_restart(settings: Iterable[PersistentSetting]) -> list[list[PersistentSetting]]:
@@ -81,13 +99,15 @@ def _restart(own: Sequence[PersistentSetting]) -> str:
     return f"say {quote(one_line(f'restart {first.setting.restart}'))}\n(\n{command}\n) || failed"
 
 
-def _install(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, StartHook]) -> Iterator[str]:
+def _install(
+    tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, StartHook], more: Addition
+) -> Iterator[str]:
     checks = [_NEEDS_ROOT, 'cd "$(dirname "$0")" || exit']
     checks.append(f'[ ! -e {HOME} ] || refuse "A tuning is installed already. First run: sh {HOME}/undo.sh"')
     if tuning.at_boot:
         checks.append('[ -d /run/systemd/system ] || refuse "There is no systemd here. Have apply.sh run at boot."')
     checks += [f'[ ! -e {path} ] || refuse "{path} is in the way."' for path in copies.values()]
-    yield "\n".join([*checks, *dict.fromkeys(hook.precondition for hook in hooks.values())])
+    yield "\n".join([*checks, *more.checks, *dict.fromkeys(hook.precondition for hook in hooks.values())])
     scripts = "undo.sh apply.sh" if tuning.at_boot else "undo.sh"
     lines = ["umask 022", f"mkdir {HOME} && cp {scripts} {HOME} || exit"]
     for name, path in copies.items():
@@ -99,17 +119,21 @@ def _install(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, 
         yield f"{_comment(f'Step: {each.step}')}\n{_write(each, each.new)}"
     for vm, hook in hooks.items():
         yield f"say {quote(f'hook script of VM {vm}')}\n{hook.install} || failed"
+    yield from more.install
     now = f"To set the rest without a reboot: systemctl start {UNIT}" if tuning.at_boot else ""
     restarts = [f"VM {vm}" for vm in tuning.at_vm_start]
     yield "\n".join(["sync", *_last_words(tuning, restarts), *_say(now, f"To take it away: sh {HOME}/undo.sh")])
 
 
-def _undo(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, StartHook]) -> Iterator[str]:
+def _undo(
+    tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, StartHook], more: Addition
+) -> Iterator[str]:
     yield (
         f"if [ -e {HOME} ]; then\n"
         f'cmp -s "$0" {HOME}/undo.sh || refuse "Another tuning is installed. To take that away: sh {HOME}/undo.sh"\n'
         f"{_NEEDS_ROOT}"
     )
+    yield from more.remove
     if tuning.at_boot:
         yield f"say 'disable {UNIT}'; systemctl disable --now {UNIT} 2>/dev/null"
     if copies:
@@ -122,7 +146,7 @@ def _undo(tuning: HostTuning, copies: Mapping[str, str], hooks: Mapping[str, Sta
             yield _write(each, each.old)
     forget = f'if [ "$status" = 0 ]; then rm -r {HOME}; else echo "To try again: sh {HOME}/undo.sh" >&2; fi'
     yield "\n".join([forget, "sync", *_last_words(tuning, []), "fi"])
-    yield from _put_back(*([each for each in own if not each.lasts] for own in (tuning.everything, tuning.others)))
+    yield from put_back(*([each for each in own if not each.lasts] for own in (tuning.everything, tuning.others)))
     yield from map(_restart, _by_restart(tuning.at_boot))
     yield from _say(*not_known(tuning))
 
@@ -173,7 +197,7 @@ def _settle(values: Iterable[tuple[PersistentSetting, str]]) -> Iterator[str]:
         yield '[ "$moved" ] && [ $((passes -= 1)) -ge 0 ] || break\ndone'
 
 
-def _put_back(own: Sequence[PersistentSetting], others: Sequence[PersistentSetting]) -> Iterator[str]:
+def put_back(own: Sequence[PersistentSetting], others: Sequence[PersistentSetting]) -> Iterator[str]:
     """The writes of undo.sh. An uncertain value is written only once, early, so that a later write may correct it."""
     for each in in_undo_order(own):
         if each.old is not None and each.differs:

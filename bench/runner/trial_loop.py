@@ -266,6 +266,8 @@ class TrialLoop:
         for each in settings:
             if each.status == "refused":
                 self._warn(f"{each.step}: {each.key} on {each.host} was refused, and stays as it is: {each.note}")
+            elif each.note:
+                self._warn(f"{each.step}: {each.key} on {each.host}: {each.note}")
         if warning := changes_nothing(record, self._plan.states):
             self._warn(warning)
 

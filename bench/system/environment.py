@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 
 from bench.hosts import CommandFailed, Host
 from bench.model.records import HostEnvironment
+from bench.system import tuned
 from bench.system.boot_secrets import without_secrets
 from bench.system.ethtool import parse_fields
 from bench.system.inspection import hardware_json
@@ -22,7 +23,7 @@ from bench.system.topology import CPU, Topology, read_topology
 
 _DMI = "/sys/class/dmi/id"
 _ANY_SYSTEM = {"kernel": "uname -srm", "names": "uname -n", "addresses": "ifconfig -a"}
-_LINUX = {"virtualisation": "systemd-detect-virt", "addresses": "ip -o address"}
+_LINUX = {"virtualisation": "systemd-detect-virt", "addresses": "ip -o address", tuned.FACT: tuned.FACT_COMMAND}
 _FILES = (
     "/proc/cmdline",
     "/proc/cpuinfo",

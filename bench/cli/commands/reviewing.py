@@ -199,6 +199,13 @@ def history(store: Store, metric: str, state: str, chart: Path | None, as_json: 
 @click.option(
     "--out", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Default: persist/RUN-NAME."
 )
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["scripts", "tuned"], case_sensitive=False),
+    default="scripts",
+    help="scripts, with a systemd unit (the default); or tuned, a profile for that daemon.",
+)
 @click.option("--yes", "-y", is_flag=True, help="Take an imported run's settings and commands without asking.")
 @with_goal
 @with_store
@@ -209,6 +216,7 @@ def persist(
     drop: tuple[str, ...],
     keep: tuple[str, ...],
     out: Path | None,
+    form: str,
     yes: bool,
     goal: Goal,
 ) -> None:
@@ -228,7 +236,7 @@ def persist(
         click.echo("\n".join([head, *lines]), err=True)
         if not yes:
             _confirm_writing()
-    click.echo(write_folder(choice, out))
+    click.echo(write_folder(choice, out, as_profile=form == "tuned"))
     for warning in analyses.warnings(choice.run.number):
         click.echo(f"warning: {printable(warning, ' ')}", err=True)
 

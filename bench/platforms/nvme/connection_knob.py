@@ -12,7 +12,7 @@ from typing import Annotated, ClassVar
 from pydantic import AfterValidator, Field, field_validator
 
 from bench.hosts import Host
-from bench.knobs import PLAIN_WORDS, Change, Knob, Reading, Setting
+from bench.knobs import PLAIN_WORDS, Change, Knob, Persistence, Reading, Setting
 from bench.knobs.cpu import online_cpus
 from bench.model.arguments import Arguments, Words
 from bench.model.errors import BenchError, did_you_mean
@@ -138,6 +138,9 @@ class NvmeConnection(Knob[ConnectionArguments]):
 
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return found.endswith(f"({_DEFAULT})") if wanted == _DEFAULT else wanted.split()[:1] == found.split()[:1]
+
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        return Persistence(needs_unit=True)
 
     def brings_about(self, old: str | None) -> bool:
         return old == _NONE
