@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from pydantic import ConfigDict, model_validator
 
 from bench.hosts import Completed, Host
-from bench.knobs import Change, Knob, Reading, Setting
+from bench.knobs import Change, Knob, Persistence, Reading, Setting, TunedOption
 from bench.model.arguments import Arguments, Interfaces
 from bench.model.errors import BenchError
 from bench.model.quantities import parse_switch
@@ -20,6 +20,12 @@ from bench.system.nics import NET
 from bench.system.programs import require_program
 
 ON, OFF = "on", "off"
+# By ethtool's letter: the key of tuned's [net], and the options that it can read back. Coalescing is not among them.
+_IN_TUNED = {
+    "g": ("ring", ("rx", "tx")),
+    "l": ("channels", ("combined",)),
+    "k": ("features", ("gro", "gso", "lro", "rx", "rxvlan", "txvlan", "ntuple", "rxhash")),
+}
 
 
 def switch(text: str) -> str:
@@ -99,6 +105,15 @@ class EthtoolKnob(Knob[Any]):
 
     def write_command(self, setting: Setting, value: str) -> str:
         return self.set_command(setting.where["port"], setting.where["option"], value)
+
+    def persistence(self, setting: Setting, old: str | None, new: str) -> Persistence:
+        port, option = setting.where["port"], setting.where["option"]
+        key, known = _IN_TUNED.get(self.letter, ("", ()))
+        if option not in known or old == new:  # tuned's verification fails for a feature that the driver has fixed
+            return Persistence()
+        # With `dynamic`, tuned slows an idle link down.
+        lines = {"dynamic": "false", key: f"{option} {new}"}
+        return Persistence(tuned=[TunedOption("net", *line, port) for line in lines.items()])
 
     def set_command(self, port: str, *words: str) -> str:
         command = join(["ethtool", f"-{self.letter.upper()}", port, *words])

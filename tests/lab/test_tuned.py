@@ -21,7 +21,7 @@ PARTIAL = "[main]\ninclude=throughput-performance\n[sysctl]\nvm.no_such_thing=1\
 
 @pytest.mark.lab_long
 def test_the_knob_there_and_back_and_an_exported_profile(bench, new_guest):
-    guest = new_guest()
+    guest = new_guest(full=True)
     guest.run(f"mkdir /etc/tuned/partial; printf %s {shlex.quote(PARTIAL)} > /etc/tuned/partial/tuned.conf")
     a_stopped_daemon_is_started_and_stopped(bench, guest)
     guest.run("systemctl enable --now tuned; tuned-adm auto_profile")

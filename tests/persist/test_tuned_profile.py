@@ -23,6 +23,11 @@ def sysfs(path, value):
     return SettingRecord("s", "local", "file", path, "0", value, where={"path": path})
 
 
+def ring(option):
+    where = {"port": "eth0", "option": option}
+    return SettingRecord("s", "local", "nic_rings", f"eth0 ring {option}", "256", "512", where=where)
+
+
 def daemon(state):
     return SettingRecord("s", "local", "service", "service tuned", "running", state, where={"name": "tuned"})
 
@@ -64,7 +69,8 @@ def test_native_sections_and_what_goes_beside_the_profile(exported):
         sysfs("/sys/kernel/mm/transparent_hugepage/enabled", "never"),
         sysfs("/sys/block/sda/queue/scheduler", "none"),
     ]
-    sections, said = exported([*own, *others])
+    sections, said = exported([*own, *others, ring("rx"), ring("tx")])
+    assert sections["net_eth0"] == {"type": "net", "devices": "eth0", "dynamic": "false", "ring": "rx 512,tx 512"}
     assert sections["sysctl"] == {"net.ipv4.tcp_rmem": "1 2 3", "vm.dirty_bytes": "8192", "drop": "vm.dirty_ratio"}
     assert sections["vm"] == {"drop": "dirty_bytes,dirty_ratio", "transparent_hugepages": "never"}
     assert sections["sysfs"] == {"/sys/block/sda/queue/scheduler": "none", "/sys/class/net/eth0.100/mtu": "9000"}
