@@ -183,9 +183,12 @@ def _tuned_options(setting: Setting, value: str) -> list[TunedOption]:
     if path in _PARTNERS:
         # An included profile may set the partner, which this write zeroes. Newer ones do that under [vm].
         names = [each.rpartition("/")[2] for each in (path, _PARTNERS[path])]
+        partner = sysctl_name(_PARTNERS[path])
+        # The kernel takes `dirty_bytes` back only by way of the ratio, which tuned saves if the profile names it.
+        first = (partner, "0") if path.endswith("_bytes") else ("drop", partner)
         return [
+            TunedOption("sysctl", *first),
             TunedOption("sysctl", setting.key, value),
-            TunedOption("sysctl", "drop", sysctl_name(_PARTNERS[path])),
             *(TunedOption("vm", "drop", name) for name in names if name.startswith("dirty")),
         ]
     if path.startswith(SYSCTL):  # tuned 2.20 has no way to write the dot in `eth0.100`

@@ -105,6 +105,8 @@ def an_exported_profile_verifies(bench, guest):
     assert guest.ssh("tuned-adm verify").returncode == 0, guest.run("grep ERROR /var/log/tuned/tuned.log | tail")
     assert now(guest, readings) == seen["all"] | {"profile": "bench-tuning manual"}
     assert "->" not in bench("plan", "knobs.yaml").stdout
-    guest.run("sh /etc/bench-tuning/undo.sh")
+    guest.run("tuned-adm off")
+    assert now(guest)["vm"].endswith(" 20 0")
+    guest.run("tuned-adm profile bench-tuning; sh /etc/bench-tuning/undo.sh")
     assert now(guest, readings) == seen["baseline"]
     assert guest.run(files) == before

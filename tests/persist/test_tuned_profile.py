@@ -71,7 +71,7 @@ def test_native_sections_and_what_goes_beside_the_profile(exported):
     ]
     sections, said = exported([*own, *others, ring("rx"), ring("tx")])
     assert sections["net_eth0"] == {"type": "net", "devices": "eth0", "dynamic": "false", "ring": "rx 512,tx 512"}
-    assert sections["sysctl"] == {"net.ipv4.tcp_rmem": "1 2 3", "vm.dirty_bytes": "8192", "drop": "vm.dirty_ratio"}
+    assert sections["sysctl"] == {"net.ipv4.tcp_rmem": "1 2 3", "vm.dirty_bytes": "8192", "vm.dirty_ratio": "0"}
     assert sections["vm"] == {"drop": "dirty_bytes,dirty_ratio", "transparent_hugepages": "never"}
     assert sections["sysfs"] == {"/sys/block/sda/queue/scheduler": "none", "/sys/class/net/eth0.100/mtu": "9000"}
     assert "beside it: kernel parameter a, service irqbalance, VM 101 vCPU 0 affinity." in said
