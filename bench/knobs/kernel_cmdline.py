@@ -14,7 +14,8 @@ from bench.hosts import Host
 from bench.knobs import PLAIN_WORDS, Change, ConfFile, Knob, Persistence, Reading, Setting, fail
 from bench.model.arguments import Arguments
 from bench.model.findings import Consent, Finding
-from bench.system.boot_loader import UNKNOWN, all_boot_loaders, read_boot_lines
+from bench.system.boot_loader import name_of
+from bench.system.booting import UNKNOWN, all_boot_loaders, read_boot_lines
 
 ABSENT = "(absent)"
 _UNFINISHED = "it is edited, but not installed in the boot loader"
@@ -52,13 +53,13 @@ class CmdlineArguments(Arguments):
         for word in words:
             if not _PARAMETER.fullmatch(word):
                 raise ValueError(f"'{word}' is not a kernel parameter. Write it like mitigations=off, without quotes.")
-            if _name(word) in _NEEDED_TO_BOOT:
-                raise ValueError(f"bench does not change '{_name(word)}': the host might not boot again.")
+            if name_of(word) in _NEEDED_TO_BOOT:
+                raise ValueError(f"bench does not change '{name_of(word)}': the host might not boot again.")
         return words
 
     @model_validator(mode="after")
     def _says_each_once(self) -> Self:
-        names = [name for name, _ in groupby(map(_name, self.add))] + list(map(_name, self.remove))
+        names = [name for name, _ in groupby(map(name_of, self.add))] + list(map(name_of, self.remove))
         if not names:
             raise ValueError("Name a kernel parameter, like mitigations=off.")
         if twice := [name for name in names if names.count(name) > 1]:
@@ -70,8 +71,8 @@ class KernelCmdline(Knob[CmdlineArguments]):
     """Add kernel parameters, or remove them. It takes a reboot, and another to undo.
 
     `kernel_cmdline: mitigations=off` and `{mitigations: off}` are short forms. It knows GRUB with `update-grub`
-    (Debian, Ubuntu, Proxmox), where it adds a file of its own to /etc/default/grub.d, and systemd-boot under
-    `proxmox-boot-tool`, where it edits /etc/kernel/cmdline. The undo leaves these files and GRUB's menu as they were.
+    (Debian, Ubuntu, Proxmox) or `grubby` (RHEL, Fedora), and systemd-boot, plain or under `proxmox-boot-tool`. The
+    undo leaves their files as they were.
     `mitigations=off`, and each parameter that turns one defence off, needs `--allow insecure`. Parameters that find
     the root file system are refused.
     """
@@ -85,7 +86,7 @@ class KernelCmdline(Knob[CmdlineArguments]):
     def find(self, host: Host, arguments: CmdlineArguments) -> list[Change]:
         lines = read_boot_lines(host)
         changes = []
-        for name in map(_name, (*arguments.add, *arguments.remove)):
+        for name in map(name_of, (*arguments.add, *arguments.remove)):
             where = {"name": name, "loader": lines.loader, "base": _value(lines.base, name), "owner": "run"}
             value = _value(arguments.add, name)
             insecure = any(_INSECURE.fullmatch(name + "".join(word.partition("=")[1:])) for word in value.split())
@@ -128,23 +129,24 @@ class KernelCmdline(Knob[CmdlineArguments]):
             known = ", nor by ".join(loader.title for loader in all_boot_loaders().values())
             text = f"The kernel command line cannot be changed: this host did not boot by {known}"
             return [Finding(f"{text}, or its files cannot be read. Skip this step.", blocks=True)]
-        refresh = all_boot_loaders()[lines.loader].tool
+        tool = all_boot_loaders()[lines.loader].tool
+        remedy = f"Run `{tool}` and reboot first." if tool else "Reboot first."
         findings = [
             Finding(
                 f"The boot files and the running kernel disagree on {setting.where['name']}, so bench could not "
-                f"put it back. Run `{refresh}` and reboot first.",
+                f"put it back. {remedy}",
                 blocks=True,
             )
             for setting, reading in self.read(host, list(wanted)).items()
             if reading.problem or reading.configured != reading.effective
         ]
         others = set(lines.edited).symmetric_difference(lines.running)
-        if not findings and (pending := sorted(word for word in others if _name(word) not in _NEEDED_TO_BOOT)):
+        if not findings and (pending := sorted(word for word in others if name_of(word) not in _NEEDED_TO_BOOT)):
             text = (
                 f"The boot files and the running kernel differ in {' '.join(pending)}: the reboot may change that too."
             )
-            findings.append(Finding(f"{text} Run `{refresh}` and reboot first."))
-        return findings
+            findings.append(Finding(f"{text} {remedy}"))
+        return [*findings, *(each for loader in all_boot_loaders().values() for each in loader.faults(host))]
 
 
 def _as_one_line(lines: list[str]) -> list[str]:
@@ -153,9 +155,5 @@ def _as_one_line(lines: list[str]) -> list[str]:
     return [heading, *removed, " ".join(line for line in lines if line not in removed)]
 
 
-def _name(word: str) -> str:
-    return word.partition("=")[0].replace("-", "_")
-
-
 def _value(words: Iterable[str], name: str) -> str:
-    return " ".join(word for word in words if _name(word) == name) or ABSENT
+    return " ".join(word for word in words if name_of(word) == name) or ABSENT

@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from dataclasses import replace
+from unittest.mock import Mock
 
 from bench.changes.context import RunContext
 from bench.changes.downtime import Downtimes
@@ -67,6 +68,21 @@ def applied(host, name, given):
         finally:
             assert Restore([journal], downtimes, context, RestoreOptions(lambda _: True)).run() == []
         assert not os.listdir(folder)
+
+
+def left_before_its_reboot(host, name, given, folder):
+    """Journals and writes a setting, as a run that then dies. Gives the path of the undo script."""
+    item = Item("step", host.name, name, knob_named(name).arguments.model_validate(given))
+    found = {(host.name, each.setting): reading(host, each.setting).configured for each in find(host, name, given)}
+    context = RunContext(Listener())
+    context.lease_seconds = None
+    downtimes = Downtimes({host.name: host}, context)
+    downtimes.reboot = Mock(side_effect=KeyboardInterrupt)
+    journal = Journal(Hold(StateFolder(host, folder), Holder("test")), context)
+    acquire(journal, [setting for _, setting in found], context)
+    with contextlib.suppress(KeyboardInterrupt):
+        Reconciler({host.name: journal}, downtimes, context, Consent, found).move_to([item])
+    return journal.hold.journal_path
 
 
 class TreeHost(LocalHost):

@@ -6,6 +6,8 @@ from bench.hosts import LocalHost
 from bench.knobs import knob_named
 from bench.knobs.halt_polling import CPUIDLE
 from bench.model.errors import BenchError
+from tests.support.boot_trees import with_grubby
+from tests.support.knobs import TreeHost, applied, find, findings
 
 KNOB = knob_named("halt_polling")
 UBUNTU = {"current_driver": "none", "current_governor": "teo", "available_governors": "ladder menu teo haltpoll "}
@@ -62,11 +64,42 @@ def test_driver_and_governor_are_set_and_put_back(pve):
 def test_a_driver_that_was_there_stays(pve):
     guest = Guest(pve, current_driver="haltpoll", module="(builtin)")
     before = guest.values(wanted(guest))
-    assert list(KNOB.check(guest, KNOB.arguments(), 60)) == []
+    (warning,) = KNOB.check(guest, KNOB.arguments(), 60)
+    assert "under the governor teo" in warning.text
     guest.write(wanted(guest))
     (warning,) = KNOB.check(guest, KNOB.arguments(), 60)
     assert "uses halt polling already" in warning.text
     assert list(before.values()) == ["haltpoll", "teo"]
+
+
+def with_the_driver_built_in(tree):
+    """A boot with the parameter starts the driver, which brings its own governor."""
+    tree.program("modinfo", "echo '(builtin)'")
+    boot = tree.reboot
+
+    def reboot():
+        boot()
+        forced = "cpuidle_haltpoll.force=1" in tree.text("/proc/cmdline")
+        files = UBUNTU | dict.fromkeys(("current_driver", "current_governor") if forced else (), "haltpoll")
+        tree.put({f"{CPUIDLE}/{name}": text for name, text in files.items()})
+
+    tree.reboot = reboot
+    reboot()
+    return tree
+
+
+def test_a_built_in_driver_takes_a_kernel_parameter_and_a_reboot(tmp_path):
+    guest = with_the_driver_built_in(with_grubby(TreeHost(tmp_path / "tree")))
+    before = guest.snapshot("/etc", "/boot", "/sys", "/proc")
+    assert [each.setting.reboot for each in find(guest, "halt_polling", {})] == [True, False]
+    (warning,) = findings(guest, "halt_polling", {})
+    assert "this step reboots" in warning.text
+    with applied(guest, "halt_polling", {}):
+        assert guest.text(f"{CPUIDLE}/current_driver") == guest.text(f"{CPUIDLE}/current_governor") == "haltpoll"
+    assert guest.snapshot("/etc", "/boot", "/sys", "/proc") == before
+    guest.put({"/proc/cmdline": "ro"})
+    with pytest.raises(BenchError, match=r"cannot edit its boot loader.*--skip"):
+        find(guest, "halt_polling", {})
 
 
 @pytest.mark.parametrize(
@@ -75,7 +108,7 @@ def test_a_driver_that_was_there_stays(pve):
         ({"available_governors": "ladder menu "}, "offers no haltpoll governor"),
         ({"current_driver": "acpi_idle"}, "acpi_idle is in its way"),
         ({"cmdline": "ro idle=poll"}, "idle=poll on its kernel command line"),
-        ({"module": "(builtin)"}, r"cpuidle_haltpoll\.force=1"),
+        ({"module": "(builtin)", "cmdline": "cpuidle_haltpoll.force=1"}, "yet the driver did not start"),
         ({"module": None}, "no module cpuidle-haltpoll"),
     ],
 )
