@@ -84,6 +84,8 @@ class Apply:
             return f"{about} cannot be read, so it is left alone: {described(reading)}"
         if lacking := sorted(consents_of(change) - self._allowed):
             return f"{about} needs {' '.join(f'--allow {each}' for each in lacking)}. Resume with that."
+        if change.setting.reboot and change.setting not in self._journals[item.host].entries:
+            return f"{about} needs a reboot of {item.host} that the plan did not show. Start a new run."
         if self.tries[place] >= decide.MOST_WRITES:
             if reading.problem:
                 return f"{about} was set to {shown(change.value)}, but {reading.problem}."

@@ -10,6 +10,7 @@ from typing import TypeVar
 from bench.changes.events import Listener
 from bench.changes.signals import Signals
 from bench.hosts import Host, HostLost
+from bench.hosts.base import HostKeyChanged
 from bench.model.errors import BenchError
 from bench.model.quantities import duration_setting, format_duration
 
@@ -35,6 +36,9 @@ class RunContext:
                     answer = attempt()
                 if answer is not None:
                     return answer
+            except HostKeyChanged:
+                self.given_up.add(host.name)
+                raise
             except HostLost as error:
                 last = f" {error}"
             if time.monotonic() >= deadline:
@@ -50,6 +54,15 @@ class RunContext:
 
     def wait_for(self, host: Host) -> None:
         self.until(host, lambda: host.run("true", timeout=30), f"{host.name} to answer")
+        if not host.is_local:
+            self.until(host, lambda: has_finished_booting(host) or None, f"{host.name} to finish booting")
+
+
+def has_finished_booting(host: Host) -> bool:
+    """Services that start late would write over settings. A job that never ends is waited for only so long."""
+    done = host.run("systemctl is-system-running; echo; cat /proc/uptime", check=False)
+    state, _, uptime = done.stdout.partition("\n")
+    return state not in ("initializing", "starting") or float([*uptime.split(), "inf"][0]) > 300
 
 
 def _lease_seconds() -> float | None:

@@ -17,6 +17,9 @@ from bench.hosts import Host, HostLost
 from bench.hosts.base import BOOT_ID
 from bench.knobs import Reading, Setting, all_knobs
 from bench.model.errors import BenchError
+from bench.model.records import HostEnvironment
+from bench.system.booting import next_kernel_finding
+from bench.system.environment import KERNEL
 from bench.system.hypervisor import hypervisor_on, reboot_findings
 
 REBOOT_COMMAND = "if [ -d /run/systemd/system ]; then systemctl reboot; else reboot; fi"
@@ -37,7 +40,14 @@ class RestartFailed(BenchError):
 class Downtimes:
     """`journals` are always those of the hosts that answer: a downtime may reach any of them."""
 
-    def __init__(self, hosts: Mapping[str, Host], context: RunContext, reboots: int = 0) -> None:
+    def __init__(
+        self,
+        hosts: Mapping[str, Host],
+        context: RunContext,
+        reboots: int = 0,
+        recorded: Mapping[str, HostEnvironment] | None = None,
+    ) -> None:
+        self._recorded = recorded or {}
         self._hosts = hosts
         self._context = context
         self.reboots = reboots
@@ -61,6 +71,8 @@ class Downtimes:
             )
         if blockers := [each.text for each in reboot_findings(host, record.guests) if each.blocks]:
             raise BenchError("\n".join(blockers))
+        if not self.undoing and (kernel := next_kernel_finding(host)) and kernel.blocks:  # installed since the plan
+            raise BenchError(kernel.text)
         record.boot, record.purpose = boot, purpose
         hypervisor = hypervisor_on(host) if record.guests else None
         record.start_guests = hypervisor.start_commands(record.guests) if hypervisor else None
@@ -91,8 +103,10 @@ class Downtimes:
             return None
 
         self._context.until(host, has_rebooted, f"{host.name} to come back from its reboot")
-        self._context.until(host, lambda: has_finished_booting(host) or None, f"{host.name} to finish booting")
+        self._context.wait_for(host)
         self.start_guests(journal)
+        if self.undoing and (change := self._kernel_change(host)):
+            self._context.listener.warn(f"{change} The restore does not undo that.")
 
     def start_guests(self, journal: Journal) -> None:
         if journal.reboot.start_guests is not None:
@@ -105,6 +119,17 @@ class Downtimes:
     def wait_for_all(self) -> None:
         for host in self._hosts.values():
             self._context.wait_for(host)
+        self.refuse_other_kernels()
+
+    def refuse_other_kernels(self) -> None:
+        """Before measuring on. A restore never calls it."""
+        for change in filter(None, map(self._kernel_change, self._hosts.values())):
+            raise BenchError(f"{change} Later trials could not be compared with the earlier ones. Start a new run.")
+
+    def _kernel_change(self, host: Host) -> str | None:
+        before = self._recorded.get(host.name, {}).get("facts", {}).get("kernel")
+        now = before and host.run(KERNEL, check=False).stdout.strip()
+        return f"{host.name} now runs {now}, but the run began on {before}." if now and now != before else None
 
     def _get_ready(self, journals: Sequence[Journal], seconds: float) -> None:
         """A value that the owner had set by hand is lost in a downtime too, and other states count on it."""
@@ -138,10 +163,3 @@ def pending_settings(journal: Journal, undo: Undo) -> dict[Setting, Reading]:
 
 def describe_pending(pending: Mapping[Setting, Reading]) -> str:
     return ", ".join(sorted(f"{setting.key} = {shown(reading.configured)}" for setting, reading in pending.items()))
-
-
-def has_finished_booting(host: Host) -> bool:
-    """Services that start late would write over settings. A job that never ends is waited for only so long."""
-    done = host.run("systemctl is-system-running; echo; cat /proc/uptime", check=False)
-    state, _, uptime = done.stdout.partition("\n")
-    return state not in ("initializing", "starting") or float([*uptime.split(), "inf"][0]) > 300

@@ -32,6 +32,10 @@ class HostLost(BenchError):
     """The host cannot be reached. A command that was under way may or may not have run."""
 
 
+class HostKeyChanged(HostLost):
+    """The host answers as another. Waiting does not help."""
+
+
 class Files(Protocol):
     """Read-only access to a host's files, or to a saved tree of them."""
 
@@ -78,6 +82,10 @@ class Host(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Drop the connection. The next command makes a new one."""
+
+    def why_no_new_login(self, *, without_agent: bool = False) -> str | None:
+        """Why a new connection would fail with nobody there to answer a prompt."""
+        return None
 
     def run(
         self, command: str | Sequence[str], *, stdin: str = "", timeout: float | None = 120, check: bool = True

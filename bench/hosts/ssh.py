@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import weakref
 from functools import cached_property
 from pathlib import Path
 
-from bench.hosts.base import RUN_INPUT, Host, HostLost
+from bench.hosts.base import RUN_INPUT, Host, HostKeyChanged, HostLost
 from bench.hosts.process import Completed, Process
 from bench.hosts.shell import Shell
 from bench.model.checkpoint import HostSpec
@@ -62,6 +63,7 @@ class SshHost(Host):
         self._socket = Path(folder, "control")
         self._shell: Shell | None = None
         self._may_prompt = sys.stdin is not None and sys.stdin.isatty()
+        self._needs_no_prompt = False  # as far as a login has shown
 
     @cached_property
     def address(self) -> str | None:
@@ -92,8 +94,25 @@ class SshHost(Host):
             except subprocess.TimeoutExpired:
                 raise self._lost("the login timed out") from None
             errors.seek(0)
-            if code != 0:
-                raise self._lost(Completed(code, "", errors.read().decode(errors="replace")).reason)
+            said = errors.read().decode(errors="replace")
+        if "HOST IDENTIFICATION HAS CHANGED" in said and "Host key verification failed" in said:
+            raise HostKeyChanged(
+                f"{self.name}: its SSH host key has changed: cloud-init may have set it up anew, or another machine "
+                f"has its address. `ssh {self.spec.ssh}` says how to drop the old key, if you trust the new one."
+            )
+        if code != 0:
+            raise self._lost(Completed(code, "", said).reason)
+        self._needs_no_prompt |= not prompts
+
+    def why_no_new_login(self, *, without_agent: bool = False) -> str | None:
+        hides_agent = without_agent and "SSH_AUTH_SOCK" in os.environ
+        if self._needs_no_prompt and not hides_agent:
+            return None
+        argv = self._argv("BatchMode=yes", "ConnectTimeout=20", command="true", shared=False)
+        hiding = ["env", "-u", "SSH_AUTH_SOCK"] if hides_agent else []
+        done = Process([*hiding, *argv], stdin=b"", limit=_LOGIN_SECONDS).wait()
+        self._needs_no_prompt |= done.ok
+        return None if done.ok else done.reason
 
     def close(self) -> None:
         if self._socket.exists():
@@ -127,9 +146,10 @@ class SshHost(Host):
         command = shlex.join(["exec", *(["sudo", "-n"] if self.spec.sudo else []), "sh", *arguments])
         return self._argv(*_OVER_THE_MASTER, command=command)
 
-    def _argv(self, *options: str, command: str) -> list[str]:
+    def _argv(self, *options: str, command: str, shared: bool = True) -> list[str]:
         fixed = ("RequestTTY=no", "RemoteCommand=none", "ClearAllForwardings=yes", "LogLevel=ERROR", *options)
-        return ["ssh", "-S", str(self._socket), *(f"-o{option}" for option in fixed), *self._words, command]
+        socket = str(self._socket) if shared else "none"
+        return ["ssh", "-S", socket, *(f"-o{option}" for option in fixed), *self._words, command]
 
     def _review(self, done: Completed) -> Completed:
         if done.stderr.endswith(_OWN_255):

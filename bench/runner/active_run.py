@@ -25,7 +25,7 @@ from bench.hosts import Process
 from bench.model.checkpoint import Checkpoint, CleanUp
 from bench.model.errors import BenchError, ExitCode
 from bench.model.owner import this_process
-from bench.model.records import RunStatus, StateRecord
+from bench.model.records import RunRecord, RunStatus
 from bench.runner import open_runs, own_reboot
 from bench.store import RunWriter, Store
 
@@ -53,15 +53,15 @@ class ActiveRun:
         checkpoint: Checkpoint,
         presence: Presence,
         context: RunContext,
-        states: Sequence[StateRecord],
+        record: RunRecord,
     ) -> None:
         self.store = store
         self.checkpoint = checkpoint
         self.presence, self.hosts, self.journals = presence, presence.hosts, presence.journals
         self.context, self.listener = context, context.listener
         self.writer = RunWriter(store, number)
-        self.downtimes = Downtimes(self.hosts, context, checkpoint.reboots)
-        self._states = states
+        self.downtimes = Downtimes(self.hosts, context, checkpoint.reboots, record.environment)
+        self._states = record.states
         self._began_here = False  # whether this process has run trials, and so has checked its hosts
         self._keepers: dict[str, Process] = {}
 

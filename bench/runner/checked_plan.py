@@ -89,15 +89,13 @@ def interfaces_on(scenario: Scenario, host: str) -> list[str]:
 
 
 def setting_needs(plan: Plan) -> Iterator[Need]:
-    does = {
-        Consent.WRITES: "writes data",
-        Consent.RESTARTS: "may drop the link",
-        Consent.REBOOTS: "reboots the host",
-    }
     for state in plan.measured:
         for each in state.record.settings:
             for consent in map(Consent, each.consents if each.status == "changed" else ()):
-                effect = hazard_of(each.knob) if consent == Consent.INSECURE else does[consent]
-                if consent == Consent.RESTARTS and each.restart:
-                    effect = f"restarts {each.restart}"
+                effect = {
+                    Consent.WRITES: "writes data",
+                    Consent.RESTARTS: f"restarts {each.restart}" if each.restart else "may drop the link",
+                    Consent.REBOOTS: f"reboots {each.host if plan.scenario.hosts[each.host].ssh else 'this machine'}",
+                    Consent.INSECURE: hazard_of(each.knob),
+                }[consent]
                 yield Need(consent, f"{each.step} changes {each.key} on {each.host}, which {effect}", each.step)

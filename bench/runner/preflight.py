@@ -29,6 +29,7 @@ from bench.runner.checked_plan import (
     vms_on,
 )
 from bench.runner.discover import Discovery, discover
+from bench.runner.downtime_checks import downtime_findings
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
 from bench.runner.request import Request
 from bench.runner.secrets import Secrets
@@ -107,6 +108,7 @@ class Preflight:
             plan = self._plan(fit_to_budget(scenario, self.request.budget, lambda s: self._plan(s, found)), found)
         refusals, company = self._other_runs(states, found)
         needs, of_knobs_and_tools = self._ask_knobs_and_tools(plan, found)
+        in_use = {name: self._reached[name] for name in self.hosts_in_use(states) if name in self._reached}
         findings = [
             *(Finding(text, blocks=True) for text in self._lost.values()),
             *self.discovery.findings,
@@ -116,6 +118,7 @@ class Preflight:
             *found.findings,
             *budget_findings(plan),
             *self._reboot_findings(plan),
+            *downtime_findings(plan, in_use, goes_on_by_itself=self.context.listener.owns_the_process),
             *of_knobs_and_tools,
             *(Finding(f"Workload {name} is left out. {why}") for name, why in self.dropped.items()),
             *_idle_states(plan, found),

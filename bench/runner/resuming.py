@@ -83,6 +83,8 @@ class Resumption:
             )
         _refuse_other_texts(self._run, self.active.checkpoint, secrets)
         preflight, checked = _prepare_again(self.active, self._run, allowed, self._more_rounds)
+        if self._good and not any(finding.blocks for finding in checked.findings):
+            self.active.downtimes.refuse_other_kernels()
         if self._good or not self._run.restored:
             # While a host is changed, only those that have lost their hold are compared: a change may move a guest.
             loose = [name for name, journal in self.active.journals.items() if not journal.held]
@@ -148,7 +150,7 @@ def take_up(store: Store, run: RunRecord, context: RunContext) -> ActiveRun:
         os.chdir(checkpoint.folder)
     hosts = {name: open_host(spec) for name, spec in checkpoint.hosts.items()}
     presence = Presence(hosts, checkpoint, holder_of(checkpoint.token, store, run.number), context)
-    return ActiveRun(store, run.number, checkpoint, presence, context, run.states)
+    return ActiveRun(store, run.number, checkpoint, presence, context, run)
 
 
 def _take_over(active: ActiveRun, run: RunRecord) -> None:

@@ -154,6 +154,6 @@ def start_run(
     except BenchError:
         presence.withdraw(presence.journals.values())
         raise
-    active = ActiveRun(store, number, checkpoint, presence, context, record.states)
+    active = ActiveRun(store, number, checkpoint, presence, context, record)
     active.begin()
     return active

@@ -21,7 +21,8 @@ from bench.system.ports import Port, read_ports, watched_ports
 from bench.system.topology import CPU, Topology, read_topology
 
 _DMI = "/sys/class/dmi/id"
-_ANY_SYSTEM = {"kernel": "uname -srm", "names": "uname -n", "addresses": "ifconfig -a"}
+KERNEL = "uname -srm"
+_ANY_SYSTEM = {"kernel": KERNEL, "names": "uname -n", "addresses": "ifconfig -a"}
 _LINUX = {"virtualisation": "systemd-detect-virt", "addresses": "ip -o address"}
 _FILES = (
     "/proc/cmdline",

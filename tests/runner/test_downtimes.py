@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 import bench
+from bench.changes import downtime
 from bench.hosts import LocalHost
 from bench.knobs import all_knobs
+from bench.model.findings import Finding
 from bench.plugin import Arguments, Change, Knob, Reading, Setting
-from bench.runner import active_run, own_reboot
+from bench.runner import active_run, downtime_checks, own_reboot
 from bench.store import open_store
 from tests.support.bed import stored_run, stored_trials
 
@@ -46,6 +48,8 @@ def scenario(bed, monkeypatch):
     monkeypatch.setitem(all_knobs(), "slow", Slow())
     monkeypatch.setattr(own_reboot, "can_come_back", lambda journal: False)  # so this machine is never rebooted
     monkeypatch.setattr(LocalHost, "boot_id", lambda host: str(bed.events.count("downtime")))
+    for module in (downtime, downtime_checks):  # this machine's own boot loader is beside the point
+        monkeypatch.setattr(module, "next_kernel_finding", lambda host: None)
     for name in ("conf", "live"):
         Path(name).write_text("old")
 
@@ -144,6 +148,51 @@ def test_a_reboot_without_effect_ends_the_run_rather_than_looping(scenario, bed,
     Path("live").write_text("old")
     assert "still not in force" in bench_here("resume", code=1).stderr
     assert (bed.values, Path("conf").read_text()) == (("1", "1"), "old")
+
+
+@pytest.fixture
+def kernel(monkeypatch):
+    """The file that holds the kernel's release."""
+    Path("bin").mkdir()
+    Path("bin/uname").write_text(f'#!/bin/sh\n[ "$1" = -srm ] && cat {Path.cwd()}/kernel || command -p uname "$@"\n')
+    Path("bin/uname").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=":")
+    Path("kernel").write_text("Linux 6.1")
+    return Path("kernel")
+
+
+def test_a_restart_into_another_kernel_ends_the_run_and_is_restored(scenario, bed, bench_here, kernel, monkeypatch):
+    monkeypatch.setattr(Slow, "restart_command", lambda *_: f"{COME_UP}; echo Linux 6.12 > {kernel}")
+    done = bench_here("run", scenario("restart"), "--yes", "--allow", "restarts", code=1)
+    assert "now runs Linux 6.12, but the run began on Linux 6.1." in done.stderr
+    assert [trial.state for trial in stored_trials()] == ["baseline", "quick"]
+    assert (bed.values, Path("live").read_text(), bed.is_released) == (("1", "1"), "old", True)
+
+
+def test_a_reboot_into_another_kernel_is_not_measured_but_can_be_restored(scenario, bed, bench_here, kernel):
+    bench_here("run", scenario("reboot"), "--yes", "--allow", "reboots", code=4)
+    reboot()
+    kernel.write_text("Linux 6.12")
+    assert "now runs Linux 6.12" in bench_here("resume", code=None).stderr
+    bench_here("restore", "--allow", "reboots", code=4)
+    reboot()
+    bench_here("restore")
+    assert (len(stored_trials()), Path("live").read_text(), bed.is_released) == (2, "old", True)
+
+
+def test_a_kernel_installed_since_the_plan_is_not_booted(scenario, bed, bench_here, monkeypatch):
+    monkeypatch.setattr(downtime, "next_kernel_finding", lambda host: Finding("It would boot 6.12.", blocks=True))
+    assert "would boot 6.12" in bench_here("run", scenario("reboot"), "--yes", "--allow", "reboots", code=1).stderr
+    assert ("downtime" in bed.events, Path("conf").read_text(), bed.is_released) == (False, "old", True)
+
+
+def test_only_a_reboot_that_the_plan_showed_is_made(scenario, bed, bench_here, monkeypatch):
+    assert "which reboots this machine" in bench_here("run", scenario("reboot"), "--yes", code=2).stderr
+    find = Slow.find
+    monkeypatch.setattr(Slow, "find", lambda *arguments: find(*arguments) if bed.events else [])
+    done = bench_here("run", scenario("reboot"), "--yes", "--allow", "reboots", code=1)
+    assert "that the plan did not show" in done.stderr
+    assert (Path("conf").read_text(), bed.is_released) == ("old", True)
 
 
 def test_a_restore_reboots_only_with_consent(scenario, bed, bench_here):

@@ -225,6 +225,9 @@ class ModelHost(Host):
         self.world.fault()
         return Completed(int(command not in ("true", "cat")), stdin, "")
 
+    def run_many(self, commands):
+        return dict.fromkeys(commands, self.run("false"))
+
     def boot_id(self):
         self.world.fault()
         return f"boot-{self.world.boots}"

@@ -3,11 +3,13 @@
 import contextlib
 import getpass
 import os
+import pty
 import shlex
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,6 +72,18 @@ class Sshd:
             self.cut_connections()
             self._server.kill()
             self._server.wait()
+
+
+def bench_with_a_password(*arguments):
+    """bench on a terminal, where ssh's own helper answers each prompt with `sesame`."""
+    typist = Path("typist").absolute()
+    typist.write_text("#!/bin/sh\necho sesame\n")
+    typist.chmod(0o755)
+    typing = {**os.environ, "SSH_ASKPASS": str(typist), "SSH_ASKPASS_REQUIRE": "force"}
+    keyboard, terminal = pty.openpty()
+    with open(keyboard), open(terminal):
+        command = [sys.executable, "-m", "bench", *arguments]
+        return subprocess.run(command, stdin=terminal, env=typing, capture_output=True, text=True, timeout=600)
 
 
 def _children(pid):

@@ -1,0 +1,43 @@
+"""Whether the hosts will come back from the plan's restarts and reboots: the same kernel, and a login without help."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+
+from bench.hosts import Host
+from bench.model.findings import Consent, Finding
+from bench.planning.plan import REBOOT, Downtime, Plan
+from bench.system.booting import next_kernel_finding
+
+
+def downtime_findings(plan: Plan, hosts: Mapping[str, Host], *, goes_on_by_itself: bool) -> Iterator[Finding]:
+    """`hosts` are those in use that answer. `goes_on_by_itself` is about a reboot of this machine."""
+    downtimes = list(dict.fromkeys(each for state in plan.measured for each in state.downtime_values))
+    own_reboot = any(each.what == REBOOT and each.host in hosts and hosts[each.host].is_local for each in downtimes)
+    without_agent = own_reboot and goes_on_by_itself and os.geteuid() == 0
+    for name, host in hosts.items():
+        if any(_boots(host, each) for each in downtimes) and (finding := next_kernel_finding(host)):
+            yield finding
+        # A downtime of one host ends the connections to all others.
+        causes = [f"the {each}" for each in downtimes if each.what == REBOOT or each.host != name]
+        causes += (f"setting {key}" for key in _link_drops(plan, name))
+        if causes and (why := host.why_no_new_login(without_agent=without_agent)):
+            nobody = "nobody there to type a password" + " and no SSH agent" * without_agent
+            yield Finding(
+                f"{name}: bench must log in again after {causes[0]}, with {nobody}, and that fails: {why.rstrip('.')}. "
+                f"Give it a key that needs no passphrase typed: `ssh-copy-id {host.spec.ssh}`.",
+                blocks=True,
+            )
+
+
+def _boots(host: Host, downtime: Downtime) -> bool:
+    if downtime.host == host.spec.hypervisor:
+        return downtime.what in (REBOOT, f"VM {host.spec.vm}")
+    return (downtime.host, downtime.what) == (host.name, REBOOT)
+
+
+def _link_drops(plan: Plan, host: str) -> Iterator[str]:
+    for each in (each for state in plan.measured for each in state.record.settings):
+        if each.host == host and each.status == "changed" and Consent.RESTARTS in each.consents and not each.restart:
+            yield each.key
