@@ -18,7 +18,10 @@ from bench.hosts import CommandFailed, Host, HostLost
 from bench.hosts.base import BOOT_ID
 from bench.knobs import Reading, Setting, all_knobs
 from bench.model.errors import BenchError
-from bench.system.hypervisor import Hypervisor, hypervisors_on, outdated_qemu, reboot_findings
+from bench.model.records import HostEnvironment
+from bench.system.booting import next_kernel_finding
+from bench.system.environment import KERNEL
+from bench.system.hypervisor import Hypervisor, hypervisor_of, hypervisors_on, outdated_qemu, reboot_findings
 
 REBOOT_COMMAND = "if [ -d /run/systemd/system ]; then systemctl reboot; else reboot; fi"
 _MOST_REQUESTS = 6  # the first few may end only because the host is going down
@@ -39,7 +42,14 @@ class RestartFailed(BenchError):
 class Downtimes:
     """`journals` are always those of the hosts that answer: a downtime may reach any of them."""
 
-    def __init__(self, hosts: Mapping[str, Host], context: RunContext, reboots: int = 0) -> None:
+    def __init__(
+        self,
+        hosts: Mapping[str, Host],
+        context: RunContext,
+        reboots: int = 0,
+        recorded: Mapping[str, HostEnvironment] | None = None,
+    ) -> None:
+        self._recorded = recorded or {}
         self._hosts = hosts
         self._context = context
         self.reboots = reboots
@@ -66,9 +76,11 @@ class Downtimes:
             )
         if blockers := [each.text for each in reboot_findings(host, record.guests) if each.blocks]:
             raise BenchError("\n".join(blockers))
+        if not self.undoing and (kernel := next_kernel_finding(host)) and kernel.blocks:  # installed since the plan
+            raise BenchError(kernel.text)
         self._refuse_other_qemus(journal)
         record.boot, record.purpose = boot, purpose
-        guests = _guests(journal)
+        guests = _managed_guests(journal)
         # Until they are seen to be down, whoever starts them has to wait for that first.
         stops = [hypervisor.stop_command(vm) for vm, hypervisor in guests.items()]
         record.start_guests, record.stopping = [*stops, *_start_commands(guests)] or None, bool(guests)
@@ -98,8 +110,10 @@ class Downtimes:
             return None
 
         self._context.until(host, has_rebooted, f"{host.name} to come back from its reboot")
-        self._context.until(host, lambda: has_finished_booting(host) or None, f"{host.name} to finish booting")
+        self._context.wait_for(host)
         self.start_guests(journal)
+        if self.undoing and (change := self._kernel_change(host)):
+            self._context.listener.warn(f"{change} The restore does not undo that.")
 
     def start_guests(self, journal: Journal) -> None:
         if journal.reboot.start_guests is not None:
@@ -128,6 +142,17 @@ class Downtimes:
     def wait_for_all(self) -> None:
         for host in self._hosts.values():
             self._context.wait_for(host)
+        self.refuse_other_kernels()
+
+    def refuse_other_kernels(self) -> None:
+        """Before measuring on. A restore never calls it."""
+        for change in filter(None, map(self._kernel_change, self._hosts.values())):
+            raise BenchError(f"{change} Later trials could not be compared with the earlier ones. Start a new run.")
+
+    def _kernel_change(self, host: Host) -> str | None:
+        before = self._recorded.get(host.name, {}).get("facts", {}).get("kernel")
+        now = before and host.run(KERNEL, check=False).stdout.strip()
+        return f"{host.name} now runs {now}, but the run began on {before}." if now and now != before else None
 
     def _stop_guests(self, journal: Journal) -> None:
         if journal.reboot.stopping:
@@ -137,7 +162,7 @@ class Downtimes:
             journal.try_to_save()
 
     def _refuse_other_qemus(self, journal: Journal) -> None:
-        for vm in () if self.undoing else _guests(journal):
+        for vm in () if self.undoing else _managed_guests(journal):
             if reason := outdated_qemu(journal.host, vm):
                 raise BenchError(f"VM {vm} {reason}, and start a new run.")
 
@@ -163,13 +188,17 @@ class Downtimes:
 
 
 def _guests(journal: Journal) -> dict[str, Hypervisor]:
-    """The run's own VMs on this host, where their hypervisor is one that bench knows."""
+    """The run's own VMs on this host. Just after a boot, their hypervisor may not answer yet."""
     guests = {}
-    for hypervisor in hypervisors_on(journal.host) if journal.reboot.guests else ():
-        for vm in journal.reboot.guests:
-            with contextlib.suppress(ValueError):
-                guests[hypervisor.vm_id(vm)] = hypervisor
+    for vm in journal.reboot.guests:
+        with contextlib.suppress(ValueError):
+            guests[vm] = hypervisor_of(vm)
     return guests
+
+
+def _managed_guests(journal: Journal) -> dict[str, Hypervisor]:
+    """A scenario may also name a VM of a hypervisor that bench does not know."""
+    return {vm: hypervisor for vm, hypervisor in _guests(journal).items() if hypervisor.runs_on(journal.host)}
 
 
 def _start_commands(guests: Mapping[str, Hypervisor]) -> list[str]:
@@ -187,10 +216,3 @@ def pending_settings(journal: Journal, undo: Undo) -> dict[Setting, Reading]:
 
 def describe_pending(pending: Mapping[Setting, Reading]) -> str:
     return ", ".join(sorted(f"{setting.key} = {shown(reading.configured)}" for setting, reading in pending.items()))
-
-
-def has_finished_booting(host: Host) -> bool:
-    """Services that start late would write over settings. A job that never ends is waited for only so long."""
-    done = host.run("systemctl is-system-running; echo; cat /proc/uptime", check=False)
-    state, _, uptime = done.stdout.partition("\n")
-    return state not in ("initializing", "starting") or float([*uptime.split(), "inf"][0]) > 300
