@@ -9,8 +9,8 @@ from bench.changes.settings import is_pending
 from bench.hosts.shelltext import awk_program
 from bench.knobs import Reading, knob_named
 from bench.model.errors import BenchError
-from bench.platforms.libvirt import commands
-from bench.platforms.libvirt.domain import Definition
+from bench.platforms.libvirt import checks, commands
+from bench.platforms.libvirt.domain import Definition, Domain
 from tests.support.libvirt import DEAF
 
 KNOB = knob_named("vm_disk")
@@ -141,9 +141,50 @@ def test_what_a_restart_would_change_for_good_is_refused(libvirt, host):
     assert findings(host) == ""
     libvirt.virsh("setmaxmem", "test", "32M", "--config")
     libvirt.virsh("detach-disk", "test", "vda", "--config")
-    assert "runs with other <memory>, <os/boot>, <disk/target>, <disk/source> than it is defined with" in findings(host)
+    assert "runs with other <memory>, <disk/source>, <os/boot>, <disk/target> than it is defined with" in findings(host)
     libvirt.virsh("undefine", "test")
     assert "would vanish" in findings(host)
+
+
+def nic(kind, source):
+    return f"<devices><interface type='{kind}'><mac address='a'/><source {source}/></interface></devices>"
+
+
+def usb(source):
+    return f"<devices><hostdev type='usb'><source>{source}</source></hostdev></devices>"
+
+
+def drive(driver, source):
+    return f"<devices><disk><driver name='qemu' {driver}/>{source}<target dev='sda'/></disk></devices>"
+
+
+UEFI = "<os><loader readonly='yes' secure='yes' type='pflash'>/OVMF_CODE.fd</loader></os>"
+VOLUME = "<source pool='p' volume='v'/>"
+
+
+@pytest.mark.parametrize(
+    ("stored", "live", "differs"),
+    [
+        # As libvirt 9.0 starts them.
+        ("<memory>100000</memory>", "<memory>100352</memory>", ""),
+        ("<os firmware='efi'/>", UEFI, ""),
+        (drive("", VOLUME), drive("type='raw'", VOLUME), ""),
+        (drive("type='raw'", "<source file='/gone.iso' startupPolicy='optional'/>"), drive("", ""), ""),
+        # As its source has it: these need root or a device.
+        (usb("<vendor id='1'/>"), usb("<vendor id='1'/><address bus='1' device='4'/>"), ""),
+        (nic("network", "network='lan'"), nic("bridge", "network='lan' portid='1' bridge='br0'"), ""),
+        (nic("network", "network='vfs'"), nic("hostdev", ""), ""),
+        ("<memory>100000</memory>", "<memory>200000</memory>", "<memory>"),
+        ("<os firmware='efi'/>", "<os/>", "<os/loader>"),
+        (UEFI.replace("CODE", "OTHER"), UEFI, "<os/loader>"),
+        (drive("type='qcow2'", VOLUME), drive("type='raw'", VOLUME), "<disk/source>"),
+        (usb("<address bus='1' device='3'/>"), usb("<address bus='1' device='4'/>"), "<hostdev/source>"),
+        (nic("bridge", "bridge='br1'"), nic("bridge", "bridge='br0'"), "<interface/source>"),
+    ],
+)
+def test_what_a_start_fills_in_is_no_pending_change(stored, live, differs):
+    definitions = (Definition(fromstring(f"<domain>{each}</domain>")) for each in (live, stored))
+    assert ", ".join(checks._pending(Domain("test", "", {}, *definitions))) == differs
 
 
 def test_any_edit_changes_only_its_own_attribute():
