@@ -57,7 +57,7 @@ class Downtimes:
         self._next_look = 0.0
 
     def restart(self, journals: Sequence[Journal], journal: Journal, setting: Setting) -> None:
-        self._refuse_other_qemus(journal)
+        self._refuse_other_qemus(journal, only=setting.restart)
         journal.unfinished = list(dict.fromkeys([*journal.unfinished, setting.restart]))
         self._get_ready(journals, getattr(all_knobs().get(setting.knob), "restart_seconds", 60))
         self._context.listener.say(f"Restarting {setting.restart} on {journal.host.name}.")
@@ -118,9 +118,12 @@ class Downtimes:
     def start_guests(self, journal: Journal) -> None:
         if journal.reboot.start_guests is not None:
             with self._context.signals.interruptible():
-                self._stop_guests(journal)
-                for vm, hypervisor in _guests(journal).items():
-                    hypervisor.start_guests(journal.host, [vm], journal.hold.run_to_its_end)
+                try:
+                    self._stop_guests(journal)
+                except CommandFailed:  # one that hangs must not keep the others down
+                    _start_guests(journal)
+                    raise
+                _start_guests(journal)
             journal.reboot.start_guests = None
             journal.try_to_save()
 
@@ -161,9 +164,9 @@ class Downtimes:
             journal.reboot.start_guests, journal.reboot.stopping = _start_commands(guests), False
             journal.try_to_save()
 
-    def _refuse_other_qemus(self, journal: Journal) -> None:
+    def _refuse_other_qemus(self, journal: Journal, only: str = "") -> None:
         for vm in () if self.undoing else _managed_guests(journal):
-            if reason := outdated_qemu(journal.host, vm):
+            if only in ("", f"VM {vm}") and (reason := outdated_qemu(journal.host, vm)):
                 raise BenchError(f"VM {vm} {reason}, and start a new run.")
 
     def _get_ready(self, journals: Sequence[Journal], seconds: float) -> None:
@@ -199,6 +202,11 @@ def _guests(journal: Journal) -> dict[str, Hypervisor]:
 def _managed_guests(journal: Journal) -> dict[str, Hypervisor]:
     """A scenario may also name a VM of a hypervisor that bench does not know."""
     return {vm: hypervisor for vm, hypervisor in _guests(journal).items() if hypervisor.runs_on(journal.host)}
+
+
+def _start_guests(journal: Journal) -> None:
+    for vm, hypervisor in _guests(journal).items():
+        hypervisor.start_guests(journal.host, [vm], journal.hold.run_to_its_end)
 
 
 def _start_commands(guests: Mapping[str, Hypervisor]) -> list[str]:

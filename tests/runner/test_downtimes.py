@@ -13,6 +13,7 @@ from bench.changes.reconcile import Reconciler
 from bench.hosts import LocalHost
 from bench.knobs import all_knobs
 from bench.model.findings import Finding
+from bench.platforms.proxmox.hypervisor import Proxmox
 from bench.plugin import Arguments, Change, Knob, Reading, Setting
 from bench.runner import active_run, downtime_checks, own_reboot
 from bench.store import open_store
@@ -114,6 +115,26 @@ def test_a_vm_that_shuts_down_too_late_for_a_reboot_is_waited_for_and_started(sc
     pid, hosts = node.pid(), {"guest": {"ssh": "local", "hypervisor": "local", "vm": "101"}}
     done = bench_here("run", scenario("reboot", hosts=hosts), "--yes", "--allow", "reboots", code=1)
     assert "VM 101 did not shut down" in done.stderr and node.pid() not in (None, pid)
+
+
+def test_a_vm_that_never_shuts_down_does_not_keep_another_down(scenario, node, bench_here, monkeypatch):
+    shut_down = Proxmox.stop_command
+    monkeypatch.setattr(Proxmox, "stop_command", lambda _, vm: shut_down(vm) if vm == "101" else "false")
+    hosts = {f"guest{vm}": {"ssh": "local", "hypervisor": "local", "vm": vm} for vm in ("101", "102")}
+    for host in hosts.values():
+        node.add_vm(host["vm"])
+    pid = node.pid()
+    bench_here("run", scenario("reboot", hosts=hosts), "--yes", "--allow", "reboots", code=3)
+    assert node.pid() not in (None, pid)
+
+
+@pytest.mark.parametrize(("what", "code"), [("the box", 0), ("VM 101", 1)])
+def test_an_upgraded_qemu_stops_only_its_own_restart(scenario, node, bench_here, monkeypatch, what, code):
+    monkeypatch.setattr(downtime, "outdated_qemu", lambda host, vm: "runs an old QEMU")
+    monkeypatch.setattr(Slow, "find", lambda *_: [Change(Setting("slow", "conf", restart=what), "new")])
+    hosts = {"guest": {"ssh": "local", "hypervisor": "local", "vm": "101"}}
+    done = bench_here("run", scenario("restart", hosts=hosts), "--yes", "--allow", "restarts", code=code)
+    assert ("runs an old QEMU" in done.stderr) == bool(code)
 
 
 def test_a_guest_that_arrives_on_a_rebooted_host_ends_the_run(scenario, node, bench_here, monkeypatch):
