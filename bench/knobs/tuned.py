@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from shlex import join, quote
 from typing import ClassVar
@@ -16,6 +16,7 @@ from bench.knobs.kernel_files import kernel_changes, sysctl_path
 from bench.model.arguments import Arguments, Words
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Consent, Finding
+from bench.model.records import SettingRecord
 from bench.system.programs import require_program
 from bench.system.topology import CPU
 from bench.system.tuned import (
@@ -188,6 +189,20 @@ def stop_findings(host: Host) -> Iterator[Finding]:
                 "`rollback = not_on_exit`. Started again, tuned takes them for the system's own until the next boot."
             )
         yield from _left_in_force(tuned, names)
+
+
+def boot_findings(host: Host, settings: Iterable[SettingRecord]) -> Iterator[Finding]:
+    """For a host that is to boot. A profile's kernel parameters would then be in force in other states, and after."""
+    changed = [each for each in settings if each.key in (_PROFILE.key, DAEMON.key) and each.status == "changed"]
+    if not (changed and (tuned := read_installation(host))):
+        return
+    choices = {host.run(CHOICE).stdout.strip(), *(it.new if it.key == _PROFILE.key else OFF for it in changed)}
+    if len({frozenset(options_of(tuned.with_includes(names_in(each)), "bootloader")) for each in choices}) > 1:
+        yield Finding(
+            f"{host.name} boots during the run, while tuned changes the kernel parameters of [bootloader]. It could be "
+            "left running with others than it has now. Measure the tuned step in a run without restarts and reboots.",
+            blocks=True,
+        )
 
 
 def _choice(host: Host, arguments: TunedArguments) -> str:

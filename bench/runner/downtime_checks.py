@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from bench.hosts import Host
+from bench.knobs.tuned import boot_findings
 from bench.model.findings import Consent, Finding
+from bench.model.records import SettingRecord
 from bench.planning.plan import REBOOT, Downtime, Plan
 from bench.system.booting import next_kernel_finding
 
@@ -17,11 +19,13 @@ def downtime_findings(plan: Plan, hosts: Mapping[str, Host], *, goes_on_by_itsel
     own_reboot = any(each.what == REBOOT and each.host in hosts and hosts[each.host].is_local for each in downtimes)
     without_agent = own_reboot and goes_on_by_itself and os.geteuid() == 0
     for name, host in hosts.items():
-        if any(_boots(host, each) for each in downtimes) and (finding := next_kernel_finding(host)):
-            yield finding
+        settings = [each for state in plan.measured for each in state.record.settings if each.host == name]
+        if any(_boots(host, each) for each in downtimes):
+            yield from filter(None, [next_kernel_finding(host)])
+            yield from boot_findings(host, settings)
         # A downtime of one host ends the connections to all others.
         causes = [f"the {each}" for each in downtimes if each.what == REBOOT or each.host != name]
-        causes += (f"setting {key}" for key in _link_drops(plan, name))
+        causes += (f"setting {key}" for key in _link_drops(settings))
         if causes and (why := host.why_no_new_login(without_agent=without_agent)):
             nobody = "nobody there to type a password" + " and no SSH agent" * without_agent
             yield Finding(
@@ -37,7 +41,7 @@ def _boots(host: Host, downtime: Downtime) -> bool:
     return (downtime.host, downtime.what) == (host.name, REBOOT)
 
 
-def _link_drops(plan: Plan, host: str) -> Iterator[str]:
-    for each in (each for state in plan.measured for each in state.record.settings):
-        if each.host == host and each.status == "changed" and Consent.RESTARTS in each.consents and not each.restart:
+def _link_drops(settings: Iterable[SettingRecord]) -> Iterator[str]:
+    for each in settings:
+        if each.status == "changed" and Consent.RESTARTS in each.consents and not each.restart:
             yield each.key

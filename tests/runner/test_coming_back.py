@@ -17,6 +17,7 @@ from bench.model.findings import Finding
 from bench.planning.plan import REBOOT, Downtime
 from bench.runner import downtime_checks
 from tests.support.sshd import Sshd, bench_with_a_password
+from tests.support.tuned import TunedHost
 from tests.support.waiting import wait_until
 
 
@@ -91,6 +92,27 @@ def test_each_host_that_boots_is_asked_for_its_next_kernel(monkeypatch, host, wh
     monkeypatch.setattr(downtime_checks, "next_kernel_finding", lambda host: Finding(host.name))
     hosts = map(open_host, [HostSpec("node"), HostSpec("guest", hypervisor="node", vm="101"), HostSpec("other")])
     assert [each.text for each in findings_of(Downtime(host, what, 1), *hosts)] == booting
+
+
+@pytest.mark.parametrize(
+    ("active", "key", "new", "what", "refused"),
+    [
+        ("guest", "tuned profile", "isolated", REBOOT, True),
+        ("isolated", "service tuned", "stopped", REBOOT, True),
+        ("guest", "tuned profile", "fast", REBOOT, False),
+        ("isolated", "tuned profile", "isolated fast", REBOOT, False),
+        ("guest", "tuned profile", "isolated", "postgresql", False),
+    ],
+)
+def test_no_host_boots_while_tuned_changes_its_kernel_parameters(
+    tmp_path, monkeypatch, active, key, new, what, refused
+):
+    monkeypatch.setattr(downtime_checks, "next_kernel_finding", lambda host: None)
+    host = TunedHost(tmp_path / "tree", runs=False, active=active, mode="manual")
+    host.add_profile("isolated", "[bootloader]\ncmdline=isolcpus=1")
+    change = SimpleNamespace(host=host.name, key=key, new=new, status="changed", consents=[])
+    found = findings_of(Downtime(host.name, what, 1), host, settings=[change])
+    assert [each.blocks for each in found] == [True] * refused
 
 
 def test_a_changed_host_key_ends_the_wait_at_once(sshd, monkeypatch):
