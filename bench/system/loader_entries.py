@@ -119,7 +119,8 @@ class SystemdBoot(_EntryLoader):
 
     def next_boot(self, host: Host, running: list[str], release: str) -> NextBoot | None:
         entry = self._default_entry(host.run(self.commands[0], check=False).stdout)
-        releases = re.findall(r"^ *version: ([0-9]\S*)", entry, re.MULTILINE) or releases_in(entry)
+        # openSUSE's entries have a snapshot's number before the release, and OSTree's only a number.
+        releases = re.findall(r"^ *version: (?:[0-9]+@)?([0-9]+\.[0-9]\S*)", entry, re.MULTILINE) or releases_in(entry)
         return NextBoot(releases, "run `bootctl set-default @current`") if releases else None
 
     def _default_entry(self, listing: str) -> str:

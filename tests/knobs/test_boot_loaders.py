@@ -123,6 +123,13 @@ def test_systemd_boots_next_kernel(tree):
     assert not refusal(tree)
 
 
+@pytest.mark.parametrize("version", [f"12@{NEW}", "1"])
+def test_an_entrys_version_may_be_more_or_less_than_its_kernels(tree, version):
+    entry = f"version {version}\nlinux /vmlinuz-{NEW}\noptions {LINE}"
+    with_systemd_boot(tree).put({f"/boot/efi/loader/entries/id-{NEW}.conf": entry})
+    assert not refusal(tree)
+
+
 def test_grubbys_next_kernel(tree):
     assert not refusal(with_grubby(tree))
     for variables in (f"saved_entry=id-{OLD}", f"saved_entry=id-{NEW}\nnext_entry=1"):
