@@ -138,8 +138,8 @@ new=$(head -c "$at" "$file" && printf %s "$edit" && tail -c "+$((at + cut + 1))"
 
 
 def _awk(where: Mapping[str, str], job: str, value: str = "") -> str:
-    program = awk_program(__package__, "config.awk")
     """A device or a pipe is never opened."""
+    program = awk_program(__package__, "config.awk")
     given = {"job": job, "key": where["name"], "section": where["section"], "value": value}
     return f"""file={quote(where["path"])}; [ -e "$file" ] || {{ echo "There is no $file." >&2; exit 66; }}
 [ -f "$file" ] || {{ echo "it is a device or a folder. Name a plain file" >&2; exit 1; }}
