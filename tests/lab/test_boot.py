@@ -49,7 +49,7 @@ def test_a_reboot_is_refused_with_a_password_or_a_second_kernel(new_guest, bench
     guest.reboot()  # as a host that was upgraded and not rebooted
     refused = bench("run", path, *CONSENTS, code=2).stderr
     assert f"runs Linux {old} but would boot {new}" in refused
-    assert guest.run("ls /etc/default | grep -c grub") == "1"
+    assert guest.run("find /etc/default /boot/grub -name '*bench*'") == ""
     guest.run("sed -i \"s/^GRUB_DEFAULT=.*/GRUB_DEFAULT='1>1'/\" /etc/default/grub && update-grub")
     bench("plan", path)
 
