@@ -2,6 +2,8 @@ LAB_PROGRAMS := qemu-system-x86_64:qemu-system-x86 qemu-img:qemu-utils:qemu-img 
 	mkfs.ext4:e2fsprogs sfdisk:fdisk:util-linux setpriv:util-linux ip:iproute2:iproute ssh:openssh-client:openssh-clients \
 	/usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring
 
+LAB_WORKERS ?= 2
+
 .PHONY: lab lab-image lab-stop test-lab test-lab-short
 
 lab-image:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping
 
 from bench.hosts import Host
+from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
 from bench.planning.plan import REBOOT, Downtime, Plan
 from bench.system.booting import next_kernel_finding
+from bench.system.hypervisor import hypervisor_of
 
 
 def downtime_findings(plan: Plan, hosts: Mapping[str, Host], *, goes_on_by_itself: bool) -> Iterator[Finding]:
@@ -19,6 +22,11 @@ def downtime_findings(plan: Plan, hosts: Mapping[str, Host], *, goes_on_by_itsel
     for name, host in hosts.items():
         if any(_boots(host, each) for each in downtimes) and (finding := next_kernel_finding(host)):
             yield finding
+        if any((each.host, each.what) == (name, REBOOT) for each in downtimes) and (
+            option := _ends_at_reboot(host, hosts)
+        ):
+            text = f"{name} would stay off after its reboot, since VM {host.spec.vm} has `{option}`."
+            yield Finding(f"{text} Change that and restart the VM, or --skip the step that reboots.", blocks=True)
         # A downtime of one host ends the connections to all others.
         causes = [f"the {each}" for each in downtimes if each.what == REBOOT or each.host != name]
         causes += (f"setting {key}" for key in _link_drops(plan, name))
@@ -35,6 +43,13 @@ def _boots(host: Host, downtime: Downtime) -> bool:
     if downtime.host == host.spec.hypervisor:
         return downtime.what in (REBOOT, f"VM {host.spec.vm}")
     return (downtime.host, downtime.what) == (host.name, REBOOT)
+
+
+def _ends_at_reboot(guest: Host, hosts: Mapping[str, Host]) -> str | None:
+    with contextlib.suppress(BenchError, ValueError):  # a VM that bench cannot look up is not its to restart
+        if (vm := guest.spec.vm) and (host := hosts.get(guest.spec.hypervisor or "")):
+            return hypervisor_of(vm).ends_at_reboot(host, vm)
+    return None
 
 
 def _link_drops(plan: Plan, host: str) -> Iterator[str]:

@@ -65,6 +65,10 @@ class Hypervisor(ABC):
         """The same as shell text, for the undo script."""
 
     @abstractmethod
+    def ends_at_reboot(self, host: Host, vm: str) -> str | None:
+        """The option by which a VM stays off when its guest reboots, if it has one."""
+
+    @abstractmethod
     def how_to_restart(self, vm: str) -> str:
         """What the user types for a new QEMU process, which a reboot inside the guest does not give."""
 

@@ -99,12 +99,9 @@ def test_a_host_reboots_around_its_domain_and_pins_it_outside_its_cgroup(bench, 
     lab = new_guest(full=True)
     lab.run(THIN_VOLUME)
     lab.run(f"echo {base64.b64encode(boot_sector(POWER_BUTTON)).decode()} | base64 -d > {BOOT}; truncate -s 1M {BOOT}")
-    disk = (
-        "<disk type='block'><driver cache='none'/><source dev='/dev/vg/thin'/><target dev='vdb' bus='virtio'/></disk>"
-    )
-    parts = {"boot": BOOT, "vcpu": "<vcpu cpuset='0'>1</vcpu>"}
-    for name, devices in (("test", disk), ("mail", "")):
-        lab.run("virsh define /dev/stdin", stdin=domain_xml(name, devices=devices, **parts))
+    for name in ("test", "mail"):
+        xml = domain_xml(name, devices="", boot=BOOT, vcpu="<vcpu cpuset='0'>1</vcpu>")
+        lab.run("virsh define /dev/stdin", stdin=xml)
     lab.run("virsh start test; virsh autostart mail; sync")
     before, boot = lab.run(AS_FOUND), lab.wait_for_ssh()
     pin = {"name": "pin", "host": "kvm", "apply": [{"vcpu_affinity": {"vm": "test", "cpus": 1}}]}

@@ -116,6 +116,13 @@ def test_a_vm_that_shuts_down_too_late_for_a_reboot_is_waited_for_and_started(sc
     assert "VM 101 did not shut down" in done.stderr and node.pid() not in (None, pid)
 
 
+def test_a_guest_that_would_stay_off_is_not_rebooted(scenario, bed, node, bench_here):
+    node.add_vm(reboot="0")
+    steps = [{"name": "slow", "host": "guest", "apply": [{"slow": {"value": "new", "by": "reboot"}}]}]
+    path = bed.scenario(steps=steps, hosts={"guest": {"ssh": "local", "hypervisor": "local", "vm": "101"}})
+    assert "would stay off after its reboot, since VM 101 has `reboot: 0`" in bench_here("plan", path, code=2).stderr
+
+
 def test_a_guest_that_arrives_on_a_rebooted_host_ends_the_run(scenario, node, bench_here, monkeypatch):
     bench_here("run", scenario("reboot"), "--yes", "--allow", "reboots", code=4)
     reboot()

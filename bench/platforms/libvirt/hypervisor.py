@@ -57,6 +57,10 @@ class Libvirt(Hypervisor):
 done"""
         return [again % f" {commands.start(vm)}" for vm in vms]
 
+    def ends_at_reboot(self, host: Host, vm: str) -> str | None:
+        action = Connection(host).domain(vm).live.xml.findtext("on_reboot", "restart")
+        return None if action == "restart" else f"on_reboot: {action}"
+
     def how_to_restart(self, vm: str) -> str:
         return f"`virsh shutdown {vm}` and then `virsh start {vm}`"
 

@@ -75,6 +75,9 @@ class Proxmox(Hypervisor):
         again = f"tries=0; until %s; do [ $((tries += 1)) -lt {READY_SECONDS // 10} ] || exit 1; sleep 10; done"
         return [again % commands.start(vm) for vm in vms]
 
+    def ends_at_reboot(self, host: Host, vm: str) -> str | None:
+        return "reboot: 0" if Node(host).vm(vm).config.current.get("reboot") == "0" else None
+
     def how_to_restart(self, vm: str) -> str:
         return f"`qm reboot {vm}`"
 
