@@ -18,7 +18,8 @@ lab-stop:
 
 test-lab: setup dev lab-image
 	@$(PYTHON) -m lab build --full >/dev/null
-	$(BIN)/pytest -q -m 'lab or lab_long' tests/lab
+	@scripts/need.sh $(TEST_PROGRAMS)
+	$(BIN)/pytest -v --durations=0 --durations-min=30 -n $(LAB_WORKERS) --dist worksteal -m 'lab or lab_long' tests/lab
 
 test-lab-short: setup dev lab-image
 	$(BIN)/pytest -q -m 'lab and not lab_long' tests/lab
