@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench.analysis.best import Best, best_of, why_no_best
 from bench.analysis.comparison import Compare, Comparison
+from bench.analysis.ranking import Ranking, rankings
 from bench.analysis.requirements import Check, checks_of, clause, status_of
 from bench.analysis.rows import telling_point
 from bench.analysis.run_data import RunData
 from bench.analysis.variants import Smallest, StateCost, smallest_variants, state_costs
+from bench.analysis.winner import Winner, winner_of
 from bench.analysis.wording import format_change, format_interval, format_value, listing, metric_label
 from bench.model.findings import Consent
 from bench.model.records import RunRecord, StateRecord
@@ -50,10 +52,17 @@ class Ladder:
     smallest: Sequence[Smallest]
     no_best: str = ""  # why `best` is None
     finding: str = ""  # what the requirements make of the run, where `total` does not say it
+    winner: Winner | None = None  # of a search, whose sentence is the finding
+    rankings: Sequence[Ranking] = ()
 
     @property
     def requirements(self) -> list[Check]:
         return [check for rung in self.rungs for check in rung.requirements]
+
+    @property
+    def is_only_a_search(self) -> bool:
+        """Whether the winner's sentence has all that `total` would say."""
+        return bool(self.run.search and self.run.search.base == "baseline")
 
     @property
     def sentences(self) -> list[str]:
@@ -62,9 +71,10 @@ class Ladder:
             *(each.sentence for each in self.left_out),
             *(cost.beaten_sentence for cost in self.costs if cost.beaten_sentence),
             *(each.sentence for each in self.smallest),
+            *(each.sentence for each in self.rankings),
             *self.gap_sentences,
             *self.as_found_sentences,
-            *(self.total.sentences if self.total else ()),
+            *(self.total.sentences if self.total and not self.is_only_a_search else ()),
             *filter(None, [self.finding]),
         ]
 
@@ -87,12 +97,24 @@ def build_ladder(run: RunData, compare: Compare, tolerance: float) -> Ladder:
     checks = {rung.state.name: rung.requirements for rung in rungs}
     rivals = [rung.against_baseline for rung in rungs if rung.against_baseline and _is_a_rival(rung, checks)]
     secure = [each for each in rivals if not insecure_steps(run.state(each.new.state))]
+    if winner := winner_of(run, compare):
+        # Among a pick's rungs, one measures best by luck.
+        unproven = set(run.tried.search.pick or ()) - {winner.state}
+        rivals = [each for each in rivals if each.new.state not in unproven]
+        secure = (
+            secure
+            if winner.state and insecure_steps(run.state(winner.state))
+            else [it for it in secure if it.new.state not in unproven]
+        )
     no_best = why_no_best(run, rivals, checks)
     best, best_secure = (
         None if why_no_best(run, among, checks) else best_of(run.baseline or "", among, checks)
         for among in (rivals, secure)
     )
     total = compare(run.baseline, run.tuned)
+    finding = _finding(best, no_best, total, checks) if run.goal.require and run.baseline else ""
+    if winner and best and not winner.state and not rivals:
+        best = best_secure = replace(best, reason=winner.sentence)
     return Ladder(
         run.record,
         rungs,
@@ -105,7 +127,9 @@ def build_ladder(run: RunData, compare: Compare, tolerance: float) -> Ladder:
         state_costs(run, compare),
         smallest_variants(run, compare, tolerance),
         no_best,
-        _finding(best, no_best, total, checks) if run.goal.require and run.baseline else "",
+        winner.sentence if winner else finding,
+        winner,
+        list(rankings(run, compare)),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 from bench.analysis.headlines import usual_headline
 from bench.analysis.intervals import MIN_ROUNDS, Array, ByRound, typical_noise
 from bench.analysis.naming import baseline_of, tuned_of
+from bench.analysis.tried import Tried
 from bench.analysis.visits import Visits, in_batches
 from bench.model.goal import Goal, is_named
 from bench.model.loads import load_level
 from bench.model.metrics import METRICS, split_direction
-from bench.model.records import RunRecord, StateRecord
+from bench.model.records import Metric, RunRecord, SearchRecord, StateRecord
+from bench.model.search import SearchTrial, is_candidate
 
 OVERALL = "overall"
 _TIME_UNITS = ("ns", "us", "µs", "ms", "s")
@@ -107,10 +109,15 @@ class RunData:
         self._visits: dict[str, dict[str, Visits]] = {}
         self.probes: dict[int, Probe] = {}  # by trial
         attempts: dict[int, StoredTrial] = {}
+        searched: dict[int, tuple[SearchTrial, list[Metric]]] = {}
         names = "trial state round workload point status reason load warmup measure metric direction host unit value"
         for trial, state, number, workload, point, status, reason, load, warmup, measure, *figure, value in zip(
             *(trials[name] for name in names.split()), strict=True
         ):
+            if record.search and is_candidate(state):
+                own = searched.setdefault(trial, (SearchTrial(state, number, workload, point, reason, ()), []))[1]
+                own += [Metric(figure[0], value, *figure[1:])] if value is not None else []
+                continue
             if trial not in attempts:
                 attempts[trial] = StoredTrial(trial, state, number, workload, point, status, reason)
             if status == "ok" and value is not None and math.isfinite(value):
@@ -127,6 +134,7 @@ class RunData:
         for state, figures in self._values.items():
             self._values[state] = {directed[series]: points for series, points in figures.items()}
         self.attempts = list(attempts.values())
+        self.search_trials = [replace(trial, metrics=metrics) for trial, metrics in searched.values()]
         # Round 1 takes the points as the scenario lists them; later rounds are shuffled.
         in_order = sorted(self.attempts, key=lambda attempt: attempt.round)
         self._points = list(dict.fromkeys((attempt.workload, attempt.point) for attempt in in_order))
@@ -135,6 +143,11 @@ class RunData:
     def states(self) -> list[StateRecord]:
         """The states that have a counted trial, in ladder order."""
         return [state for state in self.record.states if state.name in self._values]
+
+    @cached_property
+    def tried(self) -> Tried:
+        """What its search measured. Nothing else here knows of those trials."""
+        return Tried(self.record.search or SearchRecord({}, ""), self.search_trials)
 
     @cached_property
     def baseline(self) -> str | None:

@@ -53,7 +53,7 @@ def _judged(trials: Columns, record: RunRecord, target: float) -> tuple[set[str]
         return set(), set()
     wanted = np.isin(columns["metric"], [series.metric for series in whole.headlines])
     wanted |= any("/" in series.direction for series in whole.headlines)  # a section's headline depends on the rest
-    last = columns["round"].max()
+    last = max(each.round for each in whole.attempts)
     agos = (
         [max(CONFIRMING_ROUNDS, int(_CONFIRMING_SHARE * last))]
         if record.auto_rounds

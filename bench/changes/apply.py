@@ -28,7 +28,7 @@ from bench.changes.settings import (
 )
 from bench.hosts import Completed
 from bench.knobs import Change, Item, Reading, Setting, knob_named
-from bench.model.errors import BenchError
+from bench.model.errors import BenchError, ValueRefused
 from bench.model.findings import Consent
 
 
@@ -139,9 +139,10 @@ class Apply:
         """`stages` begin with the entries before this item."""
         if (why := excuse(write.setting, failure)) is None:
             journal.entries = stages[1]
-            raise BenchError(
+            raise ValueRefused(
                 f"{item.step}: {item.host} refused {write.setting.key} = {shown(write.value)}: "
-                f"{failure.reason.rstrip('.')}. Correct the value, or --skip the step."
+                f"{failure.reason.rstrip('.')}.",
+                "Correct the value, or --skip the step.",
             )
         self.refused[write.place] = why
         if getattr(stages[0].get(write.setting), "status", None) != Status.WRITTEN:

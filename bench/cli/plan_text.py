@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from bench.analysis.wording import count_of, unset_option
+from bench.analysis.wording import count_of, listing, unset_option
 from bench.changes.settings import shown
 from bench.hosts.shelltext import readable
 from bench.model.quantities import format_duration
-from bench.model.records import SettingRecord
+from bench.model.records import SearchRecord, SettingRecord
+from bench.planning.forecast import search_seconds
 from bench.planning.plan import Plan, State, Trial, change_seconds, downtimes, total_seconds
 from bench.planning.rounds import downtime_share
 from bench.runner.checked_plan import CheckedPlan, distinct_jobs
@@ -52,10 +54,13 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
     if goal := str(scenario.goal):
         yield f"\nGoal: {goal}"
     yield "\nStates:"
-    for state in plan.states:
+    for state in (state for state in plan.states if not (plan.search and state.record.swept)):
         yield from _state_lines(state, checked)
     yield ""
-    yield from _auto_lines(plan) if scenario.auto else time_lines(plan, plan.trials_of(scenario.rounds))
+    if plan.search:
+        yield from _search_lines(checked, plan.search)
+    else:
+        yield from _auto_lines(plan) if scenario.auto else time_lines(plan, plan.trials_of(scenario.rounds))
     yield from checked.lease_terms
 
 
@@ -104,6 +109,22 @@ def _auto_lines(plan: Plan) -> Iterator[str]:
         yield f"Up to about {share:.0%} of that time goes to these, each made many times: {'; '.join(due)}."
 
 
+def _search_lines(checked: CheckedPlan, search: SearchRecord) -> Iterator[str]:
+    plan, about = checked.plan, checked.plan.scenario.search
+    count = math.prod(len(own) + 1 for own in search.values.values())
+    yield f"Search, on top of {search.base}: {count:,} candidates. Each var may also be left as it is."
+    yield from (f"  {line}" for line in (about.description if about else "").splitlines()[:1])
+    for state in (state for state in plan.states if state.record.swept):
+        head, *changes = _state_lines(state, checked)
+        yield f"  {state.name}: {'; '.join(map(str.strip, changes))}" if changes else head
+    if plan.scenario.auto and plan.scenario.auto.budget:
+        yield f"\nTotal time: {format_duration(plan.seconds)}. A fifth to a half of it measures the pick afresh."
+    elif search.values and plan.trials:
+        yield f"\n`bench tune` runs this, given a time such as --budget {math.ceil(search_seconds(plan)[1] / 60)}m."
+    if search.slow:
+        yield f"A change of {listing(search.slow)} takes a restart or a reboot, which is made many times."
+
+
 def _state_lines(state: State, checked: CheckedPlan) -> Iterator[str]:
     record = state.record
     kind = f" ({record.kind}, on top of {record.parent})" if record.kind in ("variant", "reference") else ""
@@ -113,14 +134,16 @@ def _state_lines(state: State, checked: CheckedPlan) -> Iterator[str]:
     about = record.description.partition("\n")[0]
     yield f"  {record.name}{'' if record.leaves_out else kind}{f': {about}' if about else ''}"
     parent = next((other.record for other in checked.plan.states if other.name == record.parent), None)
-    own = {*record.steps, record.name} - set(parent.steps if parent else ())
+    own = {*record.steps, record.name, *(record.swept if checked.plan.search else ())} - set(
+        parent.steps if parent else ()
+    )
     if record.leaves_out:
         return
     for (host, step), settings in groupby(record.settings, lambda each: (each.host, each.step)):
         if step in own:
             yield from (f"      {host}: {line}" for line in _changes(list(settings)))
     for item, why in checked.found.later.items():
-        if item.step in own:
+        if item.step in own and item in state.items:
             yield f"      {item.host}: {item.knob}, once the steps before it are applied ({why.rstrip('.')})"
     for workload, options in record.options.items() if parent else ():
         before = parent.options.get(workload, {}) if parent else {}

@@ -14,10 +14,11 @@ from bench.analysis.cost import summary_costs
 from bench.analysis.curve_wording import curve_as_json
 from bench.analysis.ladder import Ladder
 from bench.analysis.rows import Row, Value, summary_rows, telling_point
-from bench.analysis.run_data import OVERALL
+from bench.analysis.run_data import OVERALL, RunData
 from bench.analysis.settling import how_to_settle
 from bench.analysis.slow_effects import what_was_looked_for
 from bench.analysis.tabulate import LadderRow, cluster_rows, cost_rows, distinct_settings
+from bench.analysis.winner import ruled_out_rows, search_summary
 from bench.analysis.wording import (
     count_of,
     format_change,
@@ -34,6 +35,7 @@ from bench.cli.layout import echo_blocks, echo_warnings
 from bench.model.records import SettingRecord
 from bench.report.curve_table import curve_findings
 from bench.report.document import Cell, Table, verdict_cell
+from bench.report.rankings import MOST_RULED_OUT, ranking_tables
 from bench.report.requirements import requirement_tables, status_cell
 from bench.results.analyses import Analyses, RunName
 from bench.store import Store
@@ -89,24 +91,39 @@ def print_run(
     ladder, data = analyses.ladder(run), analyses.run(run)
     record = ladder.run
     counted = len(data.counted())
-    planned = f" of {record.planned_trials}" if record.planned_trials > counted else ""
+    planned = (
+        f" of {record.planned_trials}"
+        if record.planned_trials > counted and not (record.search and record.search.pick is None)
+        else ""
+    )
     started = f", started {record.started_at:%Y-%m-%d %H:%M} UTC" if record.started_at else ""
     rounds = count_of(len({attempt.round for attempt in data.attempts}), "round")
     trials = f"{counted}{planned} trials" if planned else count_of(counted, "trial")
     about = [
         f"{run_label(record)}: {trials} in {rounds}{started}",
+        search_summary(data),
         record.description.strip(),
         record.notes,
         f"Goal: {data.goal}" * bool(str(data.goal)),
     ]
     blocks: list[Table | list[str]] = [[text for text in about if text]]
-    blocks += _ladder_tables(analyses.ladder_rows(run, metrics), data.baseline)
+    ranked = {
+        each.new.state
+        for ranking in ladder.rankings
+        for each in ranking.ranked
+        if each.deciding_rows == each.headline_rows and not metrics
+    }
+    blocks += _ladder_tables(
+        [row for row in analyses.ladder_rows(run, metrics) if row.rung.state.name not in ranked], data.baseline
+    )
+    blocks += ranking_tables(data, ladder)
     blocks.append([f"{rung.state.name}: {rung.unmeasured}" for rung in ladder.rungs if rung.unmeasured])
     if len(data.states) == 1:
         blocks += _point_tables(analyses, run, metrics)
     blocks += _cost_tables(ladder)
     blocks += requirement_tables(ladder.requirements)
     blocks += curve_blocks(data, analyses.curves(run))
+    blocks.append([f"Ruled out: {what}: {why}" for what, why in ruled_out_rows(data)[:MOST_RULED_OUT]])
     if settings:
         blocks.append(_settings_table(distinct_settings(record)))
     blocks.append([text for text in (what_was_looked_for(data), _settling(ladder)) if text])
@@ -141,6 +158,16 @@ def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -
         "goal": asdict(analyses.run(run).goal),
         "requirements": [vars(check) for check in ladder.requirements],
         "best": ladder.best and vars(ladder.best),
+        **_search_as_json(analyses.run(run), ladder),
+        "rankings": [
+            {
+                "vars": each.vars,
+                "states": [it.new.state for it in each.ranked],
+                "best": each.best,
+                "summary": each.sentence,
+            }
+            for each in ladder.rankings
+        ],
         "leave_one_out": [
             {"step": each.step, "state": each.state, "droppable": each.droppable, "summary": each.sentence}
             for each in ladder.left_out
@@ -155,6 +182,21 @@ def run_as_json(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -
             for host, parts in record.environment.items()
         },
         "warnings": analyses.warnings(run),
+    }
+
+
+def _search_as_json(run: RunData, ladder: Ladder) -> dict[str, Any]:
+    if not (search := run.record.search) or not ladder.winner:
+        return {}
+    ruled_out = [{"candidate": what, "reason": why} for what, why in ruled_out_rows(run)]
+    return {
+        "winner": ladder.winner.changes,
+        "search": {
+            "values": search.values,
+            "pick": search.pick,
+            "trials": len(run.search_trials),
+            "ruled_out": ruled_out,
+        },
     }
 
 

@@ -44,16 +44,16 @@ def echo_json(
 
 
 @contextlib.contextmanager
-def answering(as_json: bool) -> Iterator[None]:
+def answering(as_json: bool, **more: Any) -> Iterator[None]:
     """With `--json`, a run that does not start gives its object too."""
     try:
         yield
     except (BenchError, OSError, KeyboardInterrupt, click.Abort) as error:
         if as_json and isinstance(error, BenchError | OSError):
             refusal = error if isinstance(error, BenchError) else explained_os_error(error)
-            echo_json(refusal.run, refusal.exit_code, [str(refusal)])
+            echo_json(refusal.run, refusal.exit_code, [str(refusal)], more)
         elif as_json:
-            echo_json(None, ExitCode.INTERRUPTED)
+            echo_json(None, ExitCode.INTERRUPTED, more=more)
         raise
 
 

@@ -33,11 +33,11 @@ _BAR_WIDTH = 24
 class TerminalUser(User):
     owns_the_process = True
 
-    def __init__(self, *, detach: bool = False, as_json: bool = False) -> None:
+    def __init__(self, *, detach: bool = False, as_json: bool = False, searches: bool = False) -> None:
         super().__init__()
         self.typed = ["bench", *sys.argv[1:]]
         self._detach, self._as_json = detach, as_json
-        self._result: dict[str, Any] = {}
+        self._result: dict[str, Any] = {"winner": None} if searches else {}
         self._detached: terminal.Detached | None = None
         self._live: Live | None = None
         self._phase, self._next_phase = "", (float("inf"), "")
@@ -149,6 +149,7 @@ class TerminalUser(User):
                 ("─" * (_BAR_WIDTH - filled), "dim"),
                 f" {at.done}/{at.total} trials, {left} left",
             ),
-            Text.assemble(f"round {at.round}, ", (at.state, "bold"), f", {at.point}: {phase}"),
+            Text.assemble(f"{at.stage}, ", (at.state, "bold"), f", {at.point}: {phase}"),
             Text(f"last: {self._last}" if self._last else "", "dim"),
+            *([Text(f"leader: {at.leader}")] if at.leader else []),
         )

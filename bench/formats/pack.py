@@ -20,6 +20,7 @@ from typing import Any, BinaryIO, TypeVar
 from bench.model.errors import BenchError
 from bench.model.labels import check_label
 from bench.model.records import RunRecord, TrialRecord, plain
+from bench.model.search import MOST_VALUES, MOST_VARS, is_candidate
 
 FORMAT = 2  # 2 added the goal, without which an older bench would judge the run wrongly
 LARGEST_FILE = 200 << 20
@@ -160,12 +161,20 @@ def _faults(run: RunRecord, trials: Iterable[TrialRecord]) -> Iterator[str]:
         if parent not in below:
             yield f"the state {name} stands on none before it"
         below.add(name)
+    if search := run.search:
+        pick = search.pick or {}
+        if not 0 < len(search.values) <= MOST_VARS or not 0 < sum(map(len, search.values.values())) <= MOST_VALUES:
+            yield "its search has too few or too many values"
+        if not {search.base, *pick} <= parents.keys() or any(
+            it not in search.values.get(var, ()) for var, it in pick.items()
+        ):
+            yield "its search names a state or a value that it lacks"
     for host, environment in run.environment.items():
         _checked(_Environment, json.dumps(environment).encode(), f"the environment of {host}")
     counts = [run.rounds, run.planned_trials, *(state.boot_side for state in run.states)]
     times = [run.started_at, run.finished_at]
     for trial in trials:
-        if trial.state not in parents:
+        if trial.state not in parents and not (run.search and is_candidate(trial.state)):
             yield f"a trial is of the unknown state {trial.state}"
         if any(math.isinf(metric.value) for metric in trial.measurement.metrics):
             yield "a value is infinite"

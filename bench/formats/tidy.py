@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from operator import getitem, itemgetter
@@ -18,7 +18,8 @@ from bench.model import units
 from bench.model.goal import Goal
 from bench.model.labels import as_label, check_label
 from bench.model.metrics import METRICS
-from bench.model.records import Measurement, Metric, RunRecord, StateKind, StateRecord, TrialRecord
+from bench.model.records import Measurement, Metric, RunRecord, SearchRecord, StateKind, StateRecord, TrialRecord
+from bench.model.search import MOST_VALUES, MOST_VARS, candidate_with, name_of
 from bench.model.version import __version__
 
 MOST_LINES = 2_000_000
@@ -144,11 +145,15 @@ class _Run:
         times = [row["started_at"] for row in rows if row["started_at"]]
         order = "started_at" if len(times) == len(rows) else "round"
         trials = [_trial(each, shift) for each in sorted(self.trials.values(), key=lambda each: each.row[order])]
+        states = _ladder([row for row in self.states.values() if row["kind"] != "candidate"])
+        search, names = _search([row for row in self.states.values() if row["kind"] == "candidate"], states)
+        trials = [replace(trial, state=names.get(trial.state, trial.state)) for trial in trials]
         run = RunRecord(
             name="import",
             goal=Goal(),
             status="imported",
-            states=_ladder(list(self.states.values())),
+            states=states,
+            search=search,
             label=label,
             description=f"From {name}",
             bench_version=__version__,
@@ -156,7 +161,7 @@ class _Run:
             extended=any(row["extended"] for row in rows),
             auto_rounds=any(row["auto_rounds"] for row in rows),
             precision=rows[0]["precision"] or None,
-            rounds=len({row["round"] for row in rows}),
+            rounds=len({row["round"] for row in rows if row["state"] not in names}),
             started_at=min(times, default=datetime.now(UTC)),
             warnings=(*self.warnings, *self._doubts(rows, shift)),
         )
@@ -177,6 +182,21 @@ def _trial(trial: _Trial, shift: int) -> TrialRecord:
     same = ("state", "workload", "point", "status", "tool", "load", "reason", "started_at", "warmup", "measure", "boot")
     measurement = Measurement(tuple(metric for metric, _ in trial.metrics.values()))
     return TrialRecord(round=trial.row["round"] + shift, measurement=measurement, **{n: trial.row[n] for n in same})
+
+
+def _search(candidates: Sequence[TidyRow], states: Sequence[StateRecord]) -> tuple[SearchRecord | None, dict[str, str]]:
+    """The search of these candidates, and their names in it. Its pick is the steps that give one of its values."""
+    values: dict[str, list[str]] = {}
+    for var, value in dict.fromkeys(pair for row in candidates for pair in (row["swept"] or {}).items()):
+        values.setdefault(var, []).append(value)
+    if not candidates:
+        return None, {}
+    if len(values) > MOST_VARS or sum(map(len, values.values())) > MOST_VALUES:
+        raise Unusable("The file's candidates have more values than a search can. Check its `kind` column.")
+    pick = {it.name: it.swept[it.name] for it in states if it.swept.get(it.name) in values.get(it.name, ())}
+    names = {row["state"]: name_of(values, candidate_with(values, row["swept"] or {})) for row in candidates}
+    base = next((it.parent for it in states if it.name in pick), states[-1].name if states else None)
+    return SearchRecord(values, base or "baseline", pick=pick), names
 
 
 def _near_twins(column: str, names: Iterable[str]) -> list[str]:

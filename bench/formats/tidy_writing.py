@@ -10,6 +10,7 @@ from typing import Any, TextIO
 from bench.formats.sheets import write_csv
 from bench.formats.tidy_cells import OPTIONAL, REQUIRED
 from bench.model.records import RunRecord, StateRecord
+from bench.model.search import candidate_named, changes_of, is_candidate
 
 _COLUMNS = (*REQUIRED, *OPTIONAL)
 _ResultRows = Sequence[Mapping[str, Any]]  # one run's rows of the `results` view
@@ -31,6 +32,12 @@ def _tidy_rows(run: RunRecord, results: _ResultRows) -> Iterator[dict[str, Any]]
     states = {state.name: state for state in run.states}
     places = {name: place for place, name in enumerate(states)}
     state_cells = {name: _state_cells(state, states, measured) for name, state in states.items()}
+    if search := run.search:
+        for name in filter(is_candidate, measured):
+            state_cells[name] = {
+                "parent": search.base,
+                "swept": json.dumps(changes_of(search.values, candidate_named(search.values, name))),
+            }
     tries: Counter[tuple[Any, ...]] = Counter()
     attempts: dict[int, int] = {}
     for row in sorted(results, key=lambda row: (places.get(row["state"], len(places)), row["round"])):

@@ -48,6 +48,11 @@ class Position:
     point: str  # with its workload
     seconds_left: float
     at: float  # when, in seconds since 1970
+    leader: str | None = None  # None unless a search is under way
+
+    @property
+    def stage(self) -> str:
+        return f"round {self.round}" if self.leader is None else "searching"
 
 
 class TrialWindows(NamedTuple):

@@ -23,6 +23,14 @@ class BenchError(Exception):
     run: int | None = None  # `bench.run` sets this to the run's number, once the run has one
 
 
+class ValueRefused(BenchError):
+    """A host or a service does not take a value. A search goes on without it, and has no use for the remedy."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause} {remedy}")
+        self.cause = cause
+
+
 class NotRestored(BenchError):
     """A host is still changed."""
 

@@ -55,6 +55,10 @@ class Pace:
     retired: Sequence[str] = ()  # the states that have met `precision`
     to_probe: Sequence[Sequence[str]] = ()  # states, each with a workload
     has_forecast: bool = False
+    # Of a search: the candidates of the block under way, which begins at `first_round`.
+    queue: Sequence[str] = ()
+    reserved: float = 0  # seconds, for confirming the pick
+    leader: str = ""
 
     @property
     def keeps_own_time(self) -> bool:

@@ -13,8 +13,9 @@ from bench.model.inputs import Inputs
 from bench.model.metrics import DeclaredMetric
 from bench.model.owner import Owner
 
-StateKind = Literal["as-found", "baseline", "step", "variant", "reference"]
-TrialStatus = Literal["ok", "failed", "invalid", "probe"]  # a probe looks for slow effects, and is not counted
+StateKind = Literal["as-found", "baseline", "step", "variant", "reference", "candidate"]
+# Only `ok` counts. A probe looks for slow effects, and `search` is a good trial of a candidate.
+TrialStatus = Literal["ok", "failed", "invalid", "probe", "search"]
 RunStatus = Literal["running", "done", "failed", "interrupted", "paused", "died", "imported"]
 
 
@@ -149,6 +150,19 @@ class StateRecord:
     sides: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class SearchRecord:
+    """What `bench tune` searched. Its candidates are no states of the run: `bench.model.search` names them."""
+
+    values: Mapping[str, Sequence[str]]  # by var
+    base: str  # the state that it stands on
+    slow: Sequence[str] = ()  # the vars that need a restart or a reboot
+    settings: Sequence[SettingRecord] = ()  # all that it may write
+    pick: Mapping[str, str] | None = None  # in the order of its steps; None until the search has ended
+    seconds: float = 0  # that were left to confirm the pick
+    inner_rounds: int = 0  # of its lower steps, if that time was too short for all to get as many as the pick
+
+
 class HostEnvironment(TypedDict, total=False):
     """What a host was like when a run began. It is stored and shown as JSON, with any sections that a plugin adds."""
 
@@ -190,6 +204,7 @@ class RunRecord:
     metrics: Mapping[str, Mapping[str, DeclaredMetric]] = field(default_factory=dict)  # by workload and name
     inputs: Inputs = field(default_factory=Inputs)
     auto_rounds: bool = False
+    search: SearchRecord | None = None
 
 
 def plain(value: Any) -> Any:

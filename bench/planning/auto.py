@@ -75,7 +75,11 @@ class _Decision:
         pace, precision = self.pace, self.plan.scenario.precision
         is_due = pace.last_round >= pace.reviewed_round * (1 + _GROWTH) or pace.probing > pace.reviewed_probing
         most = probes.affordable(self.plan, self._probe_seconds, pace.probing, downtime_share(self.plan))
-        if math.isinf(self.left) or (pace.last_round < FEWEST_ROUNDS and len(self.plan.sides) == 1):
+        if (
+            self.plan.inner_rounds
+            or math.isinf(self.left)
+            or (pace.last_round < FEWEST_ROUNDS and len(self.plan.sides) == 1)
+        ):
             most = 0
         if not is_due or not (precision or most) or not (results := self.history.results()):
             return self
@@ -140,6 +144,13 @@ class _Decision:
             state: [each for each in state.points if failures[state.name, each.workload, each.label] < _MOST_FAILURES]
             for state in self.plan.measured
         }
+        if self.plan.inner_rounds and not math.isinf(self.left):
+            done = Counter(slot.state for slot in self.history.settled)
+            found = {
+                it: own
+                for it, own in found.items()
+                if it.name in self.plan.ends or done[it.name] < self.plan.inner_rounds * len(own)
+            }
         return {state: points for state, points in found.items() if points}
 
     @cached_property

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from bench.model.pace import Pace
-from bench.model.records import RunRecord, Slot
+from bench.model.records import RunRecord, SearchRecord, Slot, StateRecord
+from bench.model.search import SearchTrial
 from bench.planning.plan import Trial
 
 Results = tuple[Mapping[str, Any], RunRecord]  # the table of the trials by column, and the run
@@ -21,6 +22,8 @@ class History:
     results: Callable[[], Results | None] = lambda: None  # None while they cannot be read
     failed: Collection[Slot] = ()  # those of the settled that have no good trial
     pace: Pace = field(default_factory=Pace)
+    search: SearchRecord | None = None
+    tried: Sequence[SearchTrial] = ()  # the trials of a search, which settle no slot
 
     @property
     def last_round(self) -> int:
@@ -45,6 +48,9 @@ class Block:
     note: str = ""
     outlook: Outlook | None = None  # in place of `planned`
     pace: Pace | None = None  # to store, and to give back in the next history
+    search: SearchRecord | None = None  # likewise, once it has made its pick
+    states: Sequence[StateRecord] = ()  # the run's from then on
+    failure: str = ""  # why the run cannot go on
 
 
 class Schedule(Protocol):

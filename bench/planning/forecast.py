@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from bench.analysis.wording import format_percent
 from bench.model.findings import Finding
-from bench.model.pace import Pace
+from bench.model.pace import AutoRounds, Pace
 from bench.model.quantities import format_duration
 from bench.planning.blocks import History
 from bench.planning.fitting import FEWEST_ROUNDS
+from bench.planning.pilot import downtime_seconds
 from bench.planning.plan import Plan, downtimes
 from bench.planning.rounds import Rounds
 from bench.planning.windows import Windows
@@ -19,6 +21,9 @@ _ROUNDS_TO_TELL = 10
 
 
 def budget_findings(plan: Plan) -> Iterator[Finding]:
+    if plan.search:
+        yield from _too_short_for_a_search(plan)
+        return
     if not plan.scenario.auto or plan.scenario.auto.fewest or not plan.trials:
         return
     windows, trials = Windows(plan, Pace(), 0), plan.trials_of(FEWEST_ROUNDS)
@@ -32,6 +37,32 @@ def budget_findings(plan: Plan) -> Iterator[Finding]:
             "Raise --budget, sweep fewer points, or --skip steps.",
             blocks=least > plan.seconds,  # how long a restart takes is only a guess
         )
+
+
+def search_seconds(plan: Plan) -> tuple[float, float]:
+    """The least for one trial of each value and the fewest fresh rounds, and enough to be of use."""
+    values = plan.search.values if plan.search else {}
+    variants, windows = [state for state in plan.measured if state.record.swept], Windows(plan, Pace(), 0)
+    each = sum(windows.seconds(windows.regular(point)) for point in plan.measured[0].points)
+    states = len(plan.measured) - len(variants) + min(len(values), 3)
+    down = sum(downtime_seconds(Pace(), plan.measured[0], state) for state in variants)
+    return each * (len(variants) + 1 + FEWEST_ROUNDS * states), each * 10 * (len(variants) + states) + 6 * down
+
+
+def _too_short_for_a_search(plan: Plan) -> Iterator[Finding]:
+    if not plan.search or not plan.search.values or not plan.trials or not (plan.scenario.auto or AutoRounds()).budget:
+        return
+    least, useful = search_seconds(plan)
+    more = f"--budget {math.ceil(useful / 60)}m"
+    is_known = not any(all_tools()[spec.tool].may_keep_own_time for spec in plan.scenario.workloads)
+    if is_known and plan.seconds < least:
+        yield Finding(
+            f"A budget of {format_duration(plan.seconds)} is too short: one trial of each value and {FEWEST_ROUNDS} "
+            f"fresh rounds take about {format_duration(least)}. Give {more}, or search fewer values.",
+            blocks=True,
+        )
+    elif is_known and plan.seconds < useful / 2:
+        yield Finding(f"In {format_duration(plan.seconds)} only large gains can be found. {more} would do more.")
 
 
 def too_few_operations(rounds: Rounds) -> str:

@@ -45,13 +45,15 @@ def next_sides(sides: Sequence[int], boot_sides: Mapping[int, int], last: int, s
 
 
 def round_order(
-    points: Mapping[StateT, Sequence[Point]], shuffler: random.Random, *, by_point: bool
+    points: Mapping[StateT, Sequence[Point]], shuffler: random.Random, *, by_point: bool, ends: Sequence[StateT] = ()
 ) -> list[tuple[StateT, Point]]:
-    """One shuffled round: all states of a point together, or else all points of a state."""
+    """One shuffled round: all states of a point together, or else all points of a state. `ends` are neighbours."""
     pairs = [(state, point) for state, own in points.items() for point in own]
     keys = {pair: (pair[1].workload, pair[1].label) if by_point else pair[0] for pair in pairs}
     groups = _together(pairs, keys)
-    return [pair for group in shuffler.sample(groups, len(groups)) for pair in shuffler.sample(group, len(group))]
+    order = [pair for group in shuffler.sample(groups, len(groups)) for pair in shuffler.sample(group, len(group))]
+    near = {pair: keys[pair] if by_point else "ends" for pair in pairs if pair[0] in ends}
+    return [pair for own in _together(order, {pair: near.get(pair, pair) for pair in pairs}) for pair in own]
 
 
 def _together(states: Iterable[StateT], sides: Mapping[StateT, Hashable]) -> list[list[StateT]]:

@@ -15,6 +15,7 @@ from bench.planning.plan import LOOKS_A_MOVE, State, Trial, downtimes_between
 from bench.scenario.points import Point
 from bench.workloads import all_tools
 
+PILOT_CANDIDATES = 3  # the first of a search
 _WARMING_METRICS = ("latency_mean", "throughput", "iops", "transactions")
 _FEWEST_SAMPLES = 8
 _UNSETTLED, _DEVIATIONS = 0.05, 3  # a sample that lies further than both from the later ones is still warming up
@@ -38,7 +39,7 @@ def after_trial(pace: Pace, trial: Trial, record: TrialRecord, seconds: float, g
     if trial.is_probe:
         waiting = [each for each in pace.to_probe if tuple(each) != (trial.state.name, trial.point.workload)]
         return replace(pace, probing=pace.probing + max(seconds, trial.seconds), to_probe=waiting)
-    if record.status != "ok":
+    if record.reason:
         return pace
     measured = record.measurement
     job, known = trial.point.job, pace.points.get(name_of(trial.point), PointPace())
@@ -47,7 +48,7 @@ def after_trial(pace: Pace, trial: Trial, record: TrialRecord, seconds: float, g
         known = known._replace(seconds=known.seconds.plus(seconds), dead=known.dead.plus(max(seconds - windows, 0)))
     if all_tools()[trial.point.tool].may_keep_own_time and not windows <= seconds <= 2 * windows + 0.5:
         known = known._replace(own_windows=known.own_windows or (job.warmup, job.measure))
-    if trial.round == 1:
+    if trial.round <= (PILOT_CANDIDATES if trial.is_of_a_search else 1):
         needed = max(known.needed, *_seconds_needed(measured, trial.point.workload, goal), 0)
         known = known._replace(needed=needed, settling=(*known.settling, *_settling(measured.samples)))
     return replace(pace, points={**pace.points, name_of(trial.point): known})

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
 from bench.knobs import Item
-from bench.model.records import Slot, StateRecord
+from bench.model.records import SearchRecord, Slot, StateRecord
 from bench.planning.order import trial_order
 from bench.scenario.model import Scenario
 from bench.scenario.points import Point
@@ -59,6 +59,10 @@ class Trial:
     is_probe: bool = False
 
     @property
+    def is_of_a_search(self) -> bool:
+        return self.state.record.kind == "candidate"
+
+    @property
     def slot(self) -> Slot:
         return Slot(self.state.name, self.round, self.point.workload, self.point.label)
 
@@ -72,8 +76,12 @@ class Plan:
     scenario: Scenario
     states: tuple[State, ...]  # skipped ones too
     seed: int
+    search: SearchRecord | None = None  # with one, the variants stand for its values, and are not measured themselves
+    annotated: Callable[[State], State] = lambda state: state  # adds what the hosts have said to a new state
+    ends: Sequence[str] = ()  # two states whose comparison matters most. Short rounds take them side by side
+    inner_rounds: int = 0  # the short rounds that the other states get, where those two need the rest of the time
 
-    @property
+    @cached_property
     def measured(self) -> list[State]:
         return [state for state in self.states if not state.record.skipped]
 

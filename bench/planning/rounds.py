@@ -26,6 +26,10 @@ def downtime_share(plan: Plan) -> float:
     return 0 if len(plan.sides) < 2 else 0.5 if any(len(side) > 1 for side in plan.sides) else 0.7
 
 
+def settling_seconds(plan: Plan, downtime: float) -> float:
+    return min(downtime / 2, _LONGEST_SETTLING, max(spec.longest_warmup for spec in plan.scenario.workloads))
+
+
 @dataclass(frozen=True)
 class Rounds:
     plan: Plan
@@ -45,7 +49,11 @@ class Rounds:
     def trials(self, number: int, side: int) -> list[Trial]:
         """One side's part of a round. The seed fixes its order."""
         states = {state: self.points[state] for state in self.plan.sides[side] if state in self.points}
-        order = round_order(states, random.Random(f"{self.plan.seed} {number} {side}"), by_point=self._changes_cheaply)
+        shuffler, ends = (
+            random.Random(f"{self.plan.seed} {number} {side}"),
+            [it for it in states if it.name in self.plan.ends],
+        )
+        order = round_order(states, shuffler, by_point=self._changes_cheaply, ends=ends)
         return [Trial(number, state, self.timed[point]) for state, point in order]
 
     @cached_property
@@ -55,7 +63,7 @@ class Rounds:
 
     def after_restart(self, trial: Trial, side_before: int) -> Trial:
         """The first trial of a visit warms up for longer, since all is cold then."""
-        seconds = self._settling(downtime_seconds(self.pace, self.plan.sides[side_before][0], trial.state))
+        seconds = settling_seconds(self.plan, downtime_seconds(self.pace, self.plan.sides[side_before][0], trial.state))
         is_longer = seconds > trial.point.job.warmup and not self.pace.keeps_own_time
         return replace(trial, point=self.windows.held(trial.point, seconds)) if is_longer else trial
 
@@ -68,7 +76,7 @@ class Rounds:
     def downtime(self, sides: Sequence[int]) -> float:
         """Of going through these in turn."""
         moves = (downtime_seconds(self.pace, *move) for move in pairwise(self.plan.sides[side][0] for side in sides))
-        return sum(seconds + self._settling(seconds) for seconds in moves)
+        return sum(seconds + settling_seconds(self.plan, seconds) for seconds in moves)
 
     def passes_in(self, seconds: float, downtime: float, most_rounds: int) -> int:
         """Restarts get their share of the time, or more if the visits would be too few."""
@@ -102,6 +110,3 @@ class Rounds:
         """Whether it pays to take all states of one point together, which changes state for every trial."""
         bare = Windows(self.plan, self.pace, 0)
         return self._change <= fmean(bare.seconds(bare.regular(point)) for point in self.plan.measured[0].points)
-
-    def _settling(self, downtime: float) -> float:
-        return min(downtime / 2, _LONGEST_SETTLING, max(spec.longest_warmup for spec in self.plan.scenario.workloads))

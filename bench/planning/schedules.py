@@ -82,6 +82,10 @@ class Budget:
 
 
 def schedule_of(plan: Plan, kind: type[LadderSchedule], deadline: float | None) -> Schedule:
+    if plan.search:
+        from bench.planning.search import Searching  # it is slow to import
+
+        return Searching(plan, deadline)
     if plan.scenario.auto:
         return ManyShortRounds(plan, deadline)
     fixed, target = kind(plan, plan.scenario.rounds), plan.scenario.precision

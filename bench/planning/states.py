@@ -14,24 +14,25 @@ from bench.scenario.points import options_under, points_of
 
 def left_out(scenario: Scenario, skip: Mapping[str, str]) -> dict[str, str]:
     """The steps that will not be measured, with why. `skip` are those that the user chose."""
-    names = [step.name for step in scenario.all_steps]
+    names = [*(step.name for step in scenario.all_steps), *(scenario.search.values if scenario.search else ())]
     for name in skip:
         if name not in names:
             raise BenchError(f"--skip: the scenario has no step '{name}'. {did_you_mean(name, names)}")
     reasons: dict[str, str] = {}
     for step in scenario.all_steps:
         unmet = (f"it needs {needed}, which is left out" for needed in step.needs if needed in reasons)
-        if reason := skip.get(step.name) or next(unmet, step.skipped):
+        chosen = (skip[name] for name in (step.name, *(step.swept if scenario.search else ())) if name in skip)
+        if reason := next(chosen, "") or next(unmet, step.skipped):
             reasons[step.name] = reason
     return reasons
 
 
 def as_found_state(scenario: Scenario) -> State:
-    return _state(scenario, Step("as-found", "The hosts as they were before the run."), "as-found", None, ())
+    return state_of(scenario, Step("as-found", "The hosts as they were before the run."), "as-found", None, ())
 
 
 def ladder_states(scenario: Scenario, reasons: Mapping[str, str]) -> list[State]:
-    states = [_state(scenario, scenario.baseline, "baseline", None, (scenario.baseline,))]
+    states = [state_of(scenario, scenario.baseline, "baseline", None, (scenario.baseline,))]
     tops: list[tuple[Step, StateKind, Sequence[Step]]] = [
         *((step, "step", scenario.steps[:height]) for height, step in enumerate(scenario.steps)),
         *((step, "variant", scenario.steps) for step in scenario.variants),
@@ -39,7 +40,7 @@ def ladder_states(scenario: Scenario, reasons: Mapping[str, str]) -> list[State]
     ]
     for top, kind, below in tops:
         stack = [scenario.baseline, *(step for step in below if step.name not in reasons)]
-        state = _state(scenario, top, kind, stack[-1].name, (*stack, top))
+        state = state_of(scenario, top, kind, stack[-1].name, (*stack, top))
         if top.name in reasons:
             state = State(replace(state.record, skipped=reasons[top.name]), (), ())
         states.append(state)
@@ -53,14 +54,14 @@ def leave_one_out_states(scenario: Scenario, reasons: Mapping[str, str]) -> list
     if len(steps) < 2:
         raise BenchError("--leave-one-out needs at least two steps. Run the scenario without it.")
     everything = Step("tuned", "All steps together.")
-    states = [ladder[0], _state(scenario, everything, "step", "baseline", (scenario.baseline, *steps))]
+    states = [ladder[0], state_of(scenario, everything, "step", "baseline", (scenario.baseline, *steps))]
     for absent in steps:
         gone = [
             name for name in left_out(scenario, {**reasons, absent.name: "absent"}) if name in states[1].record.steps
         ]
         top = Step(f"without-{absent.name}", f"All steps but {' and '.join(gone)}.")
         stack = (scenario.baseline, *(step for step in steps if step.name not in gone))
-        state = _state(scenario, top, "variant", "tuned", stack)
+        state = state_of(scenario, top, "variant", "tuned", stack)
         states.append(replace(state, record=replace(state.record, leaves_out=absent.name)))
     return states + [state for state in ladder if state.record.skipped and state.name != "tuned"]
 
@@ -99,7 +100,7 @@ def changes_nothing(record: StateRecord, states: Iterable[State]) -> str | None:
     return f"{record.name} changes nothing: it is the same as {parent.name}, so any difference between them is noise."
 
 
-def _state(scenario: Scenario, top: Step, kind: StateKind, parent: str | None, stack: Sequence[Step]) -> State:
+def state_of(scenario: Scenario, top: Step, kind: StateKind, parent: str | None, stack: Sequence[Step]) -> State:
     options = {spec.name: options_under(spec, stack) for spec in scenario.workloads}
     record = StateRecord(
         top.name,

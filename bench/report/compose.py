@@ -14,7 +14,7 @@ from bench.report.charts.step import side_names
 from bench.report.document import Block, Bullets, Cell, Heading, Paragraph, Report, Table
 from bench.report.gallery import Gallery
 from bench.report.requirements import requirement_tables
-from bench.report.sections import background, curve, details, opening, steps, tables
+from bench.report.sections import background, curve, details, opening, search, steps, tables
 from bench.report.view import RunView
 
 
@@ -27,6 +27,7 @@ def run_report(view: RunView, *, redacted: bool) -> Report:
         *curve.curves(view, gallery),
         *opening.summary(view, gallery),
         *steps.steps(view, gallery),
+        *search.what_was_tried(view, gallery),
         *steps.variants(view, gallery),
         *steps.references(view, gallery),
         *details.cost(view, gallery),

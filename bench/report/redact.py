@@ -19,7 +19,7 @@ import pandas as pd
 from bench.model.goal import Goal, Requirement
 from bench.model.inputs import Inputs
 from bench.model.metrics import METRICS, in_section, split_direction
-from bench.model.records import RunRecord, SettingRecord, StateRecord, TrialRecord
+from bench.model.records import RunRecord, SearchRecord, SettingRecord, StateRecord, TrialRecord
 from bench.model.secrets import is_named_like_a_password
 from bench.report.harmless import WORD, is_harmless, is_own
 from bench.report.redact_scenario import redacted_scenario
@@ -73,6 +73,7 @@ class Redactor:
             RunRecord: self._of_run,
             StateRecord: self._of_state,
             SettingRecord: self._of_setting,
+            SearchRecord: self._of_search,
             TrialRecord: self._of_trial,
             Goal: self._of_goal,
         }
@@ -317,6 +318,12 @@ class Redactor:
                     self._swept |= {f"{option}={each}": f"{name} {key}" for each in value}
         swept = {self.kept(name, "vars"): self.value(value, name, "each") for name, value in state.swept.items()}
         return {"name": self.kept(state.name, "states"), "options": options, "swept": swept}
+
+    def _of_search(self, search: SearchRecord) -> dict[str, Any]:
+        def shown(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {self.kept(name, "vars"): self.value(own, name, "each") for name, own in values.items()}
+
+        return {"values": shown(search.values), "pick": search.pick and shown(search.pick)}
 
     def option_name(self, name: str) -> str:
         section, dot, option = name.rpartition(".")

@@ -11,7 +11,7 @@ from bench.model.errors import BenchError
 from bench.report.harmless import is_own
 from bench.scenario.tree import Items, Keys, Node, parse_tree
 
-_STEPS = "(?:steps|variants|references)"
+_STEPS = "(?:steps|variants|references|search)"
 # Each is matched against the keys that lead to a value, joined by line breaks. The result names its kind.
 _KEPT = {
     "names": "name",

@@ -25,7 +25,7 @@ from bench.hosts import Process
 from bench.model.checkpoint import Checkpoint, CleanUp
 from bench.model.errors import BenchError, ExitCode
 from bench.model.owner import this_process
-from bench.model.records import RunStatus, StateRecord
+from bench.model.records import RunRecord, RunStatus
 from bench.runner import open_runs, own_reboot
 from bench.store import RunWriter, Store
 
@@ -53,7 +53,7 @@ class ActiveRun:
         checkpoint: Checkpoint,
         presence: Presence,
         context: RunContext,
-        states: Sequence[StateRecord],
+        record: RunRecord,
     ) -> None:
         self.store = store
         self.checkpoint = checkpoint
@@ -61,7 +61,7 @@ class ActiveRun:
         self.context, self.listener = context, context.listener
         self.writer = RunWriter(store, number)
         self.downtimes = Downtimes(self.hosts, context, checkpoint.reboots)
-        self._states = states
+        self._settings = [each for own in filter(None, (*record.states, record.search)) for each in own.settings]
         self._began_here = False  # whether this process has run trials, and so has checked its hosts
         self._keepers: dict[str, Process] = {}
 
@@ -176,7 +176,7 @@ class ActiveRun:
         return Outcome(ExitCode.PAUSED, problems)
 
     def _recorded_entries(self, host: str) -> list[Entry]:
-        records = (each for state in self._states for each in state.settings if each.host == host)
+        records = (each for each in self._settings if each.host == host)
         return recorded_entries(records, self.checkpoint.found.get(host, {}))
 
     def _say_restored(self, restore: Restore) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from secrets import randbelow, token_hex
 
@@ -15,9 +15,11 @@ from bench.hosts import Host, HostLost, open_host
 from bench.knobs import knob_named
 from bench.model.errors import BenchError, NotRestored
 from bench.model.findings import Consent, Finding
+from bench.model.records import SearchRecord
 from bench.planning.fitting import fit_to_budget
 from bench.planning.forecast import budget_findings
 from bench.planning.plan import REBOOT, Plan, State
+from bench.planning.space import is_searched, search_record
 from bench.planning.states import as_found_state, changes_nothing, left_out, with_sides
 from bench.runner.checked_plan import (
     CheckedPlan,
@@ -31,6 +33,7 @@ from bench.runner.checked_plan import (
 from bench.runner.discover import Discovery, discover
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
 from bench.runner.request import Request
+from bench.runner.search_range import paired_options, search_findings, values_to_leave_out
 from bench.runner.secrets import Secrets
 from bench.scenario.build import build_scenario
 from bench.scenario.context import AutoCpus
@@ -45,6 +48,8 @@ from bench.scenario.timing import MAX_TRIALS, too_many_trials
 from bench.scenario.variables import Variables
 from bench.system.hypervisor import reboot_findings
 from bench.workloads import Session, Workload, all_tools
+
+_IDLE_SEARCH = "The scenario's `search:` is left out. `bench tune` runs it."
 
 
 @dataclass
@@ -64,10 +69,13 @@ class Preflight:
     tools: dict[str, Workload] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
     given: Mapping[str, VarValue] = field(default_factory=dict)  # the vars that the user chose, for the record
+    search: SearchRecord | None = None  # of a run that is resumed
 
     def __post_init__(self) -> None:
         self._lost: dict[str, str] = {}
         self._reached: dict[str, Host] = {}
+        self._unsearched: dict[str, str] = {}
+        self._has_idle_search = False
         self.discovery = Discovery(self.variables)
 
     def close(self) -> None:
@@ -89,6 +97,7 @@ class Preflight:
             scenario = build_scenario(self.document, self.variables, self.auto_cpus)
         for name, spec in scenario.hosts.items():
             self.hosts.setdefault(name, open_host(spec)).spec = spec
+        self._has_idle_search = bool(scenario.search) and self.request.tune is False
         scenario = self.request.applied_to(scenario)
         trials = (1 + len(scenario.all_steps)) * sum(map(count_points, scenario.workloads)) * scenario.most_rounds
         if trials > MAX_TRIALS:
@@ -103,7 +112,12 @@ class Preflight:
         self._reach(self.hosts_in_use(states))
         found = find_settings(states, self._reached, self.held)
         plan = self._plan(scenario, found)
-        if self.request.budget and plan.trials and self._fits_windows(plan):
+        if plan.search and not self.search and not self._lost:
+            if unfit := values_to_leave_out(plan, found, self._reached, self._findings_of_workloads):
+                self._unsearched |= unfit
+                found = find_settings(states := self._states(scenario), self._reached, self.held)
+                plan = self._plan(scenario, found)
+        elif self.request.budget and plan.trials and self._fits_windows(plan):
             plan = self._plan(fit_to_budget(scenario, self.request.budget, lambda s: self._plan(s, found)), found)
         refusals, company = self._other_runs(states, found)
         needs, of_knobs_and_tools = self._ask_knobs_and_tools(plan, found)
@@ -114,6 +128,8 @@ class Preflight:
             *(Finding(str(error), blocks=True) for error in refusals),
             *map(Finding, company),
             *found.findings,
+            *search_findings(plan),
+            *[Finding(_IDLE_SEARCH)] * self._has_idle_search,
             *budget_findings(plan),
             *self._reboot_findings(plan),
             *of_knobs_and_tools,
@@ -132,8 +148,8 @@ class Preflight:
 
     def _fits_windows(self, plan: Plan) -> bool:
         """Short rounds fit themselves. But --budget outranks --warmup and --measure, unless --rounds auto is given."""
-        if not (auto := plan.scenario.auto):
-            return True
+        if plan.search or not (auto := plan.scenario.auto):
+            return not plan.search
         is_fixed = (auto.keeps_warmup or auto.keeps_measure) and self.request.rounds != "auto"
         return is_fixed and any(finding.blocks for finding in budget_findings(plan))
 
@@ -155,6 +171,9 @@ class Preflight:
             return list(tool.check(jobs, Session(self.hosts, self.token, self.request.allowed))) if jobs else []
         except BenchError as error:
             return [Finding(f"workload {name}: {error}", blocks=True)]
+
+    def _findings_of_workloads(self, states: Sequence[State]) -> list[Finding]:
+        return [finding for name in self.tools for finding in self.workload_findings(name, states)]
 
     def hosts_in_use(self, states: Iterable[State]) -> list[str]:
         names: dict[str, None] = {}
@@ -182,6 +201,13 @@ class Preflight:
             *((item.step, None, each) for item, each in knob_findings(items, self.hosts, seconds)),
             *((None, name, each) for name in self.tools for each in self.workload_findings(name, plan.measured)),
         ]
+        if plan.search and (pairs := paired_options(plan)):
+            checked += [
+                (None, name, each)
+                for name in self.tools
+                for each in self.workload_findings(name, pairs)
+                if each.needs and not each.blocks
+            ]
         needs, findings = [], []
         for step, workload, finding in checked:
             if finding.needs and not finding.blocks:
@@ -193,7 +219,9 @@ class Preflight:
     def _states(self, scenario: Scenario) -> list[State]:
         known = {step.name for step in scenario.all_steps}
         skip = {name: why for name, why in self.request.skip.items() if name in known or not self.variables.undecided}
-        return self.request.schedule.states(scenario, left_out(scenario, skip))
+        if self.search:
+            skip |= {step.name: "as before" for step in scenario.variants if not is_searched(step, self.search)}
+        return self.request.schedule.states(scenario, left_out(scenario, {**self._unsearched, **skip}))
 
     def _plan(self, scenario: Scenario, found: FoundSettings) -> Plan:
         states = [found.annotate(state) for state in self._states(scenario)]
@@ -201,7 +229,8 @@ class Preflight:
         if changed and not any(knob_named(setting.knob).brings_about(setting.old) for setting in changed):
             states[0] = replace(states[0], record=replace(states[0].record, parent="as-found"))
             states.insert(0, as_found_state(scenario))
-        return Plan(scenario, with_sides(states), self.seed)
+        search = self.search or (search_record(scenario.search, states) if scenario.search else None)
+        return Plan(scenario, with_sides(states), self.seed, search, found.annotate)
 
     def _reach(self, names: Iterable[str]) -> None:
         for name in names:
@@ -248,6 +277,6 @@ class Preflight:
 
 
 def _idle_states(plan: Plan, found: FoundSettings) -> Iterator[Finding]:
-    for state in plan.measured:
+    for state in (state for state in plan.measured if not (plan.search and state.record.swept)):
         if all(item in found.changes for item in state.items) and (text := changes_nothing(state.record, plan.states)):
             yield Finding(text)

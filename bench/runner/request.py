@@ -37,10 +37,16 @@ class Request:
     goal: Goal = field(default_factory=Goal)
     tags: Sequence[str] = ()
     brief: bool = False  # made by `bench try`
+    tune: bool | None = False  # whether to search. None does so if the scenario has a search, as `bench plan` may
     windows: Mapping[str, TrialWindows] = field(default_factory=dict)  # by workload, of an older run that is repeated
     options: Mapping[str, Any] = field(default_factory=dict)  # what `parse_request` made this of, but for the consents
 
     def applied_to(self, scenario: Scenario) -> Scenario:
+        if self.tune and not scenario.search:
+            raise BenchError(
+                f"{scenario.source} has no `search:`. Add one (`bench init` has examples), or use `bench run`."
+            )
+        scenario = replace(scenario, search=None) if self.tune is False else scenario.for_search()
         workloads = []
         for spec in scenario.workloads:
             own = spec
@@ -52,7 +58,7 @@ class Request:
                 )
             warmup = own.warmup if self.warmup is None else timing.parse_warmup(self.warmup)
             workloads.append(replace(own, warmup=warmup, measure=self.measure or own.measure))
-        is_auto = self.rounds == "auto" or (scenario.auto and not self.rounds and not self.quick)
+        is_auto = self.rounds == "auto" or scenario.search or (scenario.auto and not self.rounds and not self.quick)
         auto = AutoRounds(
             self.budget,
             self.max_rounds or (scenario.auto and scenario.auto.most),
@@ -83,6 +89,7 @@ def parse_request(
     require: Iterable[str] = (),
     tag: Iterable[str] = (),
     brief: bool = False,
+    tune: bool = False,
     windows: Mapping[str, Sequence[Any]] | None = None,
     **typed: object,
 ) -> Request:
@@ -93,9 +100,11 @@ def parse_request(
             values[name] = None if value is None else _PARSERS[name](str(value))
         except ValueError as error:
             raise BenchError(f"--{name.replace('_', '-')}: {error}") from None
+    if tune and values.get("rounds") not in (None, "auto"):
+        raise BenchError("--rounds: a search fits its rounds to its time. Give --budget, or --max-rounds.")
     skip, require, tags = list(skip), list(require), sorted({*map(check_tag, tag)})
     options: dict[str, Any] = {name: str(value) for name, value in typed.items() if value is not None}
-    options |= {"quick": quick, "leave_one_out": leave_one_out, "brief": brief, "windows": windows}
+    options |= {"quick": quick, "leave_one_out": leave_one_out, "brief": brief, "tune": tune, "windows": windows}
     options |= {"skip": skip, "tag": tags, "minimize": minimize, "maximize": maximize, "require": require}
     skipped, kind = dict.fromkeys(skip, SKIPPED), LeaveOneOut if leave_one_out else LadderSchedule
     return Request(
@@ -107,6 +116,7 @@ def parse_request(
         goal=parse_goal(minimize, maximize, require),
         tags=tags,
         brief=brief,
+        tune=bool(tune),
         windows={name: _checked_windows(*each) for name, each in (windows or {}).items()},
         options={name: value for name, value in options.items() if value},
     )

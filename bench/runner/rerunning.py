@@ -74,6 +74,7 @@ def rerun(prepared: Rerun, assignments: Sequence[str], user: User, *, yes: bool)
     given = GivenVars(assignments=assignments, earlier=_vars_of(record, document))
     variables = with_derived_defaults(gather_vars(document, given))
     draft = _draft(document, variables, record)
+    draft = draft.for_search() if prepared.request.tune else draft
     secrets = gather_secrets(document.declared.values(), {}, document.declared, None)
     user.without_secrets = secrets.out_of_own_text
     if not checkpoint:

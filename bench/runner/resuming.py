@@ -6,7 +6,7 @@ import contextlib
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,7 @@ from bench.model.owner import is_alive, this_process
 from bench.model.pace import Pace
 from bench.model.quantities import format_duration
 from bench.model.records import RunRecord
+from bench.model.search import SearchTrial
 from bench.planning.plan import Plan, downtimes
 from bench.planning.schedules import LadderSchedule, LeaveOneOut
 from bench.planning.states import as_found_state
@@ -57,6 +58,8 @@ def run_to_resume(store: Store, name: str | None, more_rounds: int) -> RunRecord
         raise BenchError(f"Run {run.number} was imported, so it cannot be run again.")
     if run.status == "running" and is_alive(run.owner) is not False:
         raise Taken(f"Run {run.number} is still running. See `bench status`.")
+    if more_rounds and run.search and run.search.pick is None:
+        raise BenchError(f"Run {run.number} is still searching, so it has no rounds to add to. Leave out --rounds.")
     return run
 
 
@@ -72,6 +75,11 @@ class Resumption:
         attempts = store.attempts(run.number)
         self._good = {each.slot for each in attempts if each.status == "ok"}
         self._used_up = {slot for slot, count in Counter(each.slot for each in attempts).items() if count >= ATTEMPTS}
+        self._tried: Sequence[SearchTrial] = ()
+        if run.search and run.search.pick is None:
+            from bench.analysis.run_data import RunData  # it is slow to import
+
+            self._tried = RunData(run, store.columns(run.number, "trials")).search_trials
         self.active = take_up(store, run, context)
 
     def prepare(self, allowed: frozenset[Consent], secrets: Secrets) -> tuple[Preflight, CheckedPlan]:
@@ -83,7 +91,7 @@ class Resumption:
             )
         _refuse_other_texts(self._run, self.active.checkpoint, secrets)
         preflight, checked = _prepare_again(self.active, self._run, allowed, self._more_rounds)
-        if self._good or not self._run.restored:
+        if self._good or self._run.search or not self._run.restored:
             # While a host is changed, only those that have lost their hold are compared: a change may move a guest.
             loose = [name for name, journal in self.active.journals.items() if not journal.held]
             _refuse_another_start(self._run, self.active.checkpoint, checked, loose if changed else self.active.hosts)
@@ -138,7 +146,7 @@ class Resumption:
         )
         # After a pause, going back to a failed trial could cost a reboot, and then another, without end.
         given_up = self._used_up if run.status == "paused" else set()
-        return partial(TrialLoop(preflight, checked, active, run.warnings).run, self._good, given_up)
+        return partial(TrialLoop(preflight, checked, active, run.warnings).run, self._good, given_up, self._tried)
 
 
 def take_up(store: Store, run: RunRecord, context: RunContext) -> ActiveRun:
@@ -148,7 +156,7 @@ def take_up(store: Store, run: RunRecord, context: RunContext) -> ActiveRun:
         os.chdir(checkpoint.folder)
     hosts = {name: open_host(spec) for name, spec in checkpoint.hosts.items()}
     presence = Presence(hosts, checkpoint, holder_of(checkpoint.token, store, run.number), context)
-    return ActiveRun(store, run.number, checkpoint, presence, context, run.states)
+    return ActiveRun(store, run.number, checkpoint, presence, context, run)
 
 
 def _take_over(active: ActiveRun, run: RunRecord) -> None:
@@ -208,7 +216,13 @@ def _prepare_again(
         Variables(
             document.declared, {**run.vars, **dict.fromkeys(checkpoint.declined, "none")}, checkpoint.unavailable
         ),
-        Request(schedule=LeaveOneOut if checkpoint.leave_one_out else LadderSchedule, skip=skip, allowed=allowed),
+        Request(
+            schedule=LeaveOneOut if checkpoint.leave_one_out else LadderSchedule,
+            skip=skip,
+            allowed=allowed,
+            tune=bool(run.search),
+        ),
+        search=run.search,
         token=checkpoint.token,
         seed=run.seed,
         context=active.context,
@@ -272,11 +286,12 @@ def _refuse_another_start(run: RunRecord, checkpoint: Checkpoint, checked: Check
 def _as_first_planned(plan: Plan, run: RunRecord) -> Plan:
     """The hosts may have changed since, but the states and their order must not."""
     now = {state.name: state for state in (as_found_state(plan.scenario), *plan.states)}
-    for record in run.states:
+    picked = (run.search and run.search.pick) or {}  # the schedule makes those states
+    for record in (record for record in run.states if record.name not in picked):
         if not record.skipped and (record.name not in now or now[record.name].record.skipped):
             why = now[record.name].record.skipped if record.name in now else "the hosts have changed"
             raise BenchError(
                 f"Run {run.number} cannot go on, as {record.name} can no longer be had: {why}. Start anew."
             )
     states = (replace(now[record.name], record=record) for record in run.states if record.name in now)
-    return replace(plan, states=tuple(states))
+    return replace(plan, states=(*states, *(state for state in plan.states if run.search and state.record.swept)))

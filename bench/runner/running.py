@@ -200,7 +200,9 @@ def _carry_out(active: ActiveRun, user: User, work: Callable[[], Outcome]) -> Ou
         user.record(f"error: {problem}")
     user.record(f"Run {active.number} ends with exit code {int(outcome.code)}.")
     try:
-        has_results = not active.writer.spooled and any(each.status == "ok" for each in store.attempts(active.number))
+        has_results = not active.writer.spooled and any(
+            each.status in ("ok", "search") for each in store.attempts(active.number)
+        )
         if has_results and outcome.code != ExitCode.PAUSED:
             user.show_result(store, active.number)
     except Exception as error:  # nothing may hide a host that is not restored

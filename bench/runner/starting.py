@@ -122,7 +122,7 @@ def start_run(
     record = RunRecord(
         scenario.name,
         "running",
-        [state.record for state in plan.states],
+        [state.record for state in plan.states if not (plan.search and state.record.swept)],
         label=request.label,
         description=scenario.description,
         scenario_text=preflight.document.text,
@@ -144,6 +144,7 @@ def start_run(
         inputs=inputs,
         tags=request.tags,
         auto_rounds=bool(scenario.auto),
+        search=plan.search,
     )
     context = preflight.context
     presence = Presence(hosts, checkpoint, holder_of(checkpoint.token, store, None), context)
@@ -154,6 +155,6 @@ def start_run(
     except BenchError:
         presence.withdraw(presence.journals.values())
         raise
-    active = ActiveRun(store, number, checkpoint, presence, context, record.states)
+    active = ActiveRun(store, number, checkpoint, presence, context, record)
     active.begin()
     return active

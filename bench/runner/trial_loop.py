@@ -13,15 +13,17 @@ from datetime import UTC, datetime
 from functools import partial
 
 from bench.changes.downtime import OwnRebootDue
+from bench.changes.hold import HoldLost
 from bench.changes.reconcile import Reconciler
 from bench.changes.signals import Interrupted
 from bench.changes.taking import take_back
 from bench.hosts import HostLost
 from bench.model import records
 from bench.model.checkpoint import Position
-from bench.model.errors import BenchError
+from bench.model.errors import BenchError, NotRestored, ValueRefused
 from bench.model.pace import Pace
 from bench.model.records import Measurement, Slot, TrialRecord, TrialStatus
+from bench.model.search import SearchTrial, is_candidate
 from bench.planning.blocks import Block, History, Outlook, Results
 from bench.planning.pilot import after_change, after_trial
 from bench.planning.plan import State, Trial, total_seconds
@@ -30,6 +32,7 @@ from bench.planning.states import changes_nothing
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.checked_plan import CheckedPlan, interfaces_on
 from bench.runner.preflight import Preflight
+from bench.runner.search_range import invalid_options
 from bench.runner.trial import end_strays, measure
 from bench.system.telemetry import Recorder
 from bench.workloads import Session
@@ -57,12 +60,15 @@ class TrialLoop:
         self._state: State | None = None
         self._recorded: set[State] = set()
         self._good: set[Slot] = set()
+        self._search, self._tried = checked.plan.search, list[SearchTrial]()
         self._spooling = False
         self._seconds_aside = 0.0  # of the trial under way: for its change of state, and for preparing
 
-    def run(self, good: Collection[Slot] = (), given_up: Collection[Slot] = ()) -> Outcome:
+    def run(
+        self, good: Collection[Slot] = (), given_up: Collection[Slot] = (), tried: Sequence[SearchTrial] = ()
+    ) -> Outcome:
         """Run the trials that are in neither collection, then restore, whatever happens."""
-        self._good = set(good)
+        self._good, self._tried = set(good), list(tried)
         try:
             failed = self._run_blocks(given_up)
         except OwnRebootDue as due:
@@ -92,17 +98,25 @@ class TrialLoop:
         settled, took = {*self._good, *given_up}, 0.0
         while True:
             began, failed = time.time(), settled - self._good
-            block = self._schedule.next(History(settled, took, began, self._stored_results, failed, self._pace))
+            history = History(settled, took, began, self._stored_results, failed, self._pace, self._search, self._tried)
+            block = self._schedule.next(history)
             self._keep(block.pace or self._pace)
+            if block.failure:
+                raise BenchError(block.failure)
             outlook = block.outlook or Outlook(max(trial.round for trial in block.planned), len(block.planned), 0)
-            self._active.note(rounds=outlook.rounds, planned_trials=outlook.trials)
+            self._search = block.search or self._search
+            picked = {"search": block.search, "states": block.states} if block.search else {}
+            self._active.note(rounds=outlook.rounds, planned_trials=outlook.trials, **picked)
             if block.warning:
                 self._warn(block.warning)
             if block.note:
                 self._listener.say(block.note)
             if not block.trials:
                 return len(failed)
-            self._run_block(block, outlook, settled)
+            if block.trials[0].is_of_a_search:
+                self._run_candidate(block, outlook)
+            else:
+                self._run_block(block, outlook, settled)
             took = time.time() - began
 
     def _run_block(self, block: Block, outlook: Outlook, settled: set[Slot]) -> None:
@@ -117,6 +131,26 @@ class TrialLoop:
             if all(later.round != trial.round for later in block.trials[index + 1 : index + 2]):
                 self._listener.round_ended()
             if block.outlook and trial.slot not in self._good:  # the schedule may take its point out
+                return
+
+    def _run_candidate(self, block: Block, outlook: Outlook) -> None:
+        """Its failure is a result like any other. The schedule then goes back to the candidate before it."""
+        for trial in block.trials:
+            self._announce(trial, len(self._tried), outlook.trials, max(outlook.seconds_left, 0))
+            try:
+                if problem := invalid_options(trial.state):
+                    raise BenchError(problem)
+                self._run_trial(trial)
+            except BenchError as error:
+                if isinstance(error, HostLost | HoldLost | NotRestored) or str(error) == self._active.writer.spooled:
+                    raise
+                reason = " ".join((error.cause if isinstance(error, ValueRefused) else str(error)).split())
+                record = TrialRecord(
+                    *trial.slot, "failed", Measurement(), trial.point.tool, reason=reason, started_at=datetime.now(UTC)
+                )
+                self._state = None
+                self._store(self._secrets.out_of_trial(record))
+            if self._tried[-1].reason:
                 return
 
     def _keep(self, pace: Pace) -> None:
@@ -137,13 +171,16 @@ class TrialLoop:
 
     def _announce(self, trial: Trial, done: int, total: int, left: float) -> None:
         point = f"{trial.point.workload} {trial.point.label}".strip()
-        position = Position(done, total, trial.round, trial.state.name, point, left, time.time())
+        state, leader = (
+            (trial.state.record.description, self._pace.leader) if trial.is_of_a_search else (trial.state.name, None)
+        )
+        position = Position(done, total, trial.round, state, point, left, time.time(), leader)
         self._listener.reached(position)
         self._active.checkpoint.progress = position
         self._active.note()
 
     def _run_trial(self, trial: Trial) -> None:
-        for _ in range(1 if trial.is_probe else ATTEMPTS):
+        for _ in range(1 if trial.is_probe or trial.is_of_a_search else ATTEMPTS):
             self._context.signals.check()
             began, self._seconds_aside = time.monotonic(), 0.0
             self._through_lost_connections(lambda: self._get_ready(trial))
@@ -152,6 +189,7 @@ class TrialLoop:
             self._store(record)
             if record.status == "ok":
                 self._good.add(trial.slot)
+            if record.status in ("ok", "search"):
                 with contextlib.suppress(HostLost):  # the next trial meets that
                     for warning in self._active.presence.company():
                         self._warn(warning)
@@ -209,7 +247,7 @@ class TrialLoop:
             self._state = None
         record = TrialRecord(
             *trial.slot,
-            status=status if reason else "probe" if trial.is_probe else "ok",
+            status=status if reason else "probe" if trial.is_probe else "search" if trial.is_of_a_search else "ok",
             measurement=measurement,
             tool=trial.point.tool,
             load=tool.load(job),
@@ -225,6 +263,8 @@ class TrialLoop:
     def _store(self, record: TrialRecord) -> None:
         writer = self._active.writer
         writer.add_trial(record)
+        if self._search and is_candidate(record.state):
+            self._tried.append(SearchTrial.of(record))
         self._listener.finished(record)
         for warning in record.measurement.warnings:
             self._warn(warning)
@@ -257,7 +297,7 @@ class TrialLoop:
         return self._recorders
 
     def _record_settings(self, state: State) -> None:
-        if state in self._recorded or not state.items:
+        if state in self._recorded or not state.items or state.record.kind == "candidate":
             return
         self._recorded.add(state)
         settings = tuple(self._reconciler.records())

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from bench.store import Store
 
 _MOST_STATES = 3  # in the line of a round
+_QUIET_TRIALS = 10  # of a search: one in so many gets a line
 
 
 class User(Listener):
@@ -87,6 +88,8 @@ class User(Listener):
         if self._has_short_rounds and trial.status == "ok" and trial.round > 1:
             self._round.append(trial)
             self.record(self.trial_line(trial))
+        elif trial.status == "search" and self.position and self.position.done % _QUIET_TRIALS:
+            self.record(self.trial_line(trial))
         else:
             self.say(self.trial_line(trial))
 
@@ -111,7 +114,7 @@ class User(Listener):
         at, outcome = self.position, f"{trial.status}: {trial.reason}" if trial.reason else headline(trial, self.goal)
         if trial.status == "probe":
             outcome += f", after {format_duration(trial.warmup or 0)} in this state (a probe, not counted)"
-        return f"[{at.done + 1}/{at.total}] round {at.round}, {at.state}, {at.point}: {outcome}" if at else outcome
+        return f"[{at.done + 1}/{at.total}] {at.stage}, {at.state}, {at.point}: {outcome}" if at else outcome
 
     def say(self, text: str) -> None:
         text = self.without_secrets(text)

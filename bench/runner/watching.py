@@ -35,6 +35,7 @@ class RunState:
     pid: int | None
     log: str | None
     receipts: dict[str, Receipt]  # of the hosts that have put themselves back, and that answer now
+    leader: str | None  # of a search that is under way
 
 
 def runs_to_watch(store: Store) -> list[RunRecord]:
@@ -46,12 +47,13 @@ def runs_to_watch(store: Store) -> list[RunRecord]:
 def state_of(store: Store, run: RunRecord) -> RunState:
     checkpoint, running = run.checkpoint or Checkpoint(), run.status == "running"
     at = checkpoint.progress if running else None
+    counted = "search" if run.search and run.search.pick is None else "ok"
     return RunState(
         run.number,
         run.name,
         run.status,
         run.restored,
-        sum(attempt.status == "ok" for attempt in store.attempts(run.number)),
+        sum(attempt.status == counted for attempt in store.attempts(run.number)),
         run.planned_trials,
         at.round if at else None,
         at.state if at else None,
@@ -60,6 +62,7 @@ def state_of(store: Store, run: RunRecord) -> RunState:
         run.owner.pid if running and run.owner else None,
         checkpoint.log or None,
         {} if run.restored or (running and is_alive(run.owner)) else _receipts(checkpoint),
+        (at and at.leader) or None,
     )
 
 

@@ -9,6 +9,7 @@ from bench.knobs import Item, knob_named
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.pace import AutoRounds
 from bench.model.quantities import parse_switch
+from bench.model.search import is_candidate
 from bench.scenario import timing
 from bench.scenario.context import AutoCpus, Context
 from bench.scenario.discover import finder_entries
@@ -18,6 +19,7 @@ from bench.scenario.hosts import check_host_name, host_names, read_hosts
 from bench.scenario.model import Scenario, TelemetrySpec
 from bench.scenario.points import count_points, options_under, points_of
 from bench.scenario.reader import Reader
+from bench.scenario.search import read_search
 from bench.scenario.secrets import check_secret_uses
 from bench.scenario.steps import read_baseline, read_steps
 from bench.scenario.tree import Node, Text
@@ -63,6 +65,7 @@ def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus
         telemetry=_read_telemetry(context, sections.get("telemetry")),
         goal=read_goal(context, sections.get("goal"), workloads),
         auto=AutoRounds(most=most) if asked == "auto" else None,
+        search=read_search(context, sections.get("search"), workloads),
     )
     if scenario.max_rounds < scenario.rounds:
         reader.problem(sections["max_rounds"], f"max_rounds is below the {rounds} rounds always run. Raise it.")
@@ -72,6 +75,8 @@ def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus
         reader.problem(sections["workloads"], timing.too_many_trials(trials))
     else:
         _check_options(reader, scenario)
+        if scenario.search:
+            _check_options(reader, scenario.for_search())
     if problems := [*document.problems, *reader.problems]:
         raise BenchError("\n".join(problems))
     baseline = replace(scenario.baseline, items=(*_settings_of_workloads(scenario), *scenario.baseline.items))
@@ -106,7 +111,7 @@ def _check_names(reader: Reader, scenario: Scenario) -> None:
     earlier: list[str] = []
     ladder = ["baseline", *(step.name for step in scenario.steps)]
     for step in scenario.all_steps:
-        if step.name in _RESERVED_NAMES or step.name in earlier:
+        if step.name in _RESERVED_NAMES or step.name in earlier or (scenario.search and is_candidate(step.name)):
             reader.problem(step.line, f"the name '{step.name}' is taken. Give each state a name of its own.")
         for need in step.needs:
             if need not in earlier:
@@ -114,6 +119,11 @@ def _check_names(reader: Reader, scenario: Scenario) -> None:
         if step.after is not None and step.after not in ladder:
             reader.problem(step.line, f"after: no step is named '{step.after}'. {did_you_mean(step.after, ladder)}")
         earlier.append(step.name)
+    for var in scenario.search.values if scenario.search else ():
+        if scenario.search and var in (*_RESERVED_NAMES, "tuned", *earlier):
+            reader.problem(
+                scenario.search.line, f"the search's var '{var}' will name a step, and that name is taken. Rename it."
+            )
 
 
 def _check_options(reader: Reader, scenario: Scenario) -> None:

@@ -22,7 +22,7 @@ MAX_VARS = 200
 _STEP_LISTS = ("steps", "variants", "references")
 _TOP_KEYS = (
     *("name", "description", "vars", "hosts", "discover", "workloads", "warmup", "max_warmup", "measure"),
-    *("rounds", "precision", "max_rounds", "telemetry", "goal", "baseline", *_STEP_LISTS),
+    *("rounds", "precision", "max_rounds", "telemetry", "goal", "baseline", "search", *_STEP_LISTS),
 )
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bench.hosts import HostSpec
 from bench.knobs import Item
 from bench.model.goal import Goal
 from bench.model.metrics import ExpectedMetric
 from bench.model.pace import AutoRounds
+from bench.model.search import spelled_out
 from bench.workloads.base import InputSource
 
 OptionValue = str | tuple[str, ...]  # a tuple is a sweep
@@ -29,6 +30,35 @@ class Step:
     skipped: str = ""  # why it cannot be had here
     line: int = 0
     option_lines: Mapping[tuple[str, str], int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Search:
+    values: Mapping[str, tuple[str, ...]]  # by var
+    parts: tuple[Step, ...]  # each item and option, once for each value of the vars that it uses
+    left_out: Mapping[str, str]  # the vars that have no values on these hosts, with why
+    description: str = ""
+    line: int = 0
+
+    def step_with(self, changes: Mapping[str, str]) -> Step:
+        parts = [part for part in self.parts if part.swept.items() <= changes.items()]
+        options: dict[str, dict[str, str | None]] = {}
+        for name, own in (pair for part in parts for pair in part.options.items()):
+            options.setdefault(name, {}).update(own)
+        return Step(
+            spelled_out(changes),
+            items=tuple(item for part in parts for item in part.items),
+            options=options,
+            swept=dict(changes),
+            skipped=next((part.skipped for part in parts if part.skipped), ""),
+            line=self.line,
+            option_lines={place: line for part in parts for place, line in part.option_lines.items()},
+        )
+
+    @property
+    def variants(self) -> tuple[Step, ...]:
+        """Each value alone. Between them they have all that any candidate changes."""
+        return tuple(self.step_with(dict(own)) for own in dict.fromkeys((*part.swept.items(),) for part in self.parts))
 
 
 @dataclass(frozen=True)
@@ -76,6 +106,11 @@ class Scenario:
     telemetry: TelemetrySpec
     goal: Goal = field(default_factory=Goal)
     auto: AutoRounds | None = None  # `rounds` then only tell how long a run without a budget takes
+    search: Search | None = None
+
+    def for_search(self) -> Scenario:
+        """Its variants are the search's values, so that whatever checks a run's states covers the whole range."""
+        return replace(self, variants=self.search.variants, references=()) if self.search else self
 
     @property
     def all_steps(self) -> tuple[Step, ...]:

@@ -28,7 +28,7 @@ Workloads = Mapping[str, WorkloadSpec | None]
 def read_baseline(context: Context, node: Node | None) -> Step:
     """An item that uses an unavailable var is dropped, because the steps that it prepares for are skipped too."""
     fields = context.reader.section(node, "baseline", ("description", "host", "apply"))
-    return replace(_read_step(context, "baseline", fields, {}, node.line if node else 0), skipped="")
+    return replace(read_step(context, "baseline", fields, {}, node.line if node else 0), skipped="")
 
 
 def read_steps(context: Context, section: Node | None, kind: str, workloads: Workloads) -> tuple[Step, ...]:
@@ -49,12 +49,12 @@ def _each_step(context: Context, section: Node | None, kind: str, workloads: Wor
         try:
             sweeps = _sweeps(context, fields.get("each"))
         except Unsettled as unsettled:
-            yield Step(reader.name(fields["name"], "name"), skipped=_why([unsettled]), line=node.line)
+            yield Step(reader.name(fields["name"], "name"), skipped=why_skipped([unsettled]), line=node.line)
             continue
         for swept in sweeps:
             own = replace(context, variables=context.variables.having(swept))
             name = reader.name(own.settled(fields["name"]) or fields["name"], f"a {kind}'s name")
-            yield replace(_read_step(own, name, fields, workloads, node.line), swept=swept)
+            yield replace(read_step(own, name, fields, workloads, node.line), swept=swept)
 
 
 def _sweeps(context: Context, node: Node | None) -> list[dict[str, str]]:
@@ -67,12 +67,12 @@ def _sweeps(context: Context, node: Node | None) -> list[dict[str, str]]:
     return [dict(zip(values, map(str, chosen), strict=True)) for chosen in itertools.product(*values.values())]
 
 
-def _why(unsettled: list[Unsettled]) -> str:
+def why_skipped(unsettled: list[Unsettled]) -> str:
     reasons = [error.reason for error in unsettled if error.reason] + [f"it needs {error.name}" for error in unsettled]
     return reasons[0].rstrip(".") if reasons else ""
 
 
-def _read_step(context: Context, name: str, fields: Mapping[str, Node], workloads: Workloads, line: int) -> Step:
+def read_step(context: Context, name: str, fields: Mapping[str, Node], workloads: Workloads, line: int) -> Step:
     reader = context.reader
     unsettled: list[Unsettled] = []
     items: list[Item] = []
@@ -103,7 +103,7 @@ def _read_step(context: Context, name: str, fields: Mapping[str, Node], workload
         options=options,
         needs=tuple(map(str, reader.words(context.settled(fields.get("needs")), "needs"))),
         after=reader.value(context.settled(fields.get("after")), "after", str, None),
-        skipped=_why(unsettled),
+        skipped=why_skipped(unsettled),
         line=line,
         option_lines=option_lines,
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Result, Table, func, inspect, select
+from sqlalchemy import Connection, Result, Table, case, func, inspect, select
 
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.labels import steps_back, too_few_runs
@@ -163,7 +163,9 @@ def results(connection: Connection, run: int) -> Result[Any]:
             trials.c.run,
             trials.c.id.label("trial"),
             trials.c.state,
-            func.coalesce(states.c.kind, "step").label("kind"),
+            func.coalesce(states.c.kind, case((trials.c.state.like("candidate %"), "candidate"), else_="step")).label(
+                "kind"
+            ),
             *trials.c["round", "workload", "tool", "point", "load"],
             *(func.coalesce(metrics.c[name], "").label(name) for name in ("direction", "host")),
             func.coalesce(metrics.c.name, "").label("metric"),

@@ -14,7 +14,7 @@ from bench.model.inputs import Inputs
 from bench.model.labels import check_label
 from bench.model.metrics import METRICS, DeclaredMetric
 from bench.model.owner import Owner, is_alive
-from bench.model.records import Measurement, Metric, RunRecord, SettingRecord, StateRecord, TrialRecord
+from bench.model.records import Measurement, Metric, RunRecord, SearchRecord, SettingRecord, StateRecord, TrialRecord
 from bench.store import series
 
 Row = dict[str, Any]
@@ -57,6 +57,8 @@ def run_record(row: Mapping[Any, Any], states: Iterable[StateRecord], sources: M
     }
     values["inputs"] = Inputs(**_fields_for(Inputs, row["inputs"] or {}))
     values["auto_rounds"] = bool(row["auto_rounds"])
+    if search := row["search"]:
+        values["search"] = SearchRecord(**{**_fields_for(SearchRecord, search), "settings": _settings(search)})
     return RunRecord(**values, states=tuple(states), sources=sources)
 
 
@@ -69,8 +71,12 @@ def state_row(state: StateRecord) -> Row:
     return {**vars(state), "settings": [vars(setting) for setting in state.settings]}
 
 
+def _settings(row: Mapping[Any, Any]) -> tuple[SettingRecord, ...]:
+    return tuple(SettingRecord(**_fields_for(SettingRecord, setting, "consents")) for setting in row["settings"])
+
+
 def state_record(row: Mapping[Any, Any]) -> StateRecord:
-    settings = tuple(SettingRecord(**_fields_for(SettingRecord, setting, "consents")) for setting in row["settings"])
+    settings = _settings(row)
     return StateRecord(**{**_fields_for(StateRecord, row, "steps"), "settings": settings, "sides": row["sides"] or {}})
 
 

@@ -42,6 +42,7 @@ runs = Table(
     *_required(Json, "environment", "control"),
     *(Column(name, Json) for name in ("goal", "metrics", "inputs")),
     Column("auto_rounds", Boolean),
+    Column("search", Json),
     sqlite_autoincrement=True,
 )
 

@@ -5,6 +5,7 @@
 TOPICS = {
     "running": {
         "run": "Measure a scenario's states, put the hosts back, print the ladder.",
+        "tune": "Search for the best settings, and prove their gain on fresh rounds.",
         "plan": "Show what a run would change and how long it would take.",
         "resume": "Go on after an interruption, or add rounds.",
         "rerun": "Run a stored run's scenario, vars and options again, as a new run.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -45,10 +45,13 @@ _TIMING_OPTIONS = (
     click.option("--budget", metavar="T", help="Fit windows and rounds into this time."),
     click.option("--precision", metavar="P%", help="Add rounds until the intervals are this narrow."),
 )
-_SCENARIO_OPTIONS = (
+_SCENARIO = (
     click.argument("scenario", type=click.Path(path_type=Path, readable=False)),
     _set,
     click.option("--vars", "files", type=click.Path(path_type=Path), multiple=True, help="A YAML file of vars."),
+)
+_SCENARIO_OPTIONS = (
+    *_SCENARIO,
     *_TIMING_OPTIONS,
     click.option("--quick", is_flag=True, help="A rehearsal: one round, of seconds per trial."),
     click.option("--max-rounds", metavar="N", help="The most that --precision or `--rounds auto` may come to."),
@@ -84,7 +87,8 @@ def _parsed(
 def plan(**options: Any) -> None:
     """Show every change of SCENARIO as old -> new, the restarts and the total time. Nothing is changed.
 
-    Exits 2 with everything that would block the run.
+    Exits 2 with everything that would block the run. With a `search:`, this is the plan of `bench tune`, unless
+    --rounds, --quick or --leave-one-out asks for that of `bench run`.
     """
     from bench.cli.layout import echo_warnings
     from bench.cli.plan_text import plan_lines
@@ -92,6 +96,8 @@ def plan(**options: Any) -> None:
     from bench.runner import running
 
     document, given, request = _parsed(**options)
+    if not request.options.keys() & {"rounds", "quick", "leave_one_out"}:
+        request = replace(request, tune=None)
     user = TerminalUser()
     checked = running.plan(document, given, request, user)
     lacking = (str(need) for need in checked.needs if need.consent not in request.allowed)
@@ -115,6 +121,36 @@ def run(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any) 
     user = TerminalUser(detach=detach, as_json=as_json)
     with terminal.answering(as_json):
         user.leave_with(running.run(*_parsed(**options), db, user, yes=yes))
+
+
+@click.command()
+@_all_of(_SCENARIO)
+@click.option("--budget", metavar="T", help="The time for the search and its proof together. It must be given.")
+@_all_of(_TIMING_OPTIONS[1:3])
+@click.option("--max-rounds", metavar="N", help="The most trials for each value, and the most fresh rounds.")
+@click.option("--skip", metavar="NAME", multiple=True, help="Leave out a var of the search, or a step.")
+@label_option
+@tag_option
+@goal_options
+@allow_option
+@yes_option
+@_detach
+@json_option
+@db_option
+def tune(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any) -> None:
+    """Search the `search:` of SCENARIO for its goal, measure the best find afresh as a ladder, and put the hosts back.
+
+    The result is an ordinary run. Only its fresh rounds give the gain and the verdicts.
+    """
+    from bench.cli.terminal_user import TerminalUser
+    from bench.runner import running
+
+    terminal.outlive_the_terminal()
+    user = TerminalUser(detach=detach, as_json=as_json, searches=True)
+    with terminal.answering(as_json, winner=None):
+        if options["budget"] is None:
+            raise BenchError("A search needs its time: add --budget, as in --budget 10m. `bench plan` suggests one.")
+        user.leave_with(running.run(*_parsed(**options, tune=True), db, user, yes=yes))
 
 
 @click.command()
@@ -143,7 +179,7 @@ def rerun(
     terminal.outlive_the_terminal()
     with terminal.answering(as_json):
         prepared = rerunning.prepare(run, db, flags)
-        user = TerminalUser(detach=detach, as_json=as_json)
+        user = TerminalUser(detach=detach, as_json=as_json, searches=bool(prepared.request.tune))
         if prepared.request.brief and prepared.record.checkpoint:
             user = BriefUser(prepared.request, detach=detach, as_json=as_json)
         user.leave_with(rerunning.rerun(prepared, assignments, user, yes=yes))
@@ -220,6 +256,8 @@ def _status_lines(it: RunState) -> Iterator[str]:
     if it.state:
         left = format_duration(round(it.seconds_left or 0))
         yield f"round {it.round}, {it.state}, {it.point}; about {left} left (process {it.pid})"
+    if it.leader:
+        yield f"leader: {it.leader}"
     if it.status not in ("running", "done"):
         yield f"`bench resume {it.run}` goes on with it."
     for host, receipt in it.receipts.items():

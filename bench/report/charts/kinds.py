@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from bench.analysis.wording import listing
 from bench.model.errors import BenchError, did_you_mean
-from bench.report.charts import cost, cpus, curve, spread, step, summary, tail, trial, variants, waterfall
+from bench.report.charts import cost, cpus, curve, search, spread, step, summary, tail, trial, variants, waterfall
 from bench.report.style import Chart, styled
 from bench.report.view import ChartChoices, RunView
 
@@ -33,6 +33,8 @@ KINDS = {
     "cpus": Kind(cpus.draw, ("workload", "direction", "host", "point", "state")),
     "curve": Kind(curve.draw, ("workload", "metric", "direction", "point", "state")),
     "cost": Kind(cost.draw, ("workload",)),
+    "search": Kind(search.draw_values, ()),
+    "candidates": Kind(search.draw_candidates, ("metric",)),
 }
 
 
@@ -59,9 +61,9 @@ def _checked(name: str, taken: Sequence[str], chosen: Mapping[str, Any]) -> Char
             raise BenchError(f"A chart has no choice '{choice}'. {did_you_mean(choice, known)}")
         if value is not None and choice not in taken:
             others = listing((other for other, kind in KINDS.items() if choice in kind.choices), len(KINDS))
+            instead = f"only {listing(taken, len(known))}" if taken else "or any choice"
             raise BenchError(
-                f"The chart '{name}' does not take `{choice}`, only {listing(taken, len(known))}. "
-                f"`{choice}` is a choice of {others}."
+                f"The chart '{name}' does not take `{choice}`, {instead}. `{choice}` is a choice of {others}."
             )
         if not isinstance(value, str | None) and choice != "trial":
             raise BenchError(f"A chart's `{choice}` is one name, not {value!r}. Give it as a string.")

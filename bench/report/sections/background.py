@@ -52,7 +52,9 @@ def how_measured(view: RunView) -> Iterator[Block]:
             "A restart shifts the level by chance, so between states that one parts, the rounds of a visit count once."
         )
     yield from map(Paragraph, filter(None, [what_was_looked_for(run)]))
-    trials = view.store.trials(record.number).drop_duplicates("trial").query("status != 'probe'")
+    trials = (
+        view.store.trials(record.number).drop_duplicates("trial").query("status != 'probe' and kind != 'candidate'")
+    )
     rows = [
         [
             str(workload),

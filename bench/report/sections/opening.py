@@ -27,7 +27,11 @@ def notices(view: RunView) -> Iterator[Block]:
         text = f"Run {record.number} was made with --quick: its trials last seconds. Do not act on its numbers."
         yield Paragraph(text, "notice", "Rehearsal.")
     counted = len(view.run.counted())
-    if record.status in (*UNFINISHED, "failed") or (counted < record.planned_trials and record.precision is None):
+    if record.search and record.search.pick is None:
+        yield Paragraph(
+            f"Run {record.number} {UNFINISHED.get(record.status, 'has ended')} in its search.", "notice", "Partial run."
+        )
+    elif record.status in (*UNFINISHED, "failed") or (counted < record.planned_trials and record.precision is None):
         how = UNFINISHED.get(record.status, "has ended")
         share = (
             f"{counted} of {record.planned_trials} planned trials"
@@ -43,6 +47,8 @@ def notices(view: RunView) -> Iterator[Block]:
 
 def main_sentences(view: RunView) -> list[str]:
     ladder, run = view.ladder, view.run
+    if ladder.is_only_a_search:
+        return [ladder.finding]
     if ladder.total:
         return [*filter(None, [ladder.finding]), *ladder.total.sentences_about(view.tuning)]
     curves = curve_findings(run, view.analyses.curves(view.record.number))
@@ -73,6 +79,7 @@ def conclusion(view: RunView, warnings: Sequence[str]) -> Iterator[Block]:
         *ladder.as_found_sentences,
         *ladder.gap_sentences,
         *(each.sentence for each in ladder.smallest),
+        *(each.sentence for each in ladder.rankings),
         *(each.sentence for each in view.analyses.clusters(view.record.number)[:2]),
     ]
     if (

@@ -15,6 +15,7 @@ from bench.model.records import SettingRecord, StateRecord
 from bench.report.charts.variants import alternatives
 from bench.report.document import Block, Bullets, Cell, Contents, Folded, Heading, Paragraph, Table
 from bench.report.gallery import Gallery
+from bench.report.rankings import ranking_tables
 from bench.report.sections import tables
 from bench.report.sections.opening import prose
 from bench.report.view import RunView
@@ -51,6 +52,7 @@ def variants(view: RunView, gallery: Gallery) -> Iterator[Block]:
         yield Paragraph("Alternatives, each measured alone on top of the last step.", "aside")
         if view.ladder.total and alternatives(view):  # without a step, this chart is the summary
             yield from _per_series(view, gallery, "variants")
+        yield from ranking_tables(view.run, view.ladder)
         headings = [_heading(view, rung, rung.state.name) for rung in rungs]
         yield from _contents(headings)
         for rung, heading in zip(rungs, headings, strict=True):

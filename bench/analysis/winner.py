@@ -1,0 +1,79 @@
+"""What a search has shown. Only the fresh rounds of its pick decide that."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bench.analysis.comparison import Compare, Comparison
+from bench.analysis.requirements import checks_of, clause, status_of
+from bench.analysis.run_data import RunData
+from bench.analysis.tried import described
+from bench.analysis.wording import count_of, listing
+from bench.model.search import spelled_out
+
+
+@dataclass(frozen=True)
+class Winner:
+    sentence: str
+    state: str | None = None
+    changes: Mapping[str, str] | None = None
+
+
+def winner_of(run: RunData, compare: Compare) -> Winner | None:
+    """The pick was made before these rounds, so it has one chance to be lucky, and its lower rungs have none.
+
+    Only where its gain is shown and a requirement stands in its way does the next rung down get a turn.
+    """
+    if not (search := run.record.search):
+        return None
+    if search.pick is None:
+        return Winner("The search has not made its pick, so there is no result.")
+    below = checks_of(run, search.base) if run.figures(search.base) else []
+    beware = f" As it is, it {clause(below)}." if status_of(below) != "met" else ""
+    if not search.pick:
+        return Winner(
+            f"Nothing beats what you have, of the {count_of(len(run.tried.proven) - 1, 'candidate')} measured.{beware}"
+            if len(run.tried.proven) > 1
+            else "No candidate could be measured, so there is no winner."
+        )
+    names = list(search.pick)
+    for height in range(len(names), 0, -1):
+        if not (found := compare(search.base, names[height - 1])):
+            break
+        changes = {var: search.pick[var] for var in names[:height]}
+        if found.can_win and (found.is_established or status_of(below) == "missed"):
+            return Winner(f"The winner is {spelled_out(changes)}. {_afresh(found)}{beware}", found.new.state, changes)
+        if not found.is_established:
+            break
+    if not (top := compare(search.base, names[-1])):
+        return Winner(f"There is no winner: the pick, {spelled_out(search.pick)}, has no fresh round yet.")
+    verdicts = {row.verdict for row in top.headlines}
+    lead = "Nothing is shown to beat" if "inconclusive" in verdicts else "Nothing beats"
+    lead = "There is no winner" if top.is_established else f"{lead} what you have"
+    return Winner(f"{lead}. The search's pick was {spelled_out(search.pick)}. {_afresh(top)}{beware}")
+
+
+def search_summary(run: RunData) -> str:
+    if not (search := run.record.search):
+        return ""
+    tried, every = run.tried, 1
+    for own in search.values.values():
+        every *= len(own) + 1
+    return (
+        f"The search made {count_of(len(run.search_trials), 'trial')} of {len({it.candidate for it in tried.rounds})} "
+        f"of the {every:,} candidates, over {listing(search.values, 8)}. No verdict counts them."
+    )
+
+
+def ruled_out_rows(run: RunData) -> list[tuple[str, str]]:
+    """What, and why."""
+    return (
+        [(described(run.tried.search.values, it.choices), it.reason) for it in run.tried.ruled_out]
+        if run.record.search
+        else []
+    )
+
+
+def _afresh(comparison: Comparison) -> str:
+    return f"Measured afresh, {' '.join(comparison.sentences_about('it'))}"
