@@ -21,10 +21,11 @@ from bench.analysis.tried import Tried
 Term = Mapping[int, Collection[int]]  # it holds where each of these vars has one of these choices
 
 _USUAL_EFFECT, _USUAL_SHARE = 0.03, 0.2  # in logs; the share of that for an order, a pair or a whole candidate
+_HABIT, _KINSHIP = 0.5, 1.0  # how many known terms the usual size counts as for a group, and the group for a term
 _RESTART_SHIFT = 0.02
 _LEAST_NOISE = 0.001
 _WANDERINGS = (0.01, 0.1, 0.5, 3.0)  # how far the machine's level moves in a round, over a trial's own variance
-_TAIL = 4  # the degrees of freedom of the noise
+_TAIL = 8  # the degrees of freedom of the noise
 _MOST_PAIR_TERMS, _MOST_WHOLE_TERMS = 120, 30
 
 
@@ -117,7 +118,7 @@ class _Fit:
 
     def __init__(self, scores: Array, restarts: Array) -> None:
         self._scores, self._restarts = scores, restarts
-        self._noise = max(float(np.abs(np.diff(scores)).mean()) if len(scores) > 1 else 0, _LEAST_NOISE)
+        self._noise = max(0.3 * float(scores.std()), _LEAST_NOISE)
         self._wandering, self._trust = _WANDERINGS[1], np.ones(len(scores))
         self._learned = np.empty(0)
 
@@ -125,7 +126,9 @@ class _Fit:
         """Each group of terms learns its own size, so a var that does nothing soon adds no noise."""
         held, group = terms.of(candidates).astype(float), np.repeat(range(len(groups)), list(map(len, groups)))
         expected = np.square(usual)
+        # It starts from large effects: from small ones, a few trials of a tenfold gain would pass for noise.
         prior = np.append(self._learned, 4 * expected[group][len(self._learned) :])
+        prior += 0 if len(self._learned) else self._scores.var()
         for turn in range(3 if len(self._learned) else 6):
             if turn % 3 == 0:
                 rows = self._surprises(np.column_stack([held, self._scores]), self._wandering)
@@ -134,8 +137,8 @@ class _Fit:
             covariance = np.linalg.inv(weighted @ x + np.diag(1 / prior))
             mean = covariance @ (weighted @ y)
             known = np.clip(1 - np.diag(covariance) / prior, 0, 1)
-            sizes = (np.bincount(group, mean**2) + expected) / (np.bincount(group, known) + 1)
-            prior = (mean**2 + 2 * sizes[group]) / (known + 2)
+            sizes = (np.bincount(group, mean**2) + _HABIT * expected) / (np.bincount(group, known) + _HABIT)
+            prior = (mean**2 + _KINSHIP * sizes[group]) / (known + _KINSHIP)
             self._weigh(y - x @ mean, float(known.sum()))
             if turn % 3 == 2 and not len(self._learned):
                 self._wandering = min(_WANDERINGS, key=lambda each: self._misfit(self._scores - held @ mean, each))
@@ -143,13 +146,11 @@ class _Fit:
         return Effects(terms, mean, covariance, self._noise, self._scores - held @ mean, held.mean(axis=0))
 
     def _weigh(self, errors: Array, used: float) -> None:
-        """A wild trial counts for less, and so do those around it: noise comes in spells."""
+        """A wild trial counts for less."""
         squares, free = errors**2, max(len(errors) - 1 - used, 0)
         variance = (float(self._trust @ squares) + self._noise**2) / (free + 1)
         self._noise = max(math.sqrt(variance), _LEAST_NOISE)
-        own = squares / self._noise**2
-        around = np.convolve(np.pad(np.minimum(own, 16), 4, constant_values=1), np.ones(9) / 9, "valid")
-        self._trust = (_TAIL + 1) / (_TAIL * (0.5 + 0.5 * around) + own)
+        self._trust = (_TAIL + 1) / (_TAIL + squares / self._noise**2)
 
     def _gains(self, wandering: float) -> tuple[list[float], Array]:
         """Of Kalman's filter for a level that wanders: how much of each surprise it takes in, and how large that is."""

@@ -101,10 +101,10 @@ def print_run(
     trials = f"{counted}{planned} trials" if planned else count_of(counted, "trial")
     about = [
         f"{run_label(record)}: {trials} in {rounds}{started}",
-        search_summary(data),
         record.description.strip(),
         record.notes,
         f"Goal: {data.goal}" * bool(str(data.goal)),
+        search_summary(data),
     ]
     blocks: list[Table | list[str]] = [[text for text in about if text]]
     ranked = {

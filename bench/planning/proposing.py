@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -18,10 +18,12 @@ from bench.model.goal import Goal
 from bench.model.search import Candidate
 
 _BOLDNESS = 1.5  # draws are wider than the doubt, since a close second teaches more than the leader does
-_TIE, _TIE_DEVIATIONS = 0.005, 0.7  # a change must gain more than both to stay
+_TIE, _TIE_DEVIATIONS = 0.005, 1.0  # a change must gain more than both to stay
 _MOST_ENUMERATED = 300
+_ALL=1.5
+_COST=0.0
 _FEWEST_ROUNDS = 10
-_OUT = 1e3  # taken off the score of a candidate that misses a requirement; one that is ruled out loses far more
+_RESCUE = 5.0  # in logs
 
 Scoring = Callable[[Array], Array]  # of candidates in the shape (draw, any, var)
 
@@ -74,29 +76,26 @@ class Proposer:
 
     def drawn(self, count: int) -> list[Candidate]:
         """Thompson's sampling: each is the best under one draw of the effects. All lie on one side of the restarts."""
-        side = self._best(self._drawing(1), 1)[0] if self._slow.any() else None
+        side = self._best(self._scoring(self._sure, 1), 1)[0] if self._slow.any() else None
         if side is not None and self._slow.all():
             return _tuples(side[None]) * count
-        return _tuples(self._best(self._drawing(count), count, side))
+        return _tuples(self._best(self._scoring(self._sure, count), count, side))
 
     @cached_property
     def pick(self) -> Candidate:
         """The fewest changes that tie with the best."""
-        barred = self._barring(self._tried.ruled_out)
-
-        def score(candidates: Array) -> Array:
-            rooms = [each.at(candidates) - each.doubt(candidates) - margin for each, margin in self._limits]
-            return _scores(self.effects.at(candidates), rooms, barred(candidates))
-
+        score = self._scoring(self._barring(self._tried.ruled_out))
         best = pick = self._best(score, 1)[0]
+        lost = 0.0
         while pick.any():
             fewer = self._whole(np.where(np.eye(len(pick), dtype=bool)[pick > 0], 0, pick))
-            losses = score(pick[None]) - score(fewer)
+            losses = score(pick[None, None])[0] - score(fewer[None])[0]
             allowed = np.maximum(_TIE, _TIE_DEVIATIONS * self.effects.doubt(fewer, pick))
-            in_all = np.maximum(2 * _TIE, self.effects.doubt(fewer, best))
-            if not (ties := (losses <= allowed) & (score(best[None]) - score(fewer) <= in_all)).any():
+            in_all = np.maximum(2 * _TIE, _ALL * self.effects.doubt(fewer, best))
+            if not (ties := (losses <= allowed) & (lost + losses <= in_all)).any():
                 break
-            pick = fewer[np.where(ties, losses, np.inf).argmin()]
+            least = np.where(ties, losses, np.inf).argmin()
+            pick, lost = fewer[least], lost + losses[least]
         return tuple(pick.tolist())
 
     @property
@@ -121,15 +120,15 @@ class Proposer:
 
     @cached_property
     def _limits(self) -> list[tuple[Effects, float]]:
-        """Each requirement's effects, with the room that the fresh rounds will need to show that it is met."""
+        """Each requirement's effects, with the standard error that a state's level will have in the fresh rounds."""
         found = []
         for requirement in self._goal.requirements:
-            figures = self._measured(self._tried.of_requirement(requirement, self._goal), requirement.text)
+            figures = self._measured(self._tried.of_requirement(requirement, self._goal), requirement.name)
             effects = fit_effects(self._tried, figures.scores)
-            # A state will have about every fifth of a third as many trials, and its level rests on ten batches.
-            own = effects.levels[:: 5 if len(effects.levels) > 150 else 1]
-            batches = np.array_split(own, min(len(own), 30) if len(effects.levels) > 150 else len(own))
-            found.append((effects, 3.3 * float(np.std([each.mean() for each in batches])) / math.sqrt(10)))
+            # A state will have about a fifteenth as many trials as the search, and its level rests on ten batches.
+            each = max(len(effects.levels) // 150, 1)
+            batches = np.convolve(effects.levels[:: 5 if each > 1 else 1], np.ones(each) / each, "valid")
+            found.append((effects, max(float(batches.std()) / math.sqrt(10), 1e-4)))
         return found
 
     def _measured(self, figures: Figures | None, name: str) -> Figures:
@@ -138,14 +137,28 @@ class Proposer:
             raise BenchError(f"The search cannot judge '{name}' by what the trials give. {did_you_mean(name, known)}")
         return figures
 
-    def _drawing(self, count: int) -> Scoring:
+    def _scoring(self, barred: Scoring, draws: int = 0) -> Scoring:
+        """The gain, weighed by the chance that the fresh rounds show each requirement to be met."""
         goal, *others = (
-            each.draws(count, _BOLDNESS, self._random) for each in (self.effects, *(it for it, _ in self._limits))
+            each.draws(draws, _BOLDNESS, self._random) if draws else None
+            for each in (self.effects, *(it for it, _ in self._limits))
         )
 
+        def rooms(candidates: Array, side: int) -> Iterator[Array]:
+            """In standard deviations: how far the interval will lie within the limit or, for -1, beyond it."""
+            for (each, error), own in zip(self._limits, others, strict=True):
+                doubt = np.hypot(1.4 * error, 0 if draws else each.doubt(candidates))
+                yield (side * each.at(candidates, own) - 2.3 * error) / doubt
+
+        unchanged = np.zeros((max(draws, 1), 1, len(self._sizes)), dtype=int)
+        # Where the host misses a requirement as it is, meeting that is worth more than any gain.
+        start = self.effects.at(unchanged, goal) - sum(_RESCUE * _chance(room) for room in rooms(unchanged, -1))
+
         def score(candidates: Array) -> Array:
-            rooms = [it.at(candidates, own) - margin for (it, margin), own in zip(self._limits, others, strict=True)]
-            return _scores(self.effects.at(candidates, goal), rooms, self._sure(candidates))
+            worth = self.effects.at(candidates, goal) - start - _COST * bool(draws) * (candidates > 0).sum(axis=-1)
+            for room in rooms(candidates, 1):
+                worth = np.minimum(worth, worth * _chance(room) ** 2) + 1e-4 * np.minimum(room, 0)
+            return np.asarray(worth - 1e6 * barred(candidates))
 
         return score
 
@@ -195,10 +208,9 @@ class Proposer:
         return lambda candidates: np.asarray(terms.of(candidates).any(axis=-1))
 
 
-def _scores(gains: Array, rooms: Sequence[Array], barred: Array) -> Array:
-    """Among candidates that miss a requirement, it mostly counts how far."""
-    short = sum((np.minimum(room, 0) for room in rooms), np.zeros_like(gains))
-    return np.asarray(np.where(short < 0, gains + 3 * short - _OUT, gains) - _OUT**2 * barred)
+def _chance(deviations: Array) -> Array:
+    """Close to the normal distribution's."""
+    return np.asarray(0.5 + 0.5 * np.tanh(0.85 * deviations))
 
 
 def _tuples(candidates: Array) -> list[Candidate]:

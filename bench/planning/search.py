@@ -162,7 +162,7 @@ class _Decision:
         restarts = sum(downtime_seconds(self.pace, *move) for move in pairwise([*self._ladder, self._ladder[0]]))
         needed = (_FEWEST_INNER_ROUNDS * inner + ends) * self._seconds(0) + 1.5 * (FEWEST_PASSES + 1) * restarts
         least, most = (share * self.space.plan.seconds for share in _CONFIRMING_SHARES)
-        return min(max(needed, least), most)
+        return min(max(needed, least), most) if any(self._proposer.pick) else least
 
     def _inner_rounds(self) -> int:
         """It is 0 where the time gives every state the rounds that the pick needs. A restart needs its visits."""
