@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 from bench.analysis.comparison import Compare, Comparison
 from bench.analysis.requirements import checks_of, clause, status_of
@@ -23,7 +25,8 @@ class Winner:
 def winner_of(run: RunData, compare: Compare) -> Winner | None:
     """The pick was made before these rounds, so it has one chance to be lucky, and its lower rungs have none.
 
-    Only where its gain is shown and a requirement stands in its way does the next rung down get a turn.
+    Only where its gain is shown and a requirement stands in its way does the next rung down get a turn. So does the
+    last rung without a restart, since a few visits may be too few to show anything across one.
     """
     if not (search := run.record.search):
         return None
@@ -37,15 +40,14 @@ def winner_of(run: RunData, compare: Compare) -> Winner | None:
             if len(run.tried.proven) > 1
             else "No candidate could be measured, so there is no winner."
         )
-    names = list(search.pick)
+    names, has_a_turn = list(search.pick), True
+    quick = len(list(takewhile(lambda var: var not in search.slow, names)))
     for height in range(len(names), 0, -1):
-        if not (found := compare(search.base, names[height - 1])):
-            break
+        found = compare(search.base, names[height - 1]) if has_a_turn or height == quick else None
         changes = {var: search.pick[var] for var in names[:height]}
-        if found.can_win and (found.is_established or status_of(below) == "missed"):
+        if found and found.can_win and (found.is_established or status_of(below) == "missed"):
             return Winner(f"The winner is {spelled_out(changes)}. {_afresh(found)}{beware}", found.new.state, changes)
-        if not found.is_established:
-            break
+        has_a_turn = bool(found and found.is_established)
     if not (top := compare(search.base, names[-1])):
         return Winner(f"There is no winner: the pick, {spelled_out(search.pick)}, has no fresh round yet.")
     verdicts = {row.verdict for row in top.headlines}
@@ -57,9 +59,7 @@ def winner_of(run: RunData, compare: Compare) -> Winner | None:
 def search_summary(run: RunData) -> str:
     if not (search := run.record.search):
         return ""
-    tried, every = run.tried, 1
-    for own in search.values.values():
-        every *= len(own) + 1
+    tried, every = run.tried, math.prod(len(own) + 1 for own in search.values.values())
     return (
         f"The search made {count_of(len(run.search_trials), 'trial')} of {len({it.candidate for it in tried.rounds})} "
         f"of the {every:,} candidates, over {listing(search.values, 8)}. No verdict counts them."

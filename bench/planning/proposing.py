@@ -18,10 +18,8 @@ from bench.model.goal import Goal
 from bench.model.search import Candidate
 
 _BOLDNESS = 1.5  # draws are wider than the doubt, since a close second teaches more than the leader does
-_TIE, _TIE_DEVIATIONS = 0.005, 1.0  # a change must gain more than both to stay
+_TIE, _TIE_DEVIATIONS = 0.005, 0.9  # a change must gain more than both to stay. All that go may lose twice that
 _MOST_ENUMERATED = 300
-_ALL=1.5
-_COST=0.0
 _FEWEST_ROUNDS = 10
 _RESCUE = 5.0  # in logs
 
@@ -86,12 +84,13 @@ class Proposer:
         """The fewest changes that tie with the best."""
         score = self._scoring(self._barring(self._tried.ruled_out))
         best = pick = self._best(score, 1)[0]
-        lost = 0.0
+        # Among many vars, more look good by luck.
+        lost, deviations = 0.0, _TIE_DEVIATIONS * max(len(pick) / 8, 1) ** (1 / 3)
         while pick.any():
             fewer = self._whole(np.where(np.eye(len(pick), dtype=bool)[pick > 0], 0, pick))
             losses = score(pick[None, None])[0] - score(fewer[None])[0]
-            allowed = np.maximum(_TIE, _TIE_DEVIATIONS * self.effects.doubt(fewer, pick))
-            in_all = np.maximum(2 * _TIE, _ALL * self.effects.doubt(fewer, best))
+            allowed = np.maximum(_TIE, deviations * self.effects.doubt(fewer, pick))
+            in_all = 2 * np.maximum(_TIE, deviations * self.effects.doubt(fewer, best))
             if not (ties := (losses <= allowed) & (lost + losses <= in_all)).any():
                 break
             least = np.where(ties, losses, np.inf).argmin()
@@ -155,7 +154,7 @@ class Proposer:
         start = self.effects.at(unchanged, goal) - sum(_RESCUE * _chance(room) for room in rooms(unchanged, -1))
 
         def score(candidates: Array) -> Array:
-            worth = self.effects.at(candidates, goal) - start - _COST * bool(draws) * (candidates > 0).sum(axis=-1)
+            worth = self.effects.at(candidates, goal) - start
             for room in rooms(candidates, 1):
                 worth = np.minimum(worth, worth * _chance(room) ** 2) + 1e-4 * np.minimum(room, 0)
             return np.asarray(worth - 1e6 * barred(candidates))

@@ -18,13 +18,13 @@ from bench.planning.blocks import Block, History, Outlook
 from bench.planning.pilot import PILOT_CANDIDATES, change_seconds, downtime_seconds
 from bench.planning.plan import Plan, State, Trial
 from bench.planning.proposing import Proposer
-from bench.planning.rounds import FEWEST_PASSES, settling_seconds
+from bench.planning.rounds import settling_seconds
 from bench.planning.space import Space
 from bench.planning.windows import Windows
 
 _CONFIRMING_SHARES = 0.2, 0.5  # of the time: the least and the most
-_FEWEST_INNER_ROUNDS = 4
-_SHORTEST_BLOCK, _GROWTH = 8, 0.12  # of the rounds so far
+_FEWEST_INNER_ROUNDS, _CONFIRMING_VISITS = 4, 8
+_SHORTEST_BLOCK, _GROWTH = 10, 0.12  # of the rounds so far
 _MOST_CANDIDATES = 1500  # rounds of a search. More time goes into longer windows
 _ROUNDS_OF_NO_CHANGE = 10
 
@@ -56,7 +56,10 @@ class Searching:
             auto = (plan.scenario.auto or AutoRounds())._replace(budget=search.seconds)
             if sum(not state.record.skipped for state in states) < 2:
                 auto = auto._replace(most=auto.most or _ROUNDS_OF_NO_CHANGE)
-            scenario, ends = replace(plan.scenario, auto=auto), (search.base, states[-1].name)
+            scenario, ends = (
+                replace(plan.scenario, auto=auto),
+                (search.base, [it.name for it in states if it.points and it.side == self._space.base.side][-1]),
+            )
             plan = Plan(scenario, states, plan.seed, ends=ends, inner_rounds=search.inner_rounds)
             self._confirming[key] = ManyShortRounds(plan, self._deadline)
         return self._confirming[key]
@@ -146,12 +149,15 @@ class _Decision:
         return (found or self._proposer.drawn(min(math.ceil(count), room)))[:room]
 
     def _rungs(self) -> list[Candidate]:
-        """The pick's changes in the order of `each:`, except where a rung is known to fail without a later one."""
+        """The pick's changes in the order of `each:`, with restarts last, unless a rung is known to fail that way."""
         values, rungs, made = self.search.values, [], dict[str, str]()
         left = changes_of(values, self._proposer.pick)
         while left:
             options = {var: candidate_with(values, {**made, var: value}) for var, value in left.items()}
-            var = min(options, key=lambda var: any(each.covers(options[var]) for each in self._tried.ruled_out))
+            var = min(
+                options,
+                key=lambda var: (any(it.covers(options[var]) for it in self._tried.ruled_out), var in self.search.slow),
+            )
             made[var] = left.pop(var)
             rungs.append(options[var])
         return rungs
@@ -160,7 +166,7 @@ class _Decision:
         """The time that the fresh rounds need to show the leader's gain."""
         inner, ends = len(self._ladder) - 2, 2 * self._proposer.rounds_to_confirm
         restarts = sum(downtime_seconds(self.pace, *move) for move in pairwise([*self._ladder, self._ladder[0]]))
-        needed = (_FEWEST_INNER_ROUNDS * inner + ends) * self._seconds(0) + 1.5 * (FEWEST_PASSES + 1) * restarts
+        needed = (_FEWEST_INNER_ROUNDS * inner + ends) * self._seconds(0) + 1.5 * _CONFIRMING_VISITS * restarts
         least, most = (share * self.space.plan.seconds for share in _CONFIRMING_SHARES)
         return min(max(needed, least), most) if any(self._proposer.pick) else least
 

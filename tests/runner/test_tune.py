@@ -96,7 +96,9 @@ def test_a_workload_that_dies_for_good_condemns_no_value(bed, bench_here):
 
 @pytest.mark.parametrize("trials", [4, 14])
 def test_killed_in_the_search_or_its_confirmation_it_restores_and_resumes(bed, bench_here, trials):
-    hold = f'[ "${{1%% *}}" != trial ] || [ "$(grep -c ^trial events)" != {trials} ] || {{ echo $$ > held; sleep 600; }}'
+    hold = (
+        f'[ "${{1%% *}}" != trial ] || [ "$(grep -c ^trial events)" != {trials} ] || {{ echo $$ > held; sleep 600; }}'
+    )
     (bed.folder / "hook").write_text(hold + "\n")
     process = bed.start("tune", searching(bed), *FLAGS)
     bed.wait_until_held()

@@ -267,7 +267,7 @@ def mean_outcome(kind, noises, count, seed=1):
 
 
 def luckiest(kind, noise, seed, study=None):
-    """The best trial of a random search, or of an Optuna study: what it misses, and its claimed gain over its true one."""
+    """The best trial of a random search, or of an Optuna study: what it misses, its claimed gain, and its true one."""
     problem, noise, chance, seen = Problem(kind, seed), Noise(noise, seed), random.Random(seed), []
     for number in range(kind.trials):
         trial = study and study.ask()
