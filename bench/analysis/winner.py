@@ -11,7 +11,7 @@ from bench.analysis.comparison import Compare, Comparison
 from bench.analysis.requirements import checks_of, clause, status_of
 from bench.analysis.run_data import RunData
 from bench.analysis.tried import described
-from bench.analysis.wording import count_of, listing
+from bench.analysis.wording import UNFINISHED, count_of, listing
 from bench.model.search import spelled_out
 
 
@@ -53,6 +53,7 @@ def winner_of(run: RunData, compare: Compare) -> Winner | None:
     verdicts = {row.verdict for row in top.headlines}
     lead = "Nothing is shown to beat" if "inconclusive" in verdicts else "Nothing beats"
     lead = "There is no winner" if top.is_established else f"{lead} what you have"
+    lead = "There is no winner yet" if run.record.status in UNFINISHED else lead
     return Winner(f"{lead}. The search's pick was {spelled_out(search.pick)}. {_afresh(top)}{beware}")
 
 

@@ -26,7 +26,7 @@ from bench.changes.settings import (
 from bench.changes.taking import refresh_found
 from bench.changes.undo import Undo
 from bench.knobs import Change, Item, Reading, ReadResult, Setting, Unreadable
-from bench.model.errors import BenchError, ValueRefused
+from bench.model.errors import BenchError, ServiceDown
 from bench.model.findings import Consent
 from bench.model.records import SettingRecord
 
@@ -175,7 +175,7 @@ class Reconciler:
             self._downtimes.restart(self._journals, journal, first)
         except RestartFailed as failure:
             values = describe_pending({it: each for it, each in pending.items() if it.restart == first.restart})
-            raise ValueRefused(
+            raise ServiceDown(
                 f"{str(failure).rstrip('.')}.\nIt did not start with {values}.",
                 "The restore puts the old values back and starts it with those. Correct the value, or --skip the step.",
             ) from None

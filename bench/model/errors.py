@@ -31,6 +31,10 @@ class ValueRefused(BenchError):
         self.cause = cause
 
 
+class ServiceDown(ValueRefused):
+    """It did not start with the value."""
+
+
 class NotRestored(BenchError):
     """A host is still changed."""
 

@@ -20,7 +20,7 @@ from bench.changes.taking import take_back
 from bench.hosts import HostLost
 from bench.model import records
 from bench.model.checkpoint import Position
-from bench.model.errors import BenchError, NotRestored, ValueRefused
+from bench.model.errors import BenchError, NotRestored, ServiceDown, ValueRefused
 from bench.model.pace import Pace
 from bench.model.records import Measurement, Slot, TrialRecord, TrialStatus
 from bench.model.search import SearchTrial, is_candidate
@@ -28,6 +28,7 @@ from bench.planning.blocks import Block, History, Outlook, Results
 from bench.planning.pilot import after_change, after_trial
 from bench.planning.plan import State, Trial, total_seconds
 from bench.planning.schedules import schedule_of
+from bench.planning.space import Space
 from bench.planning.states import changes_nothing
 from bench.runner.active_run import ActiveRun, Outcome
 from bench.runner.checked_plan import CheckedPlan, interfaces_on
@@ -144,14 +145,20 @@ class TrialLoop:
             except BenchError as error:
                 if isinstance(error, HostLost | HoldLost | NotRestored) or str(error) == self._active.writer.spooled:
                     raise
-                reason = " ".join((error.cause if isinstance(error, ValueRefused) else str(error)).split())
-                record = TrialRecord(
-                    *trial.slot, "failed", Measurement(), trial.point.tool, reason=reason, started_at=datetime.now(UTC)
-                )
-                self._state = None
-                self._store(self._secrets.out_of_trial(record))
+                self._give_up(trial, error)
             if self._tried[-1].reason:
                 return
+
+    def _give_up(self, trial: Trial, error: BenchError) -> None:
+        """On a candidate that cannot be reached."""
+        reason = " ".join((error.cause if isinstance(error, ValueRefused) else str(error)).split())
+        is_stuck = isinstance(error, ServiceDown) or any(each.reason for each in self._tried[-1:])
+        record = TrialRecord(*trial.slot, "failed", Measurement(), trial.point.tool, reason=reason, started_at=datetime.now(UTC))
+        self._state = None
+        self._store(self._secrets.out_of_trial(record))
+        if is_stuck:  # an earlier item may fail while the value is there, so all of the search's are taken back first
+            with contextlib.suppress(BenchError):  # the next trial meets that
+                self._reconciler.move_to(Space(self._plan).base.items)
 
     def _keep(self, pace: Pace) -> None:
         """It is stored with the next note, so that a resume knows what was learned and how much time is left."""

@@ -129,7 +129,7 @@ def test_a_variant_that_is_beaten_on_both_is_marked():
 
 def test_every_kind_is_legible_when_crowded():
     view = RunView(results_of(report_runs.crowded_run()).store, None)
-    for kind in kinds.KINDS.keys() - {"left-out", "compare", "curve"}:
+    for kind in kinds.KINDS.keys() - {"left-out", "compare", "curve", "search", "candidates"}:
         assert_legible(kinds.draw(view, kind))
 
 

@@ -35,6 +35,10 @@ steps:
       - file: {path: $folder/setting, value: 2}
     with:
       disk: {iodepth: 2}
+search:
+  each: {depth: [16]}
+  with:
+    disk: {iodepth: $depth}
 """
 
 
@@ -53,6 +57,8 @@ def measure(folder):
     job = "fio --name=job --ioengine=null --size=64m --output-format=json --output=fio.json"
     subprocess.run(job.split(), cwd=folder, check=True)
     bench("import", "fio.json", "--label", "second")
+    brief = ("--budget", "1h", "--max-rounds", "2", "--warmup", "0s", "--measure", "1s", "--skip", "deeper")
+    bench("tune", "kept.yaml", "--yes", "--set", f"folder={folder}", *brief)
     return open_store(f"{folder}/real.db")
 
 
