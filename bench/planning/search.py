@@ -15,6 +15,7 @@ from bench.model.records import SearchRecord
 from bench.model.search import Candidate, candidate_with, changes_of, name_of, spelled_out
 from bench.planning.auto import MOST_ROUNDS, ManyShortRounds
 from bench.planning.blocks import Block, History, Outlook
+from bench.planning.fitting import FEWEST_ROUNDS
 from bench.planning.pilot import PILOT_CANDIDATES, change_seconds, downtime_seconds
 from bench.planning.plan import Plan, State, Trial
 from bench.planning.proposing import Proposer
@@ -168,7 +169,9 @@ class _Decision:
         restarts = sum(downtime_seconds(self.pace, *move) for move in pairwise([*self._ladder, self._ladder[0]]))
         needed = (_FEWEST_INNER_ROUNDS * inner + ends) * self._seconds(0) + 1.5 * _CONFIRMING_VISITS * restarts
         least, most = (share * self.space.plan.seconds for share in _CONFIRMING_SHARES)
-        return min(max(needed, least), most) if any(self._proposer.pick) else least
+        # In a very short run, the rounds that any verdict needs come first. The leader may yet gain steps.
+        fewest = (FEWEST_ROUNDS + 1) * max(len(self._ladder), len(self.space.own) + 2) * self._seconds(0)
+        return max(min(needed * any(self._proposer.pick), most), least, min(fewest, 1.4 * most))
 
     def _inner_rounds(self) -> int:
         """It is 0 where the time gives every state the rounds that the pick needs. A restart needs its visits."""

@@ -33,7 +33,7 @@ from bench.runner.checked_plan import (
 from bench.runner.discover import Discovery, discover
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
 from bench.runner.request import Request
-from bench.runner.search_range import paired_options, search_findings, values_to_leave_out
+from bench.runner.search_range import paired_options, search_findings, unused_parts, values_to_leave_out
 from bench.runner.secrets import Secrets
 from bench.scenario.build import build_scenario
 from bench.scenario.context import AutoCpus
@@ -49,7 +49,6 @@ from bench.scenario.variables import Variables
 from bench.system.hypervisor import reboot_findings
 from bench.workloads import Session, Workload, all_tools
 
-_IDLE_SEARCH = "The scenario's `search:` is left out. `bench tune` runs it."
 
 
 @dataclass
@@ -75,7 +74,7 @@ class Preflight:
         self._lost: dict[str, str] = {}
         self._reached: dict[str, Host] = {}
         self._unsearched: dict[str, str] = {}
-        self._has_idle_search = False
+        self._unused: list[Finding] = []
         self.discovery = Discovery(self.variables)
 
     def close(self) -> None:
@@ -97,7 +96,7 @@ class Preflight:
             scenario = build_scenario(self.document, self.variables, self.auto_cpus)
         for name, spec in scenario.hosts.items():
             self.hosts.setdefault(name, open_host(spec)).spec = spec
-        self._has_idle_search = bool(scenario.search) and self.request.tune is False
+        self._unused = unused_parts(scenario, searches=self.request.tune is not False)
         scenario = self.request.applied_to(scenario)
         trials = (1 + len(scenario.all_steps)) * sum(map(count_points, scenario.workloads)) * scenario.most_rounds
         if trials > MAX_TRIALS:
@@ -129,7 +128,7 @@ class Preflight:
             *map(Finding, company),
             *found.findings,
             *search_findings(plan),
-            *[Finding(_IDLE_SEARCH)] * self._has_idle_search,
+            *self._unused,
             *budget_findings(plan),
             *self._reboot_findings(plan),
             *of_knobs_and_tools,

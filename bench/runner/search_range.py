@@ -12,6 +12,7 @@ from bench.model.findings import Finding
 from bench.planning.plan import Plan, State
 from bench.planning.space import Space
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
+from bench.scenario.model import Scenario
 from bench.workloads import all_tools
 
 IN_PLACE = "it is already in place"
@@ -62,6 +63,13 @@ def invalid_options(state: State) -> str:
     """The scenario has checked each value only alone."""
     problems = ((it.workload, each) for it in state.points for each in all_tools()[it.tool]().validate(it.job))
     return next((f"workload {name}: {each.text}" for name, each in problems), "")
+
+
+def unused_parts(scenario: Scenario, *, searches: bool) -> list[Finding]:
+    if scenario.search and not searches:
+        return [Finding("The scenario's `search:` is left out. `bench tune` runs it.")]
+    others = listing(step.name for step in (*scenario.variants, *scenario.references) if scenario.search)
+    return [Finding(f"A search leaves out the variants and references: {others}. `bench run` measures them.")] * bool(others)
 
 
 def search_findings(plan: Plan) -> Iterator[Finding]:

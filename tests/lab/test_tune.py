@@ -19,7 +19,6 @@ SETTINGS = "cd /sys/block/nvme0n1/queue; cat scheduler nr_requests read_ahead_kb
 @pytest.mark.lab_long
 def test_a_search_of_queue_settings_is_killed_restored_and_resumed(new_guest, bench_here):
     guest = new_guest()
-    guest.run("dd if=/dev/urandom of=/dev/nvme0n1 bs=1M count=16 oflag=direct")
     before = guest.run(SETTINGS)
     words = ["tune", SCENARIO, "--yes", "--budget", "2h", "--max-rounds", "3", "--warmup", "0.1s", "--measure", "0.3s"]
     words += [f"--set={each}" for each in ("disk=nvme0n1", f"target={guest.destination}", "size=16M")]

@@ -22,7 +22,7 @@ _PICKED, _OTHER = Look(BLUE, "white", marker="o"), Look("white", MUTED, marker="
 _PICK, _UNCHANGED = Look(ORANGE, INK, marker="D"), Look(GREY, INK, marker="s")
 _WITHIN, _BEYOND = Look(SKY, BLUE, marker="o"), Look(RED, "white", marker="X")
 _HEIGHT = 3.6
-_NO_PROOF = "These figures steered the search and flatter its pick. Only the fresh rounds give verdicts."
+_NO_PROOF = "These figures steered the search, and may flatter its pick. Only the fresh rounds give verdicts."
 
 
 def draw_values(view: RunView, choices: ChartChoices) -> Chart:
