@@ -37,9 +37,7 @@ def rivals(noise, seed):
 
 
 def found(noises):
-    table(
-        "recording | bench misses | Optuna misses | random search misses | Optuna's claim | truth covered | idle"
-    )
+    table("recording | bench misses | Optuna misses | random search misses | Optuna's claim | truth covered | idle")
     form, figures = ("{:.1%}", "{:.1%}", "{:.1%}", "{:.1f}x", "{:.1%}", "{:.2f}"), []
     for seed, noise in enumerate(noises, 1):
         own, (plain, claim, chance) = mean_outcome(MAIN, [noise], RUNS, seed), rivals(noise, seed)

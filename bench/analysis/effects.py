@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations
 
 import numpy as np
 
@@ -20,8 +20,9 @@ from bench.analysis.tried import Tried
 
 Term = Mapping[int, Collection[int]]  # it holds where each of these vars has one of these choices
 
-_USUAL_EFFECT, _USUAL_SHARE = 0.03, 0.2  # in logs; the share of that for an order, a pair or a whole candidate
-_HABIT, _KINSHIP = 0.5, 1.0  # how many known terms the usual size counts as for a group, and the group for a term
+_USUAL_EFFECT = 0.03  # of a value, in logs
+_PAIR_SHARE = 0.1  # of its vars' effects: what a pair usually adds to them
+_HABIT, _KINSHIP = 0.5, 1.0  # in terms: the weight of the usual size for a group, and of the group's for a term
 _RESTART_SHIFT = 0.02
 _LEAST_NOISE = 0.001
 _WANDERINGS = (0.01, 0.1, 0.5, 3.0)  # how far the machine's level moves in a round, over a trial's own variance
@@ -34,14 +35,10 @@ class Terms:
         self._starts = np.cumsum([0, *sizes[:-1]])
         self._members = np.zeros((sum(sizes), len(terms)), dtype=np.float32)
         self._lengths = np.array([len(term) for term in terms], dtype=np.float32)
-        places = [
-            (start + choice, column)
-            for starts in [self._starts.tolist()]
-            for column, term in enumerate(terms)
-            for var, choices in term.items()
-            for start, choice in product([starts[var]], choices)
-        ]
-        self._members[tuple(np.array(places, dtype=int).reshape(-1, 2).T)] = 1
+        for column, term in enumerate(terms):
+            for var, choices in term.items():
+                for choice in choices:
+                    self._members[self._starts[var] + choice, column] = 1
 
     def of(self, candidates: Array) -> Array:
         """Which terms hold: from the shape (..., var) to (..., term)."""
@@ -56,7 +53,6 @@ class Effects:
     terms: Terms
     mean: Array  # by term
     covariance: Array
-    noise: float  # of one trial beside its neighbours
     levels: Array  # what is left of each round without the effects
     centre: Array  # how often each term has held
 
@@ -101,11 +97,11 @@ def fit_effects(tried: Tried, scores: Array) -> Effects:
         if (room := room - len(seen)) < 0:
             break
         groups.append([{a: [first], b: [second]} for first, second in seen])
-        usual.append(_USUAL_SHARE * 0.5 * math.sqrt(reach[a] * reach[b]))
+        usual.append(_PAIR_SHARE * math.sqrt(reach[a] * reach[b]))
     repeated = Counter(each.candidate for each in tried.good).most_common(_MOST_WHOLE_TERMS)
     if len(sizes) > 2 and (wholes := [whole(enumerate(each)) for each, times in repeated if times > 1]):
         groups.append(wholes)
-        usual.append(_USUAL_SHARE * _USUAL_EFFECT)
+        usual.append(_USUAL_EFFECT / 5)
     return fit.of(Terms(sizes, [term for group in groups for term in group]), groups, usual, candidates)
 
 
@@ -143,7 +139,7 @@ class _Fit:
             if turn % 3 == 2 and not len(self._learned):
                 self._wandering = min(_WANDERINGS, key=lambda each: self._misfit(self._scores - held @ mean, each))
         self._learned = prior
-        return Effects(terms, mean, covariance, self._noise, self._scores - held @ mean, held.mean(axis=0))
+        return Effects(terms, mean, covariance, self._scores - held @ mean, held.mean(axis=0))
 
     def _weigh(self, errors: Array, used: float) -> None:
         """A wild trial counts for less."""

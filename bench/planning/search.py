@@ -57,11 +57,14 @@ class Searching:
             auto = (plan.scenario.auto or AutoRounds())._replace(budget=search.seconds)
             if sum(not state.record.skipped for state in states) < 2:
                 auto = auto._replace(most=auto.most or _ROUNDS_OF_NO_CHANGE)
-            scenario, ends = (
+            top = [state.name for state in states if state.points and state.side == self._space.base.side][-1]
+            plan = Plan(
                 replace(plan.scenario, auto=auto),
-                (search.base, [it.name for it in states if it.points and it.side == self._space.base.side][-1]),
+                states,
+                plan.seed,
+                ends=(search.base, top),
+                inner_rounds=search.inner_rounds,
             )
-            plan = Plan(scenario, states, plan.seed, ends=ends, inner_rounds=search.inner_rounds)
             self._confirming[key] = ManyShortRounds(plan, self._deadline)
         return self._confirming[key]
 
@@ -93,13 +96,15 @@ class _Decision:
             return self._control()
         pace = replace(pace, reserved=self._reserved(), leader=self._leader())
         room = min((self.left - pace.reserved) / self._each, self._most - self._done)
-        if room >= 0.5 + self._restart / self._each:
+        is_hopeless = sum(len(it.choices) == 1 and it.is_sure for it in tried.ruled_out) == self._values
+        if room >= 0.5 + self._restart / self._each and not is_hopeless:
             spare = (self.left - pace.reserved) / max(self._most - self._done, 1) - self._seconds(0)
             pace = replace(pace, extra=max(spare, 0) / len(self.space.base.points) if self._done > 1 else 0)
             queue = self._proposer.clearing() or self._candidates(math.ceil(room))
         else:
             # Where some candidates fail, a rung that has never run might.
-            queue = [each for each in self._rungs() if each not in tried.proven][:1] * bool(tried.failures)
+            seen = {each.candidate for each in tried.rounds}
+            queue = [each for each in self._rungs() if each not in seen][:1] * bool(tried.failures)
             if not queue or self.left < 0.75 * pace.reserved:
                 return None
         block = self._queued(queue, pace)
@@ -218,7 +223,11 @@ class _Decision:
     @property
     def _most(self) -> int:
         each = (self.space.plan.scenario.auto or AutoRounds()).most or MOST_ROUNDS
-        return min(each * (1 + sum(map(len, self.search.values.values()))), _MOST_CANDIDATES)
+        return min(each * (1 + self._values), _MOST_CANDIDATES)
+
+    @property
+    def _values(self) -> int:
+        return sum(map(len, self.search.values.values()))
 
     @cached_property
     def _each(self) -> float:

@@ -50,7 +50,6 @@ from bench.system.hypervisor import reboot_findings
 from bench.workloads import Session, Workload, all_tools
 
 
-
 @dataclass
 class Preflight:
     """Loads and checks a scenario. The run then uses the connections and tools that it opened."""

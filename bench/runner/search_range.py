@@ -69,7 +69,9 @@ def unused_parts(scenario: Scenario, *, searches: bool) -> list[Finding]:
     if scenario.search and not searches:
         return [Finding("The scenario's `search:` is left out. `bench tune` runs it.")]
     others = listing(step.name for step in (*scenario.variants, *scenario.references) if scenario.search)
-    return [Finding(f"A search leaves out the variants and references: {others}. `bench run` measures them.")] * bool(others)
+    return [Finding(f"A search leaves out the variants and references: {others}. `bench run` measures them.")] * bool(
+        others
+    )
 
 
 def search_findings(plan: Plan) -> Iterator[Finding]:

@@ -153,7 +153,9 @@ class TrialLoop:
         """On a candidate that cannot be reached."""
         reason = " ".join((error.cause if isinstance(error, ValueRefused) else str(error)).split())
         is_stuck = isinstance(error, ServiceDown) or any(each.reason for each in self._tried[-1:])
-        record = TrialRecord(*trial.slot, "failed", Measurement(), trial.point.tool, reason=reason, started_at=datetime.now(UTC))
+        record = TrialRecord(
+            *trial.slot, "failed", Measurement(), trial.point.tool, reason=reason, started_at=datetime.now(UTC)
+        )
         self._state = None
         self._store(self._secrets.out_of_trial(record))
         if is_stuck:  # an earlier item may fail while the value is there, so all of the search's are taken back first

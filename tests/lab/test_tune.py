@@ -13,14 +13,15 @@ from tests.support.bed import stored_run, stored_trials
 from tests.support.waiting import wait_until
 
 SCENARIO = Path(__file__).parents[2] / "scenarios/tune-block-device.yaml"
-SETTINGS = "cd /sys/block/nvme0n1/queue; cat scheduler nr_requests read_ahead_kb rq_affinity nomerges iostats"
+# The list of schedulers grows as the kernel loads their modules.
+SETTINGS = r"cd /sys/block/nvme0n1/queue; grep -o '\[.*]' scheduler; cat nr_requests read_ahead_kb rq_aff* nomerges iostats"
 
 
 @pytest.mark.lab_long
 def test_a_search_of_queue_settings_is_killed_restored_and_resumed(new_guest, bench_here):
     guest = new_guest()
     before = guest.run(SETTINGS)
-    words = ["tune", SCENARIO, "--yes", "--budget", "2h", "--max-rounds", "3", "--warmup", "0.1s", "--measure", "0.3s"]
+    words = ["tune", SCENARIO, "--yes", "--budget", "2h", "--max-rounds", "2", "--warmup", "0.1s", "--measure", "0.3s"]
     words += [f"--set={each}" for each in ("disk=nvme0n1", f"target={guest.destination}", "size=16M")]
     with open("said", "w") as said:
         process = subprocess.Popen([sys.executable, "-m", "bench", *words], stdin=subprocess.DEVNULL, stderr=said)

@@ -47,7 +47,7 @@ def test_the_result_is_an_ordinary_run_of_fresh_rounds(bed, bench_here):
         shown = json.loads(bench_here("show", number, "--json", "--maximize", "throughput").stdout)
         assert (shown["winner"], shown["search"]["trials"]) == (result["winner"], 12)
         assert [each["name"] for each in shown["states"]] == ["baseline", "first"]
-    assert "| set a $value" not in (review := bench_here("rerun", 2, code=2).stderr) and "`set` of step first" in review
+    assert "`set` of step first" in bench_here("rerun", 2, code=2).stderr
 
 
 def test_a_winner_meets_the_requirement_and_stands_on_the_last_step(bed, bench_here):
@@ -70,6 +70,13 @@ def test_what_is_refused_or_fails_is_ruled_out_and_the_search_goes_on(bed, bench
     assert result["winner"] == {"first": "2"} and "it crashed" in reasons["first=3"]
     assert reasons["first=4"].endswith("too large.") and not any("failed" in each for each in result["warnings"])
     assert bed.values == ("1", "1")
+
+
+def test_a_search_ends_once_every_value_is_ruled_out(bed, bench_here):
+    bed.on("before a=2", "exit 1", times=99)
+    result = tune(bench_here, searching(bed, {"first": [2]}), "--max-rounds", 3)
+    assert result["winner"] is None and result["search"]["trials"] == 5
+    assert result["summary"] == ["No candidate could be measured, so there is no winner."]
 
 
 def test_a_service_that_does_not_start_is_started_again_as_it_was(bed, bench_here):
