@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.places import claims_folder, end_leases
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
+
 pytest_plugins = [
     "tests.support.sshd",
     "tests.support.bed",

@@ -97,7 +97,7 @@ class _Decision:
         pace = replace(pace, reserved=self._reserved(), leader=self._leader())
         room = min((self.left - pace.reserved) / self._each, self._most - self._done)
         is_hopeless = sum(len(it.choices) == 1 and it.is_sure for it in tried.ruled_out) == self._values
-        if room >= 0.5 + self._restart / self._each and not is_hopeless:
+        if room >= 0.5 and self.left - pace.reserved >= self._restart + self._each / 2 and not is_hopeless:
             spare = (self.left - pace.reserved) / max(self._most - self._done, 1) - self._seconds(0)
             pace = replace(pace, extra=max(spare, 0) / len(self.space.base.points) if self._done > 1 else 0)
             queue = self._proposer.clearing() or self._candidates(math.ceil(room))

@@ -25,6 +25,7 @@ def ranking_tables(run: RunData, ladder: Ladder) -> Iterator[Table]:
                 body.append(
                     [
                         str(rank),
+                        each.new.state,
                         *(run.state(each.new.state).swept[var] for var in ranking.vars),
                         " ".join(place.split()) * (len(each.headlines) > 1),
                         format_value(row.new, row.unit),
@@ -36,8 +37,8 @@ def ranking_tables(run: RunData, ladder: Ladder) -> Iterator[Table]:
                 )
         first = ranking.ranked[0]
         metrics = listing(metric_label(row.metric) for row in first.headlines)
-        head = ["rank", *ranking.vars, "of", "value", "change", "95% interval", "verdict", "requirements"]
-        align = "r" + "l" * len(ranking.vars) + "lrrrll"
+        head = ["rank", "state", *ranking.vars, "of", "value", "change", "95% interval", "verdict", "requirements"]
+        align = "rl" + "l" * len(ranking.vars) + "lrrrll"
         yield Table(head, body, align, f"ranked by {metrics}, against {first.base.state}").without_empty_columns()
 
 

@@ -14,7 +14,9 @@ from tests.support.waiting import wait_until
 
 SCENARIO = Path(__file__).parents[2] / "scenarios/tune-block-device.yaml"
 # The list of schedulers grows as the kernel loads their modules.
-SETTINGS = r"cd /sys/block/nvme0n1/queue; grep -o '\[.*]' scheduler; cat nr_requests read_ahead_kb rq_aff* nomerges iostats"
+SETTINGS = (
+    r"cd /sys/block/nvme0n1/queue; grep -o '\[.*]' scheduler; cat nr_requests read_ahead_kb rq_aff* nomerges iostats"
+)
 
 
 @pytest.mark.lab_long

@@ -55,6 +55,20 @@ def test_a_resume_goes_on_with_the_same_trials(done):
     ]
 
 
+def test_a_workload_that_dies_for_good_condemns_no_value():
+    search = Search(SMALL, "quiet", 1).go(5)
+    search.problem.fails = lambda _: True
+    assert "worked last fails too" in search.go().said[-1] and len(search.trials) == 9
+    del search.problem.fails
+    assert not Tried(search.record.search, search.go(12).tried).ruled_out and len(search.trials) == 12
+
+
+def test_a_value_that_makes_the_workload_fail_is_soon_ruled_out():
+    search = Search(replace(SMALL, values=4, failing=1), "quiet", 1).go(50)
+    tried = Tried(search.record.search, search.tried)
+    assert [list(each.choices) for each in tried.ruled_out] == [search.problem.failing] and len(tried.failures) <= 3
+
+
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=40), st.randoms())
 @settings(derandomize=True, max_examples=25, deadline=None)
 def test_a_candidates_name_says_its_values(sizes, chance):

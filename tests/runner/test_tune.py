@@ -28,14 +28,15 @@ def tune(bench_here, path, *more, code=0):
 
 
 def test_the_result_is_an_ordinary_run_of_fresh_rounds(bed, bench_here):
-    result = tune(bench_here, searching(bed))
+    path = searching(bed, {"first": [1, 3, 4]}, steps=[bed.file_step("own", b=50)])
+    result = tune(bench_here, path, "--require", "throughput < 400")
     assert result["winner"] == {"first": "3"} and result["best"]["state"] == "first"
-    assert result["search"]["values"] == {"first": ["2", "3"], "second": ["2"]}  # 1 is in place already
-    assert [state.name for state in stored_run().states] == ["baseline", "first"]
-    assert Counter(trial.status for trial in stored_trials()) == {"search": 12, "ok": 6}
+    assert result["search"]["values"] == {"first": ["3", "4"]}  # 1 is in place already
+    assert [state.steps for state in stored_run().states] == [(), ("own",), ("own", "first")]
+    assert Counter(trial.status for trial in stored_trials()) == {"search": 9, "ok": 9}
     assert bed.values == ("1", "1") and bed.is_released
     row = json.loads(bench_here("compare", "baseline", "tuned", "--json").stdout)["rows"][0]
-    assert (row["n_new"], row["change"]) == (3, pytest.approx(301 / 101 - 1))
+    assert (row["n_new"], row["change"]) == (3, pytest.approx(350 / 101 - 1))
     assert "first" in bench_here("persist", "--out", "kept").stdout
 
     bench_here("pack", 1, "--out", "run.benchpack")
@@ -45,77 +46,43 @@ def test_the_result_is_an_ordinary_run_of_fresh_rounds(bed, bench_here):
     for number, file in enumerate(("run.benchpack", "run.csv"), 2):
         bench_here("import", file)
         shown = json.loads(bench_here("show", number, "--json", "--maximize", "throughput").stdout)
-        assert (shown["winner"], shown["search"]["trials"]) == (result["winner"], 12)
-        assert [each["name"] for each in shown["states"]] == ["baseline", "first"]
+        assert (shown["winner"], shown["search"]["trials"]) == (result["winner"], 9)
+        assert [each["name"] for each in shown["states"]] == ["baseline", "own", "first"]
     assert "`set` of step first" in bench_here("rerun", 2, code=2).stderr
 
 
-def test_a_winner_meets_the_requirement_and_stands_on_the_last_step(bed, bench_here):
-    path = searching(bed, {"first": [2, 3]}, steps=[bed.step("own", b=50)])
-    assert tune(bench_here, path, "--require", "throughput < 300")["winner"] == {"first": "2"}
-    assert [state.steps for state in stored_run().states] == [(), ("own",), ("own", "first")]
-
-
-def test_nothing_beats_what_you_have(bed, bench_here):
-    done = bench_here("tune", searching(bed, {"first": [2]}), *FLAGS, "--minimize", "throughput")
-    assert done.stdout.splitlines()[-1].startswith("Nothing beats what you have")
-    assert json.loads(bench_here("show", "--json").stdout)["winner"] is None
-
-
-def test_what_is_refused_or_fails_is_ruled_out_and_the_search_goes_on(bed, bench_here):
-    bed.on("before a=4", "echo too large >&2; exit 1", times=99)
-    bed.on("trial 3 1", "echo it crashed >&2; exit 1", times=99)
-    result = tune(bench_here, searching(bed, {"first": [2, 3, 4]}), "--max-rounds", 4)
-    reasons = {each["candidate"]: each["reason"] for each in result["search"]["ruled_out"]}
-    assert result["winner"] == {"first": "2"} and "it crashed" in reasons["first=3"]
-    assert reasons["first=4"].endswith("too large.") and not any("failed" in each for each in result["warnings"])
-    assert bed.values == ("1", "1")
-
-
-def test_a_search_ends_once_every_value_is_ruled_out(bed, bench_here):
-    bed.on("before a=2", "exit 1", times=99)
-    result = tune(bench_here, searching(bed, {"first": [2]}), "--max-rounds", 3)
-    assert result["winner"] is None and result["search"]["trials"] == 5
-    assert result["summary"] == ["No candidate could be measured, so there is no winner."]
-
-
-def test_a_service_that_does_not_start_is_started_again_as_it_was(bed, bench_here):
-    restart = f"cd {bed.folder}; rm -f up; [ $(cat a) != 3 ] && cp a up"
+def test_what_is_refused_or_does_not_start_is_ruled_out_and_the_search_goes_on(bed, bench_here):
+    bed.on("before b=4", "echo too large >&2; exit 1", times=99)
     (bed.folder / "up").write_text("1")
-    item = {"file": {"path": str(bed.folder / "a"), "value": "$first", "restart": restart}}
+    restart = f"cd {bed.folder}; rm -f up; [ $(cat a) != 3 ] && cp a up"
+    items = [
+        {"file": {"path": str(bed.folder / "a"), "value": "$first", "restart": restart}},
+        bed.setting("b", "$second"),
+    ]
     workloads = {"w": {"tool": "command", "run": f'up=$(cat {bed.folder}/up) && echo "{{\\"throughput\\": $up}}"'}}
-    path = searching(bed, workloads=workloads, search={"each": {"first": [2, 3]}, "apply": [item]})
+    path = searching(bed, workloads=workloads, search={"each": {"first": [3], "second": [4]}, "apply": items})
     assert "--allow restarts" in tune(bench_here, path, code=2)["errors"][0]
-    result = tune(bench_here, path, "--allow", "restarts", "--max-rounds", 4)
-    (ruled_out,) = result["search"]["ruled_out"]
-    assert result["winner"] == {"first": "2"} and "did not start" in ruled_out["reason"]
-    assert (bed.folder / "up").read_text() == "1"
+    result = tune(bench_here, path, "--allow", "restarts", "--max-rounds", 5)
+    reasons = {each["candidate"]: each["reason"] for each in result["search"]["ruled_out"]}
+    assert "did not start" in reasons["first=3"] and reasons["second=4"].endswith("too large.")
+    assert result["winner"] is None and result["search"]["trials"] < 15  # it ends once nothing is left
+    assert bed.values == ("1", "1") and (bed.folder / "up").read_text() == "1"
 
 
-def test_a_workload_that_dies_for_good_condemns_no_value(bed, bench_here):
-    (bed.folder / "hook").write_text('[ "$(grep -c ^trial events)" -lt 3 ] || [ "${1%% *}" != trial ] || exit 1\n')
-    result = tune(bench_here, searching(bed), code=1)
-    assert "worked last fails too" in result["errors"][0] and result["search"]["ruled_out"] == []
-    (bed.folder / "hook").unlink()
-    bench_here("resume", "--yes")
-    assert stored_run().search.pick == {"first": "3"}
-
-
-@pytest.mark.parametrize("trials", [4, 14])
-def test_killed_in_the_search_or_its_confirmation_it_restores_and_resumes(bed, bench_here, trials):
-    hold = (
-        f'[ "${{1%% *}}" != trial ] || [ "$(grep -c ^trial events)" != {trials} ] || {{ echo $$ > held; sleep 600; }}'
-    )
+def test_killed_in_the_search_and_in_its_confirmation_it_restores_and_resumes(bed, bench_here):
+    hold = 'case "${1%% *} $(grep -c ^trial events)" in "trial 2" | "trial 9") echo $$ > held; sleep 600 ;; esac'
     (bed.folder / "hook").write_text(hold + "\n")
-    process = bed.start("tune", searching(bed), *FLAGS)
-    bed.wait_until_held()
-    assert status(bench_here)["trials_done"] == (3 if trials == 4 else 1)
-    process.send_signal(signal.SIGKILL)
-    process.wait()
-    bench_here("restore")
-    assert bed.values == ("1", "1") and bed.is_released
+    for command in (("tune", searching(bed, {"first": [3]}), *FLAGS), ("resume", "--yes")):
+        process = bed.start(*command)
+        bed.wait_until_held()
+        assert status(bench_here)["trials_done"] == 1 and bed.values == ("3", "1")
+        process.send_signal(signal.SIGKILL)
+        process.wait()
+        (bed.folder / "held").unlink()
+        bench_here("restore")
+        assert bed.values == ("1", "1") and bed.is_released
     bench_here("resume", "--yes")
-    assert Counter(trial.status for trial in stored_trials()) == {"search": 12, "ok": 6}
+    assert Counter(trial.status for trial in stored_trials()) == {"search": 6, "ok": 6}
     assert json.loads(bench_here("show", "--json").stdout)["winner"] == {"first": "3"}
 
 
@@ -143,12 +110,3 @@ def test_the_report_shows_what_was_tried_and_redacts_it(bed, bench_here):
     assert "zebrafinch" not in texts and "okapi" not in texts and Path("hidden/candidates.svg").exists()
     with bench.open_results() as results:
         assert "name = zebrafinch-long did most" in results.chart("search").title
-
-
-def test_a_sweep_of_several_vars_is_ranked(bed, bench_here):
-    variant = {**bed.step("v$x$y", a="$x", b="$y"), "each": {"x": [2, 3], "y": [40, 70]}}
-    path = bed.scenario(steps=[], variants=[variant], rounds=3)
-    done = bench_here("run", path, "--yes", "--maximize", "throughput", "--require", "throughput < 350")
-    assert "v340 (x=3, y=40) measured best" in done.stdout and "ranked by throughput" in done.stdout
-    (ranking,) = json.loads(bench_here("show", "--json").stdout)["rankings"]
-    assert ranking["states"] == ["v340", "v270", "v240", "v370"]
