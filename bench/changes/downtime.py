@@ -17,7 +17,7 @@ from bench.changes.undo import Undo
 from bench.hosts import CommandFailed, Host, HostLost
 from bench.hosts.base import BOOT_ID
 from bench.knobs import Reading, Setting, all_knobs
-from bench.model.errors import BenchError
+from bench.model.errors import BenchError, HostUnfit
 from bench.model.records import HostEnvironment
 from bench.system.booting import next_kernel_finding
 from bench.system.environment import KERNEL
@@ -71,13 +71,13 @@ class Downtimes:
         """`purpose` names the values that wait. The journal remembers it, so that no fault makes a reboot loop."""
         host, boot, record = journal.host, journal.host.boot_id(), journal.reboot
         if record.purpose == purpose and record.boot != boot:
-            raise BenchError(
+            raise HostUnfit(
                 f"{host.name} has rebooted, yet this is still not in force: {purpose}. Check its boot loader."
             )
         if blockers := [each.text for each in reboot_findings(host, record.guests) if each.blocks]:
-            raise BenchError("\n".join(blockers))
+            raise HostUnfit("\n".join(blockers))
         if not self.undoing and (kernel := next_kernel_finding(host)) and kernel.blocks:  # installed since the plan
-            raise BenchError(kernel.text)
+            raise HostUnfit(kernel.text)
         self._refuse_other_qemus(journal)
         record.boot, record.purpose = boot, purpose
         guests = _managed_guests(journal)
@@ -104,7 +104,7 @@ class Downtimes:
                 with contextlib.suppress(HostLost, WriteInDoubt):
                     failures.extend(done.reason for done in journal.hold.write([request], timeout=3))
                 if len(failures) >= _MOST_REQUESTS:
-                    raise BenchError(f"{host.name} does not reboot: {failures[-1]}")
+                    raise HostUnfit(f"{host.name} does not reboot: {failures[-1]}")
                 self._drop_other_connections(host)
             host.close()
             return None
@@ -137,7 +137,7 @@ class Downtimes:
                 host, own = journal.host, journal.reboot.guests
                 with contextlib.suppress(CommandFailed):  # the next reboot asks again
                     if others := [guest for each in hypervisors_on(host) for guest in each.other_guests(host, own)]:
-                        raise BenchError(
+                        raise HostUnfit(
                             f"{host.name} runs with changed boot settings, and other guests have started on it: "
                             f"{', '.join(others)}. Move them away, so that `bench restore` can reboot it."
                         )
@@ -150,7 +150,7 @@ class Downtimes:
     def refuse_other_kernels(self) -> None:
         """Before measuring on. A restore never calls it."""
         for change in filter(None, map(self._kernel_change, self._hosts.values())):
-            raise BenchError(f"{change} Later trials could not be compared with the earlier ones. Start a new run.")
+            raise HostUnfit(f"{change} Later trials could not be compared with the earlier ones. Start a new run.")
 
     def _kernel_change(self, host: Host) -> str | None:
         before = self._recorded.get(host.name, {}).get("facts", {}).get("kernel")
@@ -167,7 +167,7 @@ class Downtimes:
     def _refuse_other_qemus(self, journal: Journal, only: str = "") -> None:
         for vm in () if self.undoing else _managed_guests(journal):
             if only in ("", f"VM {vm}") and (reason := outdated_qemu(journal.host, vm)):
-                raise BenchError(f"VM {vm} {reason}, and start a new run.")
+                raise HostUnfit(f"VM {vm} {reason}, and start a new run.")
 
     def _get_ready(self, journals: Sequence[Journal], seconds: float) -> None:
         """A value that the owner had set by hand is lost in a downtime too, and other states count on it."""

@@ -35,6 +35,10 @@ class ServiceDown(ValueRefused):
     """It did not start with the value."""
 
 
+class HostUnfit(BenchError):
+    """The host must not be measured or rebooted any further, whatever the state. So no candidate is to blame."""
+
+
 class NotRestored(BenchError):
     """A host is still changed."""
 

@@ -20,7 +20,7 @@ from bench.changes.taking import take_back
 from bench.hosts import HostLost
 from bench.model import records
 from bench.model.checkpoint import Position
-from bench.model.errors import BenchError, NotRestored, ServiceDown, ValueRefused
+from bench.model.errors import BenchError, HostUnfit, NotRestored, ServiceDown, ValueRefused
 from bench.model.pace import Pace
 from bench.model.records import Measurement, Slot, TrialRecord, TrialStatus
 from bench.model.search import SearchTrial, is_candidate
@@ -143,7 +143,8 @@ class TrialLoop:
                     raise BenchError(problem)
                 self._run_trial(trial)
             except BenchError as error:
-                if isinstance(error, HostLost | HoldLost | NotRestored) or str(error) == self._active.writer.spooled:
+                is_of_the_host = isinstance(error, HostLost | HoldLost | HostUnfit | NotRestored)
+                if is_of_the_host or str(error) == self._active.writer.spooled:
                     raise
                 self._give_up(trial, error)
             if self._tried[-1].reason:
@@ -159,8 +160,11 @@ class TrialLoop:
         self._state = None
         self._store(self._secrets.out_of_trial(record))
         if is_stuck:  # an earlier item may fail while the value is there, so all of the search's are taken back first
-            with contextlib.suppress(BenchError):  # the next trial meets that
+            try:
                 self._reconciler.move_to(Space(self._plan).base.items)
+            except BenchError as another:
+                if isinstance(another, HostUnfit):  # the next trial meets any other
+                    raise
 
     def _keep(self, pace: Pace) -> None:
         """It is stored with the next note, so that a resume knows what was learned and how much time is left."""

@@ -263,3 +263,27 @@ def test_a_restore_reboots_only_with_consent(scenario, bed, bench_here):
 def test_the_units_words_stay_words():
     text = own_reboot.unit_text(["bench", "--db", 'a "b" $HOME %h\n'], "/some where", {"PATH": "/bin"})
     assert '"-C" "/some where" "PATH=/bin" "bench" "--db" "a \\"b\\" $$HOME %%h\\n"\n' in text
+
+
+def search_over_restarts(bed, by):
+    search = {"each": {"conf": ["new"]}, "apply": [{"slow": {"value": "$conf", "by": by}}]}
+    path = bed.scenario(steps=[], search=search, goal={"maximize": "throughput"})
+    return "tune", path, "--yes", "--budget", "9h", "--max-rounds", 2, "--allow", f"{by}s"
+
+
+def test_another_kernel_ends_a_search_and_is_not_held_against_a_candidate(
+    scenario, bed, bench_here, kernel, monkeypatch
+):
+    monkeypatch.setattr(Slow, "restart_command", lambda *_: f"{COME_UP}; echo Linux 6.12 > {kernel}")
+    assert "now runs Linux 6.12" in bench_here(*search_over_restarts(bed, "restart"), code=1).stderr
+    assert {(trial.state, trial.status) for trial in stored_trials()} == {("candidate 0", "search")}
+    assert (Path("live").read_text(), bed.is_released) == ("old", True)
+
+
+def test_a_guest_that_arrives_on_a_rebooted_host_ends_a_search(scenario, bed, node, bench_here, monkeypatch):
+    bench_here(*search_over_restarts(bed, "reboot"), code=4)
+    reboot()
+    move_to = Reconciler.move_to
+    monkeypatch.setattr(Reconciler, "move_to", lambda *given: move_to(*given) or node.add_vm("102"))
+    assert "other guests have started on it: VM 102" in bench_here("resume", code=3).stderr
+    assert {(trial.state, trial.status) for trial in stored_trials()} == {("candidate 0", "search")}
