@@ -15,7 +15,7 @@ from bench.analysis.intervals import Array
 from bench.model.goal import Goal, Requirement, is_named
 from bench.model.metrics import METRICS
 from bench.model.records import SearchRecord
-from bench.model.search import Candidate, SearchTrial, candidate_named
+from bench.model.search import Candidate, SearchTrial, candidate_named, spelled_out
 
 Choices = tuple[tuple[int, int], ...]  # some vars, each by its place and with its choice
 
@@ -173,7 +173,7 @@ def described(values: Mapping[str, Sequence[str]], choices: Choices) -> str:
     """`engine=psync with depth as it is`. A whole candidate is named by its changes."""
     names, is_pair = list(values), len(choices) == 2
     words = (
-        f"{names[var]}={values[names[var]][choice - 1]}" if choice else f"{names[var]} as it is"
+        spelled_out({names[var]: values[names[var]][choice - 1]}) if choice else f"{names[var]} as it is"
         for var, choice in sorted(choices, key=lambda each: not each[1])
         if choice or is_pair
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -59,4 +60,10 @@ def candidate_with(values: Values, changes: Mapping[str, str]) -> Candidate:
 
 
 def spelled_out(changes: Mapping[str, str]) -> str:
-    return ", ".join(f"{var}={' '.join(value.split())}" for var, value in changes.items()) or "nothing changed"
+    """It also names a value's variant, so no two sets of changes may read the same."""
+    return ", ".join(f"{var}={_quoted(value)}" for var, value in changes.items()) or "nothing changed"
+
+
+def _quoted(value: str) -> str:
+    is_plain = value and value == " ".join(value.split()) and ", " not in value and not value.startswith('"')
+    return value if is_plain else json.dumps(value, ensure_ascii=False)

@@ -17,8 +17,7 @@ def search_record(search: Search, states: Sequence[State]) -> SearchRecord:
     """From the states of a plan, whose variants are the search's values. Those that are skipped are not searched."""
     variants = [state for state in states if state.record.kind == "variant"]
     base = [state for state in states if state.record.kind != "variant" and not state.record.skipped][-1]
-    gone = {pair for state in variants if state.record.skipped for pair in state.record.swept.items()}
-    kept = [state for state in variants if not gone & state.record.swept.items()]
+    kept = [state for state in variants if not state.record.skipped]
     usable = {pair for state in kept for pair in state.record.swept.items()}
     values = {var: [value for value in own if (var, value) in usable] for var, own in search.values.items()}
     return SearchRecord(

@@ -24,6 +24,15 @@ def left_out(scenario: Scenario, skip: Mapping[str, str]) -> dict[str, str]:
         chosen = (skip[name] for name in (step.name, *(step.swept if scenario.search else ())) if name in skip)
         if reason := next(chosen, "") or next(unmet, step.skipped):
             reasons[step.name] = reason
+    return _with_whole_values(scenario.variants, reasons) if scenario.search else reasons
+
+
+def _with_whole_values(variants: Sequence[Step], reasons: dict[str, str]) -> dict[str, str]:
+    """A search combines its values freely. So where some must not meet in an item, the least used goes altogether."""
+    for step in [step for step in variants if step.name in reasons]:
+        kept = [each for each in variants if each.name not in reasons]
+        users = [[each.name for each in kept if pair in each.swept.items()] for pair in step.swept.items()]
+        reasons |= dict.fromkeys(min(users, key=len), f"it shares a value with {step.name}, which is left out")
     return reasons
 
 

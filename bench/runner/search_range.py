@@ -12,6 +12,7 @@ from bench.model.findings import Finding
 from bench.planning.plan import Plan, State
 from bench.planning.space import Space
 from bench.runner.found_settings import FoundSettings, find_settings, knob_findings
+from bench.runner.request import SKIPPED
 from bench.scenario.model import Scenario
 from bench.workloads import all_tools
 
@@ -85,10 +86,10 @@ def search_findings(plan: Plan) -> Iterator[Finding]:
     if not plan.search.values:
         yield Finding("No value is left to search. `bench plan` says why for each; list others under `each:`.", True)
     for state in (state for state in plan.states if state.record.kind == "variant"):
-        if state.record.skipped not in ("", IN_PLACE):
+        if state.record.skipped not in ("", IN_PLACE, SKIPPED):
             yield Finding(f"The search leaves out {state.name}: {state.record.skipped}.")
     yield from (Finding(f"The search leaves out {var}: {why}.") for var, why in search.left_out.items())
-    for linked in (own for own in Space(plan).linked if len(own) > 1):
+    for linked in (own for own in Space(plan).linked if len(own) > 1 and set(own) <= set(plan.search.values)):
         yield Finding(
             f"One item or option of the search uses {listing(linked)}, so it is applied only when all of them change. "
             "To search them apart, give each its own."

@@ -110,3 +110,23 @@ def test_the_report_shows_what_was_tried_and_redacts_it(bed, bench_here):
     assert "zebrafinch" not in texts and "okapi" not in texts and Path("hidden/candidates.svg").exists()
     with bench.open_results() as results:
         assert "name = zebrafinch-long did most" in results.chart("search").title
+
+
+def test_the_plan_lists_just_the_values_that_are_searched(bed, bench_here):
+    def planned(each, items, *flags):
+        done = bench_here("plan", searching(bed, search={"each": each, "apply": items}), *flags)
+        return [line.split(": local")[0].strip() for line in done.stdout.splitlines() if " -> " in line], done
+
+    items = [bed.setting("a", "$one"), bed.setting("b", "$one$other")]
+    values, done = planned({"one": [2, 3], "other": [4]}, items, "--skip", "other")
+    assert values == ["one=2", "one=3"] and "3 candidates" in done.stdout and "search" not in done.stderr
+
+    for name in ("x1", "x2", "y1"):
+        Path(name).write_text("1")
+    items = [{"file": {"path": f"{Path.cwd()}/$one$other", "value": 2}}]
+    values, done = planned({"one": ["x", "y"], "other": [1, 2]}, items)
+    assert values == ["one=x, other=1", "one=x, other=2"] and "6 candidates" in done.stdout
+    assert "leaves out one=y, other=1: it shares a value with one=y, other=2" in done.stderr
+
+    values, _ = planned({"one": ["", "a b", "a  b", "a, b=c"]}, [bed.setting("a", "$one")])
+    assert values == ['one=""', "one=a b", 'one="a  b"', 'one="a, b=c"']
