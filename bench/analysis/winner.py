@@ -12,6 +12,7 @@ from bench.analysis.requirements import checks_of, clause, status_of
 from bench.analysis.run_data import RunData
 from bench.analysis.tried import described
 from bench.analysis.wording import UNFINISHED, count_of, listing
+from bench.model.records import SearchRecord
 from bench.model.search import spelled_out
 
 
@@ -41,10 +42,11 @@ def winner_of(run: RunData, compare: Compare) -> Winner | None:
             else "No candidate could be measured, so there is no winner."
         )
     names, has_a_turn = list(search.pick), True
-    quick = len(list(takewhile(lambda var: var not in search.slow, names)))
-    for height in range(len(names), 0, -1):
-        found = compare(search.base, names[height - 1]) if has_a_turn or height == quick else None
-        changes = {var: search.pick[var] for var in names[:height]}
+    rungs = {name: own for at, name in enumerate(names, 1) if name in (own := _applied(search, names[:at]))}
+    quick = [name for name in takewhile(lambda var: var not in search.slow, names) if name in rungs][-1:]
+    for name, applied in reversed(rungs.items()):
+        found = compare(search.base, name) if has_a_turn or name in quick else None
+        changes = {var: search.pick[var] for var in applied}
         if found and found.can_win and (found.is_established or status_of(below) == "missed"):
             return Winner(f"The winner is {spelled_out(changes)}. {_afresh(found)}{beware}", found.new.state, changes)
         has_a_turn = bool(found and found.is_established)
@@ -74,6 +76,12 @@ def ruled_out_rows(run: RunData) -> list[tuple[str, str]]:
         if run.record.search
         else []
     )
+
+
+def _applied(search: SearchRecord, changed: list[str]) -> list[str]:
+    """Without the vars whose items still wait for another var. An import from CSV does not know of those."""
+    whole = {var for own in search.linked if set(own) <= set(changed) for var in own}
+    return [var for var in changed if var in whole or not search.linked]
 
 
 def _afresh(comparison: Comparison) -> str:

@@ -161,6 +161,7 @@ class SearchRecord:
     pick: Mapping[str, str] | None = None  # in the order of its steps; None until the search has ended
     seconds: float = 0  # that were left to confirm the pick
     inner_rounds: int = 0  # of its lower steps, if that time was too short for all to get as many as the pick
+    linked: Sequence[Sequence[str]] = ()  # the vars of each item and option. It is applied once all of them change
 
 
 class HostEnvironment(TypedDict, total=False):

@@ -38,6 +38,8 @@ def run_and_state(store: Store, word: str | None, state: str | None) -> tuple[Ru
 def choose(review: Analyses, run: RunName, named: str | None, keep: Collection[str], drop: Collection[str]) -> Choice:
     measured, ladder = review.run(run), review.ladder(run)
     record = measured.record
+    if record.search and record.search.pick is None:
+        raise BenchError(f"Run {record.number}'s search has not made its pick. `bench resume` goes on with it.")
     if not any(state.settings for state in record.states):
         raise BenchError(f"Run {record.number} recorded no settings, so there is nothing to make permanent.")
     if named:
@@ -53,6 +55,9 @@ def choose(review: Analyses, run: RunName, named: str | None, keep: Collection[s
     elsewhere = {step for other in record.states for step in other.steps} - set(steps)
     drop = [step for step in drop if step not in elsewhere]
     _check_requests(state, keep, drop)
+    for *others, last in filter(None, record.search.linked if record.search else ()):
+        if (shared := set(others) & set(drop)) and {*others, last} <= set(steps) and last not in drop:
+            raise BenchError(f"One item uses both {min(shared)} and {last}, in the step {last}. Add --drop {last}.")
     if not named and name == measured.baseline:  # its own settings are the untuned start
         return Choice(record, state, frozenset(steps), [reason])
 
@@ -142,7 +147,8 @@ def _twin(ladder: Ladder, state: StateRecord, gone: Collection[str]) -> StateRec
 def _outcome(review: Analyses, ladder: Ladder, state: StateRecord, gone: Collection[str]) -> Iterator[str]:
     twin = _twin(ladder, state, gone)
     if twin is None:
-        yield "This combination of steps was never measured. Measure it first, with `bench run --skip STEP`."
+        command = "tune" if ladder.run.search else "run"
+        yield f"This combination of steps was never measured. Measure it first, with `bench {command} --skip STEP`."
         return
     if twin is not state:
         yield f"What remains was measured, as {twin.name}."

@@ -256,4 +256,4 @@ class _Decision:
     @cached_property
     def _proposer(self) -> Proposer:
         plan = self.space.plan
-        return Proposer(self._tried, plan.scenario.goal, self.space.linked, plan.seed)
+        return Proposer(self._tried, plan.scenario.goal, self.search.linked, plan.seed)

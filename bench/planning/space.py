@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from bench.model.records import SearchRecord
 from bench.model.search import candidate_named, changes_of, spelled_out
@@ -25,6 +24,7 @@ def search_record(search: Search, states: Sequence[State]) -> SearchRecord:
         base.name,
         slow=list(dict.fromkeys(var for state in kept if state.side != base.side for var in state.record.swept)),
         settings=[each for state in kept for each in state.record.settings if each.step in values],
+        linked=[list(own) for own in dict.fromkeys(tuple(state.record.swept) for state in kept)],
     )
 
 
@@ -35,10 +35,6 @@ class Space:
         self.own = [state for state in plan.states if state.record.kind != "variant"]
         self.base = next(state for state in self.own if state.name == plan.search.base)
         self._candidates: dict[str, State] = {}
-
-    @cached_property
-    def linked(self) -> list[tuple[str, ...]]:
-        return list(dict.fromkeys(tuple(part.swept) for part in self._search.parts))
 
     def candidate(self, name: str) -> State:
         if name not in self._candidates:

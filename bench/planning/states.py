@@ -32,7 +32,8 @@ def _with_whole_values(variants: Sequence[Step], reasons: dict[str, str]) -> dic
     for step in [step for step in variants if step.name in reasons]:
         kept = [each for each in variants if each.name not in reasons]
         users = [[each.name for each in kept if pair in each.swept.items()] for pair in step.swept.items()]
-        reasons |= dict.fromkeys(min(users, key=len), f"it shares a value with {step.name}, which is left out")
+        fewest = min(users, key=len)
+        reasons |= dict.fromkeys(fewest, f"it shares a value with {step.name}, which is left out")
     return reasons
 
 

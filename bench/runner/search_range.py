@@ -89,7 +89,7 @@ def search_findings(plan: Plan) -> Iterator[Finding]:
         if state.record.skipped not in ("", IN_PLACE, SKIPPED):
             yield Finding(f"The search leaves out {state.name}: {state.record.skipped}.")
     yield from (Finding(f"The search leaves out {var}: {why}.") for var, why in search.left_out.items())
-    for linked in (own for own in Space(plan).linked if len(own) > 1 and set(own) <= set(plan.search.values)):
+    for linked in (own for own in plan.search.linked if len(own) > 1):
         yield Finding(
             f"One item or option of the search uses {listing(linked)}, so it is applied only when all of them change. "
             "To search them apart, give each its own."

@@ -38,6 +38,16 @@ def test_the_winner_is_what_persist_chooses(base, a, b, slow, winner, said):
     assert ladder.sentences[-1].startswith(said)
 
 
+def test_a_var_whose_item_waits_for_another_is_not_in_the_winner():
+    pick = {"a": "1", "b": "2", "c": "3"}
+    search = SearchRecord({it: [pick[it]] for it in pick}, "baseline", pick=pick, linked=[["a"], ["b", "c"]])
+    with open_store(create=True) as store:
+        states = {"baseline": (100, 5), "a": (150, 5), "b": (150, 5), "c": (200, 12)}
+        add_figures(store, figures(states), goal=GOAL, search=search)
+        winner = Analyses(store).ladder().winner
+    assert (winner.state, winner.changes) == ("a", {"a": "1"})
+
+
 def test_a_sweep_of_several_vars_is_ranked(bench_here):
     sweep = {"v11": (110, 5), "v12": (150, 5), "v21": (130, 5), "v22": (200, 12)}
     with open_store(create=True) as store:

@@ -81,6 +81,7 @@ def test_killed_in_the_search_and_in_its_confirmation_it_restores_and_resumes(be
         (bed.folder / "held").unlink()
         bench_here("restore")
         assert bed.values == ("1", "1") and bed.is_released
+        assert command[0] == "resume" or "has not made its pick" in bench_here("persist", code=2).stderr
     bench_here("resume", "--yes")
     assert Counter(trial.status for trial in stored_trials()) == {"search": 6, "ok": 6}
     assert json.loads(bench_here("show", "--json").stdout)["winner"] == {"first": "3"}
@@ -130,3 +131,9 @@ def test_the_plan_lists_just_the_values_that_are_searched(bed, bench_here):
 
     values, _ = planned({"one": ["", "a b", "a  b", "a, b=c"]}, [bed.setting("a", "$one")])
     assert values == ['one=""', "one=a b", 'one="a  b"', 'one="a, b=c"']
+
+
+def test_persist_does_not_claim_to_drop_one_var_of_an_item(bed, bench_here):
+    search = {"each": {"tens": [2], "ones": [3]}, "apply": bed.file_step("", a="$tens$ones")["apply"]}
+    assert tune(bench_here, searching(bed, search=search))["winner"] == {"tens": "2", "ones": "3"}
+    assert "Add --drop ones" in bench_here("persist", "--drop", "tens", code=2).stderr

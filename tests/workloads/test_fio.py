@@ -8,6 +8,7 @@ import pytest
 from bench.hosts import HostSpec, LocalHost, open_host
 from bench.model.errors import BenchError
 from bench.model.findings import Consent
+from bench.workloads.fio import filling
 from bench.workloads.fio.workload import Fio
 from tests.support.workloads import blockers, job, problems, session, trial, values, wrap_program
 
@@ -204,6 +205,13 @@ def test_two_names_of_one_option_and_two_targets_are_refused(target):
 )
 def test_the_load_has_one_spelling(options, load):
     assert Fio().load(job(**options)) == load
+
+
+def test_a_scratch_file_that_no_plan_has_checked_does_not_fill_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(filling, "scratch_folder", lambda *_: filling.Folder(str(tmp_path), "ext4", 1 << 20))
+    with pytest.raises(BenchError, match="not enough space"):
+        Fio().prepare(job(size="2M"), session())
+    assert not list(tmp_path.glob("bench-*"))
 
 
 def test_what_the_host_lacks_blocks(tmp_path, monkeypatch):

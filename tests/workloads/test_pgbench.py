@@ -128,6 +128,9 @@ def test_a_log_that_runs_out_of_room_fails_the_trial(server, monkeypatch):
 def test_writes_to_the_users_server_need_consent(server, script, options, needs):
     findings = Pgbench().check([own(server, script, **options)], session())
     assert [finding.needs for finding in findings] == [Consent.WRITES] * needs
+    if needs:  # for a search's candidate, which no plan has seen
+        with pytest.raises(BenchError, match="--allow writes"):
+            Pgbench().prepare(own(server, script, **options), session())
 
 
 @pytest.mark.parametrize("text", ["with x as (delete from t) select 1", "select 1 into t", "\\shell true", "call p()"])

@@ -102,7 +102,9 @@ class Fio(Workload):
             if file.filename:
                 self._prepare_target(session, host, file)
             elif file.is_scratch and (host.name, path := self._path(session, file, files)) not in self._scratch_made:
-                filling.make_scratch(session, host, path, _scratch_bytes(file, files))
+                size = _scratch_bytes(file, files)
+                _require_room(host, file.directory, path, size)
+                filling.make_scratch(session, host, path, size)
                 self._scratch_made.add((host.name, path))
 
     def run(self, job: Job, session: Session) -> Measurement:
@@ -222,6 +224,14 @@ def _scratch_bytes(file: File, files: Sequence[File]) -> int:
     """Sections that name the same file share it, so it has to be large enough for each."""
     same = (other for other in files if other.is_scratch and (other.directory, other.key) == (file.directory, file.key))
     return max(filling.scratch_bytes(other.span(0)) for other in same)
+
+
+def _require_room(host: Host, directory: str, path: str, size: int) -> None:
+    """The plan has checked each of a search's values only alone, and filling the disk would hurt all who use it."""
+    needed = 0 if look_at(host, path).size == size else size
+    for finding in checks.check_folder(host, directory, filling.scratch_folder(host, directory), needed):
+        if finding.blocks:
+            raise BenchError(finding.text)
 
 
 def _require_consent(session: Session, host: Host, target: Target) -> None:

@@ -118,6 +118,9 @@ class Pgbench(Workload):
 
     def prepare(self, job: Job, session: Session) -> None:
         options = PgbenchOptions.of(job.options)
+        # A search combines more options than its plan can check.
+        if Consent.WRITES not in session.allowed and (need := next(_consents(job, options), None)):
+            raise BenchError(f"{need.text}. That needs `--allow writes`.")
         if options.scratch and not session.hosts[options.host].run(is_scratch(options.scratch), check=False).ok:
             raise BenchError(f"{options.host}: there is no scratch server of bench's in {options.scratch}.")
         database, flags = _database_of(options), options.initializing_flags
