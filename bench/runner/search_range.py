@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, islice
 
 from bench.analysis.wording import listing
+from bench.changes.decide import Aim
 from bench.hosts import Host
 from bench.model.findings import Finding
 from bench.planning.plan import Plan, State
@@ -43,9 +44,12 @@ def values_to_leave_out(
     usable = {var for state in variants if state.name not in reasons for var in state.record.swept}
     reasons = {it.name: reasons[it.name] for it in variants if it.name in reasons and usable >= set(it.record.swept)}
     uses = Counter(pair for state in variants for pair in state.record.swept.items())
+    # What a step moves in passing, as a tuned profile does, has a value that the plan cannot know.
+    moved = Aim.of({item: found.changes.get(item, []) for item in base.items}, {}).disturbed
+    known = {item for item, own in found.changes.items() if moved.isdisjoint(Aim.of({item: own}, {}).wanted)}
     for state in (state for state in variants if state not in changing and len(state.record.swept) == 1):
         own = [each.status for each in state.record.settings if each.step in state.record.swept]
-        is_known = all(item in found.changes for item in state.items if item.step in state.record.swept)
+        is_known = all(item in known for item in state.items if item.step in state.record.swept)
         if is_known and "changed" not in own and uses[next(iter(state.record.swept.items()))] == 1:
             reasons.setdefault(state.name, IN_PLACE)
     return reasons

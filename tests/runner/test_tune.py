@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import bench
+from bench.knobs import Change, knob_named
 from tests.support.bed import status, stored_run, stored_trials
 
 FLAGS = ("--yes", "--budget", "1h", "--max-rounds", 3)
@@ -137,3 +138,20 @@ def test_persist_does_not_claim_to_drop_one_var_of_an_item(bed, bench_here):
     search = {"each": {"tens": [2], "ones": [3]}, "apply": bed.file_step("", a="$tens$ones")["apply"]}
     assert tune(bench_here, searching(bed, search=search))["winner"] == {"tens": "2", "ones": "3"}
     assert "Add --drop ones" in bench_here("persist", "--drop", "tens", code=2).stderr
+
+
+def test_the_present_value_is_searched_where_a_step_below_moves_it(bed, bench_here, monkeypatch):
+    """As a tuned profile does, to a value that the plan cannot know."""
+    knob = type(knob_named("file"))
+    find = knob.find
+
+    def moving_a(self, host, arguments):
+        moved = find(self, host, arguments.model_validate({"path": str(bed.folder / "a"), "value": "1"}))[0].setting
+        own = list(find(self, host, arguments))
+        return own + [Change(moved, None)] * (own[0].setting != moved)
+
+    monkeypatch.setattr(knob, "find", moving_a)
+    search = {"each": {"first": [1, 2]}, "apply": bed.file_step("", a="$first")["apply"]}
+    path = searching(bed, search=search, steps=[bed.file_step("profile", b=2)])
+    assert "3 candidates" in bench_here("plan", path).stdout
+    assert "2 candidates" in bench_here("plan", path, "--skip", "profile").stdout
