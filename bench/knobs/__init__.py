@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from bench.hosts import Completed, Host
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Consent, Finding
+from bench.model.records import SettingRecord
 from bench.model.registry import find_classes
 
 ArgumentsT = TypeVar("ArgumentsT", bound=BaseModel)
@@ -233,6 +234,10 @@ class Knob(ABC, Generic[ArgumentsT]):
 
     def check(self, host: Host, arguments: ArgumentsT, run_seconds: float) -> Iterable[Finding]:
         """What the plan should say beyond the changes themselves. Called once, before anything changes."""
+        return ()
+
+    def check_boot(self, host: Host, settings: Sequence[SettingRecord]) -> Iterable[Finding]:
+        """Internal. The same for a host that boots during the run, given all that the run sets there."""
         return ()
 
 

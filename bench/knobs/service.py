@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from shlex import quote
 
@@ -12,9 +12,10 @@ from pydantic import RootModel, field_validator
 from bench.hosts import Host
 from bench.knobs import Change, Knob, Persistence, Reading, ReadResult, Setting, TunedOption, Unreadable
 from bench.knobs.irq import disturbed_irqs
-from bench.knobs.tuned import DAEMON, VERIFY, moved_by_profiles, stop_findings
+from bench.knobs.tuned import DAEMON, VERIFY, boot_findings, moved_by_profiles, stop_findings
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Finding
+from bench.model.records import SettingRecord
 from bench.system.tuned import read_installation
 
 RUNNING, STOPPED = "running", "stopped"
@@ -90,6 +91,9 @@ class Service(Knob[ServiceArguments]):
             return _either(start, f"/etc/init.d/{name} start")
         unit, script = _asks_if_running(name)
         return _either(f"! {unit} || systemctl stop {name}", f"! {script} || /etc/init.d/{name} stop")
+
+    def check_boot(self, host: Host, settings: Sequence[SettingRecord]) -> Iterable[Finding]:
+        return boot_findings(host, settings)
 
     def is_layer(self, setting: Setting) -> bool:
         return setting == DAEMON

@@ -136,6 +136,9 @@ class Tuned(Knob[TunedArguments]):
     def same(self, setting: Setting, wanted: str, found: str) -> bool:
         return wanted == found or (is_auto(wanted) and is_auto(found))
 
+    def check_boot(self, host: Host, settings: Sequence[SettingRecord]) -> Iterable[Finding]:
+        return boot_findings(host, settings)
+
     def is_layer(self, setting: Setting) -> bool:
         return True
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 
 from bench.hosts import Host
-from bench.knobs.tuned import boot_findings
+from bench.knobs import knob_named
 from bench.model.errors import BenchError
 from bench.model.findings import Consent, Finding
 from bench.model.records import SettingRecord
@@ -25,7 +25,8 @@ def downtime_findings(plan: Plan, hosts: Mapping[str, Host], *, goes_on_by_itsel
         settings = [each for state in plan.measured for each in state.record.settings if each.host == name]
         if any(_boots(host, each) for each in downtimes):
             yield from filter(None, [next_kernel_finding(host)])
-            yield from boot_findings(host, settings)
+            for knob in dict.fromkeys(each.knob for each in settings):
+                yield from knob_named(knob).check_boot(host, settings)
         if any((each.host, each.what) == (name, REBOOT) for each in downtimes) and (
             option := _ends_at_reboot(host, hosts)
         ):

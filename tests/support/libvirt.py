@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -114,7 +115,9 @@ class Daemon:
 
     def running(self, name="test"):
         """The live XML, without what differs at each start."""
-        return [line for line in self.virsh("dumpxml", name).splitlines() if not line.startswith("<domain ")]
+        return re.sub(
+            r"<domain .*|domain-[0-9]+| state='(dis)?connected'", "", self.virsh("dumpxml", name)
+        ).splitlines()
 
     def pid(self, name="test"):
         with contextlib.suppress(OSError):

@@ -89,7 +89,7 @@ def test_the_node_is_asked_for_first_and_until_it_is_one(bench_here, scenario, n
 @pytest.mark.parametrize("given", [[], [*GIVEN, "--set=guest=local"]])
 def test_without_a_terminal_the_node_is_asked_for_once(bench_here, scenario, given):
     said = bench_here("run", scenario, *given, code=2).output
-    for words in ("--set pve=", "not a Proxmox node", "local-qd1.yaml", "lab-proxmox"):
+    for words in ("--set pve=", "not a Proxmox node", "local-qd1.yaml", "libvirt-qd1.yaml"):
         assert said.count(words) == 1
     assert ("--set vm=" in said) == (not given)
     assert "trial" not in said
