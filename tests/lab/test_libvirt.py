@@ -48,7 +48,9 @@ def domain(monkeypatch):
         subprocess.run(["qemu-img", "convert", guest.prepare().folder / "root.qcow2", root], check=True)
         devices = libvirt.disk(driver="cache='none' io='threads'", content=bytes(64 << 20))
         devices += libvirt.disk("sda", "scsi", more="<serial>spare</serial>") + MORE_DEVICES
-        libvirt.add_vm(memory=1024, machine="q35", boot=root, devices=devices, more=NETWORK.format(port=guest.port))
+        # With two emulated CPUs, this guest's kernel sometimes panics while it boots.
+        parts = {"vcpu": "<vcpu>1</vcpu>", "memory": 1024, "machine": "q35", "more": NETWORK.format(port=guest.port)}
+        libvirt.add_vm(boot=root, devices=devices, **parts)
         libvirt.virsh("emulatorpin", "test", str(min(os.sched_getaffinity(0))), "--live")
         guest.wait_for_ssh()
         yield libvirt, guest
