@@ -110,7 +110,7 @@ def test_no_host_boots_while_tuned_changes_its_kernel_parameters(
     monkeypatch.setattr(downtime_checks, "next_kernel_finding", lambda host: None)
     host = TunedHost(tmp_path / "tree", runs=False, active=active, mode="manual")
     host.add_profile("isolated", "[bootloader]\ncmdline=isolcpus=1")
-    change = SimpleNamespace(host=host.name, key=key, new=new, status="changed", consents=[])
+    change = SimpleNamespace(host=host.name, knob=key.split()[0], key=key, new=new, status="changed", consents=[])
     found = findings_of(Downtime(host.name, what, 1), host, settings=[change])
     assert [each.blocks for each in found] == [True] * refused
 

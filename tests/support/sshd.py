@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import itertools
 import os
 import pty
 import shlex
@@ -16,11 +17,17 @@ import pytest
 
 from tests.support.waiting import wait_until
 
+_FIRST_PORT = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20 * 500
+_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 500))
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """From this worker's own range. One that the kernel picks may go to another socket before it is used."""
+    for port in itertools.islice(_PORTS, 500):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
 
 
 class Sshd:
