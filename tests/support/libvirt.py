@@ -114,10 +114,9 @@ class Daemon:
         return (self.folder / f"libvirt/qemu/{name}.xml").read_text()
 
     def running(self, name="test"):
-        """The live XML, without what differs at each start."""
-        return re.sub(
-            r"<domain .*|domain-[0-9]+| state='(dis)?connected'", "", self.virsh("dumpxml", name)
-        ).splitlines()
+        """The live XML's lines, without what differs at each start. libvirt may also reorder its controllers."""
+        xml = re.sub(r"<domain .*|domain-[0-9]+| state='(dis)?connected'", "", self.virsh("dumpxml", name))
+        return sorted(xml.splitlines())
 
     def pid(self, name="test"):
         with contextlib.suppress(OSError):
