@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from bench.cli.commands import SUMMARIES, TOPICS
+from bench.cli.commands import GROUPS, SUMMARIES, TOPICS
 from bench.model.errors import BenchError, ExitCode, did_you_mean, explained_os_error
 from bench.model.version import __version__
 
@@ -20,8 +20,10 @@ class _Commands(click.Group):
         return list(SUMMARIES)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(SUMMARIES.items()))
+        width = max(map(len, SUMMARIES))
+        for job, names in GROUPS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), SUMMARIES[name]) for name in names])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in SUMMARIES:
@@ -54,10 +56,13 @@ def _leave(message: str, code: ExitCode) -> None:
     raise click.exceptions.Exit(int(code))
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="bench")
 def cli() -> None:
-    """Apply tuning steps one at a time, measure each, put the machine back, and see what each step gained."""
+    """Apply tuning steps one at a time, measure each, put the machine back, and see what each step gained.
+
+    `bench COMMAND --help` explains a command.
+    """
 
 
 def main() -> None:

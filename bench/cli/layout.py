@@ -12,14 +12,15 @@ from bench.report.writers.markdown import for_pasting
 from bench.report.writers.terminal import text_of
 
 
-def echo_blocks(blocks: Iterable[Table | list[str]], *, markdown: bool = False) -> None:
+def echo_blocks(blocks: Iterable[Table | list[str]], *, markdown: bool = False, width: int | None = None) -> None:
     """Prints tables and groups of sentences, with an empty line between them. Empty columns are left out."""
     texts = []
     for block in blocks:
         if isinstance(block, list):
             texts.append("\n\n".join(map(for_pasting, block)) if markdown else "\n".join(map(printable, block)))
         elif block.rows:
-            texts.append((for_pasting if markdown else text_of)(block.without_empty_columns()))
+            table = block.without_empty_columns()
+            texts.append(for_pasting(table) if markdown else text_of(table, width))
     click.echo("\n\n".join(filter(None, texts)))
 
 

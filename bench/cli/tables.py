@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 import click
@@ -41,7 +41,10 @@ from bench.results.analyses import Analyses, RunName
 from bench.store import Store
 
 _MOST_SETTINGS_OF_A_KNOB = 8
+_WIDTH = 100
+_LONGEST_HEADING = 13  # of a state's name over a column of figures
 _CHANGE = ("difference", "change", "95% interval", "verdict")
+_Measured = tuple[LadderRow, Value]
 
 
 def print_ladder(store: Store, number: int) -> None:
@@ -52,14 +55,19 @@ def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
     blocks: list[Table | list[str]] = [[comparison.title]]
     names = comparison.base.state, comparison.new.state
     base, new = map(str, (comparison.base, comparison.new)) if names[0] == names[1] else names
+    if max(len(base), len(new)) > _LONGEST_HEADING or {base, new} & {"point", "metric", *_CHANGE}:
+        blocks, base, new = [[comparison.title, f"base is {base}, and new is {new}."]], "base", "new"
     headings = (base, new, *_CHANGE)
     for workload, own in groupby(comparison.rows, lambda row: row.workload):
         rows = list(own)
         leading = [row for row in rows if row.series in comparison.headline_series]
         for series, points in groupby(leading, lambda row: row.series):
-            cells = [[row.point, *_level_cells(row), *_change_cells(row), *_steadiness_cells(row)] for row in points]
+            shown = list(points)
+            cells = [[row.point, *_level_cells(row), *_change_cells(row)] for row in shown]
             title = f"{workload}: {metric_label(series.metric, series.direction, series.host)}"
-            blocks.append(Table(("point", *headings, "spread", "worst trial"), cells, "lrrrrrlrr", title))
+            blocks.append(Table(("point", *headings), cells, "lrrrrrl", title))
+            cells = [[row.point, *steadiness] for row in shown if (steadiness := _steadiness_cells(row))]
+            blocks.append(Table(("point", "spread", "worst trial"), cells, "lrr", f"{title}, from trial to trial"))
         others = summary_rows([row for row in rows if row not in leading])
         cells = [
             [
@@ -205,7 +213,7 @@ def _echo(blocks: Sequence[Table | list[str]], warnings: Sequence[str], sentence
     if markdown:
         echo_blocks([*blocks, [f"Warning: {text}" for text in warnings], sentences], markdown=True)
         return
-    echo_blocks(blocks)
+    echo_blocks(blocks, width=_WIDTH)
     if warnings or sentences:
         click.echo()
     echo_warnings(warnings)
@@ -228,62 +236,75 @@ def _change_cells(row: Row | None) -> list[Cell | str]:
 
 def _steadiness_cells(row: Row) -> list[str]:
     if row.spread_base is None or row.spread_new is None:
-        return ["", ""]
+        return []
     return [
         f"{format_percent(row.spread_base)} -> {format_percent(row.spread_new)}",
         f"{format_value(row.worst_base, row.unit)} -> {format_value(row.worst_new, row.unit)}",
     ]
 
 
-def _ladder_tables(rows: Sequence[LadderRow], baseline: str | None) -> Iterator[Table]:
-    by_title: dict[str, list[tuple[LadderRow, Value]]] = {}
+def _ladder_tables(rows: Sequence[LadderRow], baseline: str | None) -> Iterator[Table | list[str]]:
+    """A table holds one kind of comparison, which its caption names, so that a row has only one verdict."""
+    by_title: dict[str, list[_Measured]] = {}
     for row in rows:
         if level := row.level:
             label = metric_label(level.metric, level.direction, level.host) + ", overall" * (level.point == OVERALL)
             by_title.setdefault(f"{level.workload}: {label}", []).append((row, level))
-    headings = (
-        "state",
-        "point",
-        "value",
-        "spread",
-        "against",
-        *_CHANGE,
-        f"against {baseline}",
-        "95% interval",
-        "verdict",
-        "requirements",
-    )
     for title, own in by_title.items():
-        # A terminal is narrow, so the columns that say nothing new stay empty and are not printed.
-        totals_differ = any(_total_cells(row.against_parent) != _total_cells(row.against_baseline) for row, _ in own)
-        in_order = len(own) > 2 and all(_parent(row) == _name(above) for (above, _), (row, _) in pairwise(own))
-        cells = [
-            [
-                _name(row),
-                level.point * (len({each.point for _, each in own}) > 1),
-                format_value(level.value, level.unit),
-                "" if level.spread is None else format_percent(level.spread),
-                "" if in_order else _parent(row),
-                *_change_cells(row.against_parent),
-                *_total_cells(row.against_baseline if totals_differ else None),
-                status_cell(row.requirements),
+        several = len({level.point for _, level in own}) > 1
+        for against, group in _by_what_they_are_against(own, baseline).items():
+            cells = [
+                [
+                    _name(row),
+                    level.point * several,
+                    format_value(level.value, level.unit),
+                    "" if level.spread is None else format_percent(level.spread),
+                    *_change_cells(_step(row)),
+                    status_cell(row.requirements),
+                ]
+                for row, level in group
             ]
-            for row, level in own
-        ]
-        yield Table(headings, cells, "llrrlrrrlrrll", title + "; each state against the one above" * in_order)
+            caption = title + f"; {against}" * any(_step(row) for row, _ in group)
+            yield Table(("state", "point", "value", "spread", *_CHANGE, "requirements"), cells, "llrrrrrll", caption)
+        yield list(_fewer_rounds(own))
+        if any(row.against_baseline and row.parent not in (None, baseline) for row, _ in own):
+            totals = [(row, level) for row, level in own if row.against_baseline]
+            cells = [[_name(row), level.point * several, *_change_cells(row.against_baseline)] for row, level in totals]
+            headings = ("state", "point", "total difference", "total change", *_CHANGE[2:])
+            yield Table(headings, cells, "llrrrl", f"{title}; in total, against {baseline}")
+
+
+def _by_what_they_are_against(rows: Sequence[_Measured], baseline: str | None) -> dict[str, list[_Measured]]:
+    if all(row.parent in (None, baseline) for row, _ in rows):
+        return {f"against {baseline}": list(rows)}
+    steps: list[_Measured] = []
+    groups = {"each step against the one above": steps}
+    for row, level in rows:
+        follows = not steps or steps[-1][1].state in (row.parent, level.state)
+        is_next = follows and row.rung.state.kind in ("baseline", "step")
+        (steps if is_next else groups.setdefault(f"against {row.parent or baseline}", [])).append((row, level))
+    return groups
+
+
+def _step(row: LadderRow) -> Row | None:
+    """The hosts as they were found stand on no other state."""
+    return row.against_parent if row.parent else row.against_baseline
+
+
+def _fewer_rounds(rows: Sequence[_Measured]) -> Iterator[str]:
+    """A change is that of the rounds which both states have, so it may not be that between the values shown."""
+    levels = {(level.state, level.point): level for _, level in rows}
+    for row, level in rows:
+        step, base = row.against_parent, levels.get((row.parent or "", level.point))
+        if step and base and step.point == level.point and (step.n_base, step.n_new) != (base.n, level.n):
+            yield (
+                f"{place_label(level.state, level.point * (level.point != OVERALL))} is compared with {base.state} in "
+                f"the {count_of(step.n_new, 'round')} that both have: {' -> '.join(_level_cells(step))}."
+            )
 
 
 def _name(row: LadderRow) -> str:
     return row.rung.state.name + f" ({row.rung.state.kind})" * row.is_beside_the_ladder
-
-
-def _parent(row: LadderRow) -> str:
-    return row.parent if row.parent and row.against_parent else ""
-
-
-def _total_cells(row: Row | None) -> list[Cell | str]:
-    _difference, *others = _change_cells(row)
-    return others
 
 
 def _point_tables(analyses: Analyses, run: RunName, metrics: Sequence[str]) -> Iterator[Table]:

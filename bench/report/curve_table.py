@@ -31,7 +31,7 @@ def curve_table(run: RunData, curve: Curve, *, stacked: bool = False) -> Table:
         ]
         for load in curve.loads
     ]
-    head = (curve.option, rate, "95% interval", latency, "95% interval", "requirements", "note")
+    head = (curve.option, rate, "95% interval", latency, "latency's 95% interval", "requirements", "note")
     caption = "; ".join(filter(None, (f"{_subject(run, curve)}: {latency} against {rate}", mix_note(curve))))
     return Table(head, rows, "rrrrrll", caption).without_empty_columns()
 

@@ -34,7 +34,7 @@ TOPICS = {
         "pack": "Put a whole run into one file, which `bench import` takes into another database.",
     },
     "inspecting": {
-        "inspect": "Show a host's sockets, NUMA nodes, L3 groups, SMT siblings, NICs and NVMe/TCP queues.",
+        "inspect": "Show a host's CPUs, NUMA nodes, L3 groups, NICs and NVMe/TCP queues.",
         "doctor": "Find what will spoil a measurement on a host.",
         "core-latency": "Group CPUs by core-to-core latency, and check the groups against L3.",
     },
@@ -46,3 +46,14 @@ TOPICS = {
     },
 }
 SUMMARIES = dict(sorted(command for commands in TOPICS.values() for command in commands.items()))
+
+# The order of `bench --help`. Every command is in one group, and those of the first two have an example in their help.
+GROUPS = {
+    "Measure": ("try", "run", "tune", "plan", "init"),
+    "Read the results, and keep a tuning": ("show", "compare", "report", "history", "persist"),
+    "Watch, continue or undo a run": ("status", "stop", "resume", "rerun", "restore"),
+    "Look at a host": ("doctor", "inspect", "core-latency"),
+    "Bring results in, and take them out": ("import", "export", "pack"),
+    "Keep the database in order": ("list", "label", "note", "tag", "delete"),
+    "Reference and shell": ("knobs", "workloads", "completion"),
+}

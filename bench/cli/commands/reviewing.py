@@ -119,7 +119,12 @@ def compare(
 def show(
     store: Store, run: str | None, metrics: list[str], tolerance: float, form: str, as_json: bool, goal: Goal
 ) -> None:
-    """Show each state of RUN against the one before it and against the baseline. RUN is the newest by default."""
+    """Show each state of RUN against the one before it and against the baseline. RUN is the newest by default.
+
+    \b
+    bench show
+    bench show 3 --metric latency_p99
+    """
     from bench.cli.tables import print_run, run_as_json
     from bench.results.analyses import Analyses
 
@@ -140,8 +145,12 @@ def show(
 def report(store: Store, first: str | None, second: str | None, out: Path | None, redact: bool, goal: Goal) -> None:
     """Write a run's charts, page and notebook.
 
-    RUN is a number or a label; the default is the newest run. With two runs, labels or states, as in
-    `bench report 3 7` or `bench report baseline tuned`, the report compares them.
+    RUN is a number or a label; the default is the newest run. Given two runs, labels or states, it compares them.
+
+    \b
+    bench report
+    bench report 3 7
+    bench report baseline tuned --redact --out for-the-forum
     """
     from bench.report.publish import write_report
 
@@ -162,7 +171,12 @@ def report(store: Store, first: str | None, second: str | None, out: Path | None
 @json_option
 @with_store
 def history(store: Store, metric: str, state: str, chart: Path | None, as_json: bool, **filters: Any) -> None:
-    """Follow one metric, such as latency_mean, from run to run. Rehearsals count only when there is nothing else."""
+    """Follow one metric, such as latency_mean, from run to run. Rehearsals count only when there is nothing else.
+
+    \b
+    bench history latency_mean
+    bench history iops --state baseline --point bs=4k --chart iops.svg
+    """
     from bench.cli import layout, listings
     from bench.results.history import CAVEAT, history_lines
     from bench.store.housekeeping import RunFilter
@@ -223,6 +237,10 @@ def persist(
     """Write the scripts and files that make a state of RUN permanent, with their undo. It installs nothing.
 
     RUN is the newest by default. RUN:STATE, or a state's name alone, names the state too.
+
+    \b
+    bench persist
+    bench persist 3:tuned --format tuned
     """
     from bench.persist import untrusted
     from bench.persist.choice import choose, run_and_state

@@ -89,6 +89,10 @@ def plan(**options: Any) -> None:
 
     Exits 2 with everything that would block the run. With a `search:`, this is the plan of `bench tune`, unless
     --rounds, --quick or --leave-one-out asks for that of `bench run`.
+
+    \b
+    bench plan scenarios/local-qd1.yaml
+    bench plan scenarios/tune-tcp.yaml --set client=local --set server=root@box --set server_nic=eth0
     """
     from bench.cli.layout import echo_warnings
     from bench.cli.plan_text import plan_lines
@@ -113,7 +117,14 @@ def plan(**options: Any) -> None:
 @json_option
 @db_option
 def run(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any) -> None:
-    """Show the plan for SCENARIO, confirm it, run it, put the hosts back, and print the ladder."""
+    """Show the plan for SCENARIO, confirm it, run it, put the hosts back, and print the ladder.
+
+    `bench init` writes the shipped scenarios to ./scenarios/.
+
+    \b
+    bench run scenarios/local-qd1.yaml
+    bench run scenarios/local-qd1.yaml --budget 10m --label nightly --yes
+    """
     from bench.cli.terminal_user import TerminalUser
     from bench.runner import running
 
@@ -141,6 +152,9 @@ def tune(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any)
     """Search the `search:` of SCENARIO for its goal, measure the best find afresh as a ladder, and put the hosts back.
 
     The result is an ordinary run. Only its fresh rounds give the gain and the verdicts.
+
+    \b
+    bench tune scenarios/tune-local.yaml --budget 3m
     """
     from bench.cli.terminal_user import TerminalUser
     from bench.runner import running

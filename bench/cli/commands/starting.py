@@ -13,7 +13,12 @@ markdown_option = click.option("--markdown", is_flag=True, help="Print the whole
 
 @click.command()
 def init() -> None:
-    """Copy the shipped scenarios to ./scenarios/. A file that is there already is kept."""
+    """Copy the shipped scenarios to ./scenarios/. A file that is there already is kept.
+
+    \b
+    bench init
+    bench plan scenarios/local-qd1.yaml
+    """
     from bench.scenario.shipped import shipped_scenarios
 
     folder = Path("scenarios")
