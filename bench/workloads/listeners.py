@@ -116,8 +116,9 @@ def serving(
 def _script(ports: range, servers: list[str]) -> str:
     listening = f"$(listening {ports[0]} {ports[-1]})"
     started = "\n".join(f'{server} & servers="$servers $!"' for server in servers)
+    # A server may answer a client that has just left. SIGPIPE would then end it, and with it the other connections.
     return f"""{_SOCKET_TABLE}[ "{listening}" = 0 ] || {{ echo "{_TAKEN}"; exit 1; }}
-ulimit -n $(ulimit -Hn) 2>/dev/null; servers=
+trap '' PIPE; ulimit -n $(ulimit -Hn) 2>/dev/null; servers=
 {started}
 until [ "{listening}" = {len(ports)} ]; do
   for server in $servers; do kill -0 $server 2>/dev/null || exit 1; done

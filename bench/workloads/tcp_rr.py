@@ -116,7 +116,8 @@ class TcpRr(Workload):
             with serving(session, options.server, listeners, count=count, limit=limit + 60, first_port=first) as up:
                 command = _client_command(job, options, address, up.ports[::sockets], handover)
                 session.starting(lead)
-                script = f"ulimit -n $(ulimit -Hn) 2>/dev/null\n{trial_script(command)}"
+                # SIGPIPE from a broken connection would end fio before it says what happened.
+                script = trial_script(f"trap '' PIPE; ulimit -n $(ulimit -Hn) 2>/dev/null\n{command}")
                 with session.start(options.client, script, limit) as process:
                     done = process.wait()
         except NotListening as error:

@@ -25,6 +25,12 @@ def test_transactions_and_round_trips_come_from_the_window_alone():
     assert 0 < found["transactions"] * found["latency_mean"] / 1e6 <= 3.05
 
 
+def test_both_ends_outlive_a_write_to_a_closed_connection(tmp_path, monkeypatch):
+    # fio's goodbye has 8 bytes. A listener that reads less at a time answers it, after the client has left.
+    wrap_program(tmp_path, monkeypatch, "fio", "--ioengine=net", 'kill -s PIPE $$; exec $real "$@"')
+    assert values(trial(TcpRr(), job(sockets=3, size=1), session()))["transactions"] > 0
+
+
 def test_a_client_that_cannot_connect_fails_the_trial(tmp_path, monkeypatch):
     script = "echo 'fio: pid=1, err=111/file:engines/net.c, func=connect, error=Connection refused'; exit 1"
     wrap_program(tmp_path, monkeypatch, "fio", "--hostname", script)
