@@ -199,5 +199,6 @@ def _as_imported(run: RunRecord, label: str | None) -> RunRecord:
         restored=True,
         owner=None,
         checkpoint=None,
+        fleet=None,  # its fleet stays behind
         warnings=warnings,
     )

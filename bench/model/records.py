@@ -206,6 +206,8 @@ class RunRecord:
     inputs: Inputs = field(default_factory=Inputs)
     auto_rounds: bool = False
     search: SearchRecord | None = None
+    fleet: str | None = None  # the uid of its fleet
+    member: str | None = None  # its host's name in that fleet's inventory
 
 
 def plain(value: Any) -> Any:

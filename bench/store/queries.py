@@ -15,7 +15,7 @@ from bench.model.labels import steps_back, too_few_runs
 from bench.model.records import RunRecord, RunStatus, StateKind
 from bench.store import failures, rows
 from bench.store.location import Location
-from bench.store.schema import LARGEST_KEY, deleted_runs, metrics, runs, sources, states, trials, writers
+from bench.store.schema import LARGEST_KEY, deleted_runs, fleets, metrics, runs, sources, states, trials, writers
 
 
 class StateSummary(NamedTuple):
@@ -43,6 +43,7 @@ class RunSummary:
     tags: Sequence[str]
     trials: int  # how many have the status `ok`
     states: Sequence[StateSummary]
+    member: str | None = None  # its host's name, if it is one of a fleet's runs
 
 
 class CountedValue(NamedTuple):
@@ -65,25 +66,42 @@ def _as_run_number(text: str) -> int | None:
     return int(text) if len(text) < 11 and int(text) <= LARGEST_KEY else 0
 
 
+def labelled(connection: Connection, text: str) -> int | str | None:
+    """What `LABEL` or `LABEL~N` names: a run's number, a fleet's uid, or nothing. A fleet counts as one."""
+    if sharing := _having_label(connection, text):
+        return sharing[-1]
+    # Only now, since a label may itself end like that.
+    if (back := steps_back(text)) and (sharing := _having_label(connection, back[0])):
+        if back[1] >= len(sharing):
+            raise too_few_runs(text, back[0], len(sharing))
+        return sharing[-1 - back[1]]
+    return None
+
+
+def _having_label(connection: Connection, label: str) -> list[int | str]:
+    """Oldest first."""
+    own = connection.execute(select(*fleets.c["after_run", "number", "uid"]).where(fleets.c.label == label)).all()
+    alone = select(runs.c.number).where(
+        runs.c.label == label, func.coalesce(runs.c.fleet, "").not_in([it.uid for it in own])
+    )
+    return [each[-1] for each in sorted([*map(tuple, own), *((it, 0, it) for it in connection.scalars(alone))])]
+
+
 def find_run(connection: Connection, location: Location, run: int | str | None, *, lock: bool = False) -> int:
     """Gives the number of the newest run that `run` names; None names any. `lock` keeps other writers off the run."""
     query = select(runs.c.number).order_by(runs.c.number.desc()).limit(1)
     text = str(run).strip()
     numbered = _as_run_number(text) is not None
-    if numbered:
-        query = query.where(runs.c.number == _as_run_number(text))
-    elif run is not None:
-        query = query.where(runs.c.label == text)
+    if run is not None:
+        named = _as_run_number(text) if numbered else labelled(connection, text)
+        if isinstance(named, str):
+            raise BenchError(
+                f"{text!r} is a fleet, and this takes one run. Give a member's number from `bench list --label`."
+            )
+        query = query.where(runs.c.number == (named or 0))
     number: int | None = connection.scalar(query.with_for_update() if lock else query)
     if number is not None:
         return number
-    if back := steps_back(text):  # only now, since a label may itself end like that
-        label, steps = back
-        sharing = list(connection.scalars(select(runs.c.number).where(runs.c.label == label).order_by(runs.c.number)))
-        if steps < len(sharing):
-            return find_run(connection, location, sharing[-1 - steps], lock=lock)
-        if sharing:
-            raise too_few_runs(text, label, len(sharing))
     newest = connection.scalar(select(func.max(runs.c.number)))
     if newest is None:
         raise failures.missing(location)
@@ -136,15 +154,17 @@ def run_records(connection: Connection, run: int | None = None) -> list[RunRecor
     ]
 
 
-def summaries(connection: Connection) -> list[RunSummary]:
+def summaries(connection: Connection, fleet: str | None = None) -> list[RunSummary]:
+    """Of every run, or of a fleet's."""
+    chosen = [runs.c.fleet == fleet] if fleet else []
     states_of = defaultdict(list)
     in_order = select(*states.c["run", "name", "kind", "skipped"]).order_by(states.c.run, states.c.position)
-    for run, *state in connection.execute(in_order):
+    for run, *state in connection.execute(in_order.join(runs).where(*chosen) if fleet else in_order):
         states_of[run].append(StateSummary(*state))
     counted = select(func.count()).where(trials.c.run == runs.c.number, trials.c.status == "ok").scalar_subquery()
     own = [runs.c[name] for name in RunSummary.__annotations__ if name in runs.c]
     found = []
-    query = select(*own, runs.c.owner, counted.label("trials"))
+    query = select(*own, runs.c.owner, counted.label("trials")).where(*chosen)
     for row in connection.execute(query.order_by(runs.c.number)):
         values = {**row._asdict(), "status": rows.present_status(row._mapping), "tags": tuple(row.tags)}
         del values["owner"]

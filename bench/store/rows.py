@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from bench.model.checkpoint import Checkpoint
+from bench.model.fleet import FleetRecord, Member
 from bench.model.goal import Goal
 from bench.model.inputs import Inputs
 from bench.model.labels import check_label
@@ -60,6 +61,13 @@ def run_record(row: Mapping[Any, Any], states: Iterable[StateRecord], sources: M
     if search := row["search"]:
         values["search"] = SearchRecord(**{**_fields_for(SearchRecord, search), "settings": _settings(search)})
     return RunRecord(**values, states=tuple(states), sources=sources)
+
+
+def fleet_record(row: Mapping[Any, Any]) -> FleetRecord:
+    values = {**_fields_for(FleetRecord, row["control"]), "label": row["label"]}
+    values["members"] = tuple(Member(**_fields_for(Member, each, "secrets")) for each in values["members"])
+    values["inputs"] = Inputs(**_fields_for(Inputs, values["inputs"]))
+    return FleetRecord(**{**values, "owner": Owner.from_json(values["owner"])})
 
 
 def present_status(row: Mapping[Any, Any]) -> Any:

@@ -43,7 +43,20 @@ runs = Table(
     *(Column(name, Json) for name in ("goal", "metrics", "inputs")),
     Column("auto_rounds", Boolean),
     Column("search", Json),
+    Column("fleet", AnyText),
+    Column("member", AnyText),
+    Index("ix_runs_fleet", "fleet", "member", unique=True),  # so a member that is started twice gets one run
     sqlite_autoincrement=True,
+)
+
+fleets = Table(
+    "fleets",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("uid", AnyText, nullable=False, unique=True),
+    *_required(AnyText, "label"),
+    *_required(Integer, "after_run"),  # the newest run when it began, which orders it among the runs with its label
+    *_required(Json, "control"),
 )
 
 states = Table(
