@@ -18,6 +18,7 @@ from bench.model.goal import Goal, parse_goal
 from bench.model.records import SettingRecord
 from bench.results import frames
 from bench.results.analyses import Analyses, RunName
+from bench.results.fleets import FleetAnalyses, compare_named, find_fleet
 from bench.results.frame_display import ShownFrame, with_units
 from bench.store import Store, open_store
 
@@ -141,17 +142,20 @@ class Results:
         metric: str | Sequence[str] = (),
         tolerance: float = TOLERANCE,
     ) -> pd.DataFrame:
-        """The rows of `bench compare --json`. With `run`, both states are of that run."""
-        analyses = self._analyses(tolerance)
-        prefix = "" if run is None else f"{self.store.run(run).number}:"
-        comparison = analyses.compare(*analyses.resolve(f"{prefix}{base}", f"{prefix}{new}"))
-        return frames.comparison_frame(comparison.only([metric] if isinstance(metric, str) else metric))
+        """The rows of `bench compare --json`. With `run`, both states are of that run or fleet."""
+        fleet = None if run is None else find_fleet(self.store, run)
+        prefix = "" if run is None else f"{fleet.uid if fleet else self.store.run(run).number}:"
+        words = f"{prefix}{base}", f"{prefix}{new}"
+        return frames.comparison_frame(compare_named(self._analyses(tolerance), *words, _one_or_more(metric)))
 
     def ladder(
         self, run: RunName = None, *, metric: str | Sequence[str] = (), tolerance: float = TOLERANCE
     ) -> pd.DataFrame:
-        """Each state against the one before it, and against the baseline."""
-        return frames.ladder_frame(self._analyses(tolerance), run, [metric] if isinstance(metric, str) else metric)
+        """Each state against the one before it, and against the baseline. Of a fleet, the pooled rows."""
+        analyses, metrics = self._analyses(tolerance), _one_or_more(metric)
+        if fleet := find_fleet(self.store, run):
+            return frames.fleet_ladder_frame(FleetAnalyses(analyses, fleet, metrics).ladder)
+        return frames.ladder_frame(analyses, run, metrics)
 
     def requirements(self, run: RunName = None) -> pd.DataFrame:
         """Each requirement in each state and at each point: `met`, `missed` or `unsure`."""
@@ -169,13 +173,17 @@ class Results:
 
     def warnings(self, run: RunName = None) -> list[str]:
         """The warnings that `bench show` prints."""
+        if fleet := find_fleet(self.store, run):
+            return FleetAnalyses(self._analyses(), fleet).ladder.warnings
         return self._analyses().warnings(run)
 
     def chart(self, name: str, run: RunName = None, **choices: Any) -> Figure:
-        """`summary`, a step's name, or another chart of the report."""
-        from bench.report.charts.kinds import draw
+        """`summary`, a step's name, or another chart of the report. A fleet has `forest`."""
+        from bench.report.charts.kinds import draw, draw_forest
         from bench.report.view import RunView
 
+        if name == "forest" and (fleet := find_fleet(self.store, run)):
+            return draw_forest(FleetAnalyses(self._analyses(), fleet), **choices)
         return draw(RunView(self.store, run, self._analyses()), name, **choices)
 
     def redacted(self, *runs: RunName) -> Results:

@@ -20,6 +20,7 @@ from bench.analysis.steadiness import trend
 from bench.analysis.wording import (
     UNFINISHED,
     count_of,
+    format_change,
     format_percent,
     format_value,
     listing,
@@ -84,6 +85,7 @@ def about_states(run: RunData, states: Sequence[str], clusterings: Sequence[Clus
 
 
 def about_rows(comparison: Comparison) -> Iterator[str]:
+    yield from about_signs(comparison)
     rows = comparison.headline_rows
     points = [row for row in rows if row.point != OVERALL]
     few = [row for row in points if min(row.n_base, row.n_new) < MIN_ROUNDS]
@@ -110,6 +112,23 @@ def about_rows(comparison: Comparison) -> Iterator[str]:
             f"That {way} {metric} is better is a guess from its name or unit, so it picks no winner. "
             f"Declare it under `metrics:`, or add {flag} {metric}."
         )
+
+
+def about_signs(comparison: Comparison) -> Iterator[str]:
+    """`overall` is a mean, which says little of points that move in opposite ways."""
+    for overall in (row for row in comparison.headline_rows if row.point == OVERALL):
+        points = [row for row in comparison.headline_rows if row.series == overall.series and row is not overall]
+        better, worse = (
+            listing((f"{row.point} ({format_change(row.change)})" for row in points if row.verdict == verdict), 3)
+            for verdict in ("better", "worse")
+        )
+        if better and worse:
+            yield (
+                f"The points of {overall.workload} disagree about {comparison.subject}: "
+                f"{metric_label(overall.metric, overall.direction, overall.host)} is better at {better}, but worse at "
+                f"{worse}, so the overall {format_change(overall.change)} does not speak for each. "
+                "Decide point by point."
+            )
 
 
 def about_limits(run: RunData) -> Iterator[str]:

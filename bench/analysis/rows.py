@@ -19,6 +19,7 @@ from bench.analysis.visits import Units, Visits, units_of
 Verdict = Literal["better", "worse", "no change", "inconclusive"]
 TOLERANCE = 0.02
 _SHORT_ROUNDS = Sharing(inflation=1.15)  # one burst of noise can last for several of them
+_FEWEST_HOSTS = 3
 _NO_WIDTH = 1e-30
 _LARGEST_LOG = 300.0  # keeps an absurdly wide interval finite
 
@@ -157,6 +158,24 @@ def compare_series(
         row = replace(_row(series, group.point, before, after), visits=units[0].visits if paired and units[0] else None)
         rows.append(row if width is None else _judged(row, width, int(counts[group.members].min()), scale, tolerance))
     return rows
+
+
+def mean_over_hosts(rows: Sequence[Row], noise: float | None, error_rate: float, tolerance: float) -> Row:
+    """The mean of one row's log ratios on several hosts, with Student's interval from their scatter.
+
+    Hosts can agree by luck, so the variance is at least `noise`, that of one host's log ratio. None gives no interval.
+    """
+    a, b = np.array([(row.base, row.new) for row in rows]).T[:, None]
+    series, scale, hosts = rows[0].series, _Scale(np.concatenate([a, b], axis=1)), len(rows)
+    row = _row(series, rows[0].point, _Level.of(a, series, scale), _Level.of(b, series, scale))
+    if noise is None or hosts < _FEWEST_HOSTS:
+        too_few = f"a pooled interval needs {_FEWEST_HOSTS} hosts that have an interval of their own"
+        return replace(row, rounds_needed=None, reason=too_few)
+    variance = max(np.var(np.log(b / a), ddof=1), noise) if scale.logs else np.var(b - a, ddof=1)
+    width = float(intervals.critical_t(hosts - 1, error_rate)) * math.sqrt(variance / hosts)
+    row = _judged(row, width, hosts, scale, tolerance)
+    reason = "the hosts are too few or too unlike, or their rounds too few" if row.rounds_needed else row.reason
+    return replace(row, rounds_needed=None, reason=reason)
 
 
 def _units(rounds: Sequence[int], *states: Visits | None) -> Units | None:

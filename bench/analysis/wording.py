@@ -126,6 +126,7 @@ def run_label(run: RunRecord) -> str:
     marks = (
         "" if run.status == "imported" and run.label else run.name,
         run.label,
+        run.member and f"on {run.member}",
         "quick rehearsal" * run.quick,
         "extended" * run.extended,
         run.status if run.status != "done" else "",

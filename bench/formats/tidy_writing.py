@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 from bench.formats.sheets import write_csv
 from bench.formats.tidy_cells import OPTIONAL, REQUIRED
+from bench.model.labels import as_label
 from bench.model.records import RunRecord, StateRecord
 from bench.model.search import candidate_named, changes_of, is_candidate
 
@@ -18,13 +19,17 @@ _ResultRows = Sequence[Mapping[str, Any]]  # one run's rows of the `results` vie
 
 def dump_tidy(out: TextIO, runs: Sequence[RunRecord], results_of: Callable[[RunRecord], _ResultRows]) -> None:
     """The column `run` holds the label of the newest run that has it, because an import makes that the label again."""
-    newest = {run.label: run.number for run in sorted(runs, key=lambda run: run.number)}
+    newest = {_label(run): run.number for run in sorted(runs, key=lambda run: run.number)}
+    names = {number: label for label, number in newest.items() if label}
     rows = (
-        {**row, "run": run.label if run.label and newest[run.label] == run.number else run.number}
-        for run in runs
-        for row in _tidy_rows(run, results_of(run))
+        {**row, "run": names.get(run.number, run.number)} for run in runs for row in _tidy_rows(run, results_of(run))
     )
     write_csv(out, _COLUMNS, (map(row.get, _COLUMNS) for row in rows))
+
+
+def _label(run: RunRecord) -> str | None:
+    """The members of a fleet share its label."""
+    return as_label(f"{run.label}/{run.member}") if run.label and run.member else run.label
 
 
 def _tidy_rows(run: RunRecord, results: _ResultRows) -> Iterator[dict[str, Any]]:

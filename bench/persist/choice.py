@@ -13,7 +13,7 @@ from bench.analysis.requirements import checks_of, clause, status_of
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Consent, hazard_of
 from bench.model.records import RunRecord, StateRecord
-from bench.results.analyses import Analyses, RunName
+from bench.results.analyses import Analyses, RunName, numbered
 from bench.store import Store
 
 
@@ -23,6 +23,7 @@ class Choice:
     state: StateRecord
     dropped: frozenset[str]  # steps of that state
     reasons: Sequence[str]
+    measured: str | None  # the state that has just the steps which remain
 
 
 def run_and_state(store: Store, word: str | None, state: str | None) -> tuple[RunName, str | None]:
@@ -30,7 +31,7 @@ def run_and_state(store: Store, word: str | None, state: str | None) -> tuple[Ru
     runs = store.summaries()
     if word is None or state or names_a_run(runs, word):
         return word, state
-    found = resolve(runs, word)
+    found = resolve(runs, numbered(store, word))
     # `tuned` stays as typed: it does not name the step that it stands for.
     return found.run, found.state if word.endswith(found.state) else TUNED
 
@@ -59,7 +60,7 @@ def choose(review: Analyses, run: RunName, named: str | None, keep: Collection[s
         if (shared := set(others) & set(drop)) and {*others, last} <= set(steps) and last not in drop:
             raise BenchError(f"One item uses both {min(shared)} and {last}, in the step {last}. Add --drop {last}.")
     if not named and name == measured.baseline:  # its own settings are the untuned start
-        return Choice(record, state, frozenset(steps), [reason])
+        return Choice(record, state, frozenset(steps), [reason], name)
 
     dropped = dict.fromkeys(drop, "you asked for that.")
     for step in insecure_steps(state):
@@ -73,7 +74,9 @@ def choose(review: Analyses, run: RunName, named: str | None, keep: Collection[s
     ]
     idle, evidence = _without_effect(ladder, state, set(dropped), keep)
     gone = frozenset({*dropped, *idle})
-    return Choice(record, state, gone, [*reasons, *evidence, *_outcome(review, ladder, state, gone)])
+    twin = _twin(ladder, state, gone)
+    reasons += [*evidence, *_outcome(review, ladder, state, twin)]
+    return Choice(record, state, gone, reasons, twin.name if twin else None)
 
 
 def _steps(state: StateRecord) -> list[str]:
@@ -144,8 +147,7 @@ def _twin(ladder: Ladder, state: StateRecord, gone: Collection[str]) -> StateRec
     return next((rung.state for rung in ladder.rungs if not rung.unmeasured and set(_steps(rung.state)) == steps), None)
 
 
-def _outcome(review: Analyses, ladder: Ladder, state: StateRecord, gone: Collection[str]) -> Iterator[str]:
-    twin = _twin(ladder, state, gone)
+def _outcome(review: Analyses, ladder: Ladder, state: StateRecord, twin: StateRecord | None) -> Iterator[str]:
     if twin is None:
         command = "tune" if ladder.run.search else "run"
         yield f"This combination of steps was never measured. Measure it first, with `bench {command} --skip STEP`."

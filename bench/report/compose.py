@@ -41,7 +41,7 @@ def run_report(view: RunView, *, redacted: bool) -> Report:
         *background.scenario(record),
     ]
     name = f"{record.name}: {record.label}" if record.label not in (None, record.name) else record.name
-    return Report(name, _byline([record], redacted), blocks)
+    return Report(name + f", on {record.member}" * bool(record.member), _byline([record], redacted), blocks)
 
 
 def comparison_report(base: RunView, new: RunView, comparison: Comparison, *, redacted: bool) -> Report:

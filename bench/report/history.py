@@ -21,7 +21,8 @@ _QUICK = Look("white", edge=BLUE, marker="o")
 def history_chart(lines: Sequence[HistoryLine]) -> Chart:
     if len(lines) > _MOST_PANELS:
         raise BenchError(
-            f"That is {len(lines)} loads, and a chart holds {_MOST_PANELS}. Narrow it with --workload or --point."
+            f"That is {len(lines)} loads, and a chart holds {_MOST_PANELS}. Narrow it with --workload or --point, "
+            "or a fleet with --member."
         )
     by_number = {level.run.number: level.run for line in lines for level in line.levels}
     runs = sorted(by_number)

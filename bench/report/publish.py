@@ -13,6 +13,7 @@ from bench.model.characters import printable_in_document
 from bench.model.goal import Goal
 from bench.report import compose
 from bench.report.document import Paragraph, Report
+from bench.report.fleet import fleet_report
 from bench.report.folder import check_folder, replace_report, slug
 from bench.report.harmless import is_own
 from bench.report.redact import Redactor, redacted, redactor_for
@@ -20,8 +21,9 @@ from bench.report.view import RunView
 from bench.report.writers.markdown import write_markdown
 from bench.report.writers.notebook import Query, write_notebook
 from bench.report.writers.page import write_page
-from bench.results.analyses import Analyses
-from bench.results.frames import comparison_frame, ladder_frame
+from bench.results.analyses import Analyses, RunName
+from bench.results.fleets import Fleet, FleetAnalyses, find_fleet, fleet_and_pair
+from bench.results.frames import comparison_frame, fleet_ladder_frame, ladder_frame
 from bench.store import Store
 
 _REPORTS = Path("reports")
@@ -37,34 +39,65 @@ class Written:
 def write_report(
     store: Store, words: Sequence[str], out: Path | None = None, *, redact: bool = False, goal: Goal | None = None
 ) -> Written:
-    """`words` name one run (none: the newest), or two runs or states to compare."""
-    pair = _pair(store, words) if len(words) == 2 else []
-    numbers = list(dict.fromkeys(ref.run for ref in pair)) or [store.run(*words).number]
-    redactor = redactor_for(store, numbers) if redact else None
+    """`words` name one run or fleet (none: the newest), or two runs or states to compare."""
+    fleet, states = _fleet(store, words)
+    pair = _pair(store, words) if len(words) == 2 and not fleet else []
+    runs: list[RunName] = [fleet.uid] if fleet else [*dict.fromkeys(r.run for r in pair)] or [store.run(*words).number]
+    redactor = redactor_for(store, runs) if redact else None
     shown = redacted(store, redactor) if redactor else store
     goal = redactor.clean(goal) if redactor else goal
-    listing = [*map(printable_in_document, redactor.listing())] if redactor else []
     analyses = Analyses(shown, flags=goal)
-    views = [RunView(shown, number, analyses) for number in numbers]
     if redactor:
-        pair = [StateRef(ref.run, redactor.text(ref.state)) for ref in pair]
-    name = "-vs-".join(f"{ref.run}-{slug(ref.state)}" for ref in pair) or f"{numbers[0]}-{slug(views[0].record.name)}"
+        pair, states = [StateRef(ref.run, redactor.text(ref.state)) for ref in pair], [*map(redactor.text, states)]
+        fleet = fleet and find_fleet(shown, fleet.uid)
+    listing = [*map(printable_in_document, redactor.listing())] if redactor else []
+    if fleet:
+        name = "-".join(map(slug, ["fleet", fleet.label, *[" vs ".join(states)] * bool(states)]))
+    else:
+        name = "-vs-".join(f"{ref.run}-{slug(ref.state)}" for ref in pair)
+        name = name or f"{runs[0]}-{slug(analyses.run(runs[0]).record.name)}"
     folder = out or _REPORTS / (name + "-redacted" * redact)
     check_folder(folder, redacted=redact)
 
-    if pair:
-        comparison = analyses.compare(*pair)
-        document = compose.comparison_report(views[0], views[-1], comparison, redacted=redact)
-        base, new = map(str, pair)
-        query = Query(f"results.compare({base!r}, {new!r})", comparison_frame(comparison))
+    opening = _opening(store, folder, runs, redactor) + _judging(goal)
+    if fleet:
+        document, query = _of_fleet(FleetAnalyses(analyses, fleet), states, redact)
+        opening += f"\nfleet = {fleet.uid!r}  # a newer fleet may take its label"
     else:
-        document = compose.run_report(views[0], redacted=redact)
-        query = Query(f"results.ladder(run={numbers[0]})", ladder_frame(analyses, numbers[0]))
-    notebook = write_notebook(document, _opening(store, folder, numbers, redactor) + _judging(goal), query)
+        document, query = _of_runs([RunView(shown, run, analyses) for run in runs], pair, redact)
+    notebook = write_notebook(document, opening, query)
     replace_report(folder, _files(document, notebook), redacted=redact)
     said = [each for each in document.blocks if isinstance(each, Paragraph) and each.role in ("notice", "finding")]
     headlines = [printable_in_document(f"{each.lead} {each.text}".strip()) for each in said]
     return Written(folder / "index.html", headlines, listing)
+
+
+def _of_runs(views: Sequence[RunView], pair: Sequence[StateRef], redact: bool) -> tuple[Report, Query]:
+    analyses, number = views[0].analyses, views[0].record.number
+    if not pair:
+        document = compose.run_report(views[0], redacted=redact)
+        return document, Query(f"results.ladder(run={number})", ladder_frame(analyses, number))
+    comparison = analyses.compare(*pair)
+    base, new = map(str, pair)
+    document = compose.comparison_report(views[0], views[-1], comparison, redacted=redact)
+    return document, Query(f"results.compare({base!r}, {new!r})", comparison_frame(comparison))
+
+
+def _of_fleet(review: FleetAnalyses, states: Sequence[str], redact: bool) -> tuple[Report, Query]:
+    if not states:
+        query = Query("results.ladder(fleet)", fleet_ladder_frame(review.ladder))
+        return fleet_report(review.fleet, review.ladder, redacted=redact), query
+    comparison = review.compare(*states)
+    query = Query(f"results.compare({states[0]!r}, {states[1]!r}, run=fleet)", comparison_frame(comparison))
+    return fleet_report(review.fleet, comparison, redacted=redact), query
+
+
+def _fleet(store: Store, words: Sequence[str]) -> tuple[Fleet | None, list[str]]:
+    """The fleet that the words mean, if any, and the two states that they name."""
+    if len(words) < 2:
+        return find_fleet(store, words[0] if words else None), []
+    found = fleet_and_pair(store, *words)
+    return (found[0], [*found[1:]]) if found else (None, [])
 
 
 def _pair(store: Store, words: Sequence[str]) -> list[StateRef]:
@@ -83,13 +116,13 @@ def _pair(store: Store, words: Sequence[str]) -> list[StateRef]:
     return list(analyses.resolve(*map(exact, words)))
 
 
-def _opening(store: Store, folder: Path, numbers: Sequence[int], redactor: Redactor | None) -> str:
+def _opening(store: Store, folder: Path, runs: Sequence[RunName], redactor: Redactor | None) -> str:
     """The code with which the notebook opens its results."""
     path = store.database.location.path
     place = path and _path_from(folder, path, redactor)
     opened = f"bench.open_results({place!r})" if place else "bench.open_results()"
     if redactor:
-        opened += f".redacted({', '.join(map(str, numbers))})"
+        opened += f".redacted({', '.join(map(repr, runs))})"
     hint = "" if place else "# Set BENCH_DB to the results database, or name it in the call.\n"
     return f"{hint}results = {opened}"
 

@@ -25,6 +25,7 @@ from bench.report.harmless import WORD, is_harmless, is_own
 from bench.report.redact_scenario import redacted_scenario
 from bench.report.stand_ins import StandIns, host_words
 from bench.results.analyses import RunName
+from bench.results.fleets import Fleet, find_fleet, runs_named
 from bench.store import Store
 
 _HIDDEN = "[hidden]"
@@ -57,11 +58,16 @@ _PATH = re.compile(r"""(?<![\w/})\]])(?:~|\.\.?)?/(?!sys/|proc/|dev/)[\w.][^\s'"
 
 class Redactor:
     def __init__(
-        self, runs: Sequence[RunRecord], others: Sequence[RunRecord] = (), directions: Sequence[str] = ()
+        self,
+        runs: Sequence[RunRecord],
+        others: Sequence[RunRecord] = (),
+        directions: Sequence[str] = (),
+        members: Sequence[str] = (),
     ) -> None:
         """Stand-ins are numbered in the order of `runs`, whatever is asked for first.
 
         `directions` are those of their trials. They have the sections' names, which a goal or a description may use.
+        `members` are the names of a fleet's hosts that have no run.
         """
         self._kinds: dict[str, str] = {}  # the hidden values and their words, to be looked for in other texts
         self._swept: dict[str, str] = {}  # by `option=value`: where it is from
@@ -81,6 +87,7 @@ class Redactor:
         # A first pass learns the values, since one may occur in a text that comes before it.
         self.clean([*runs, *others])
         self.clean(directions, "direction")
+        self.clean(members, "member")
         kinds = dict(self._kinds)
         kinds |= {word: kind for run in reversed([*runs, *others]) for word, kind in host_words(run)}
         self._stand_ins = StandIns(kinds)
@@ -208,6 +215,8 @@ class Redactor:
             return in_section(self._section(section), self._own_words(plain))
         if field == "load" and text.startswith("sections="):
             return self._own_words(re.sub(r"(?<= ).+?(?=\.\w+=)", lambda name: self._section(name[0]), text))
+        if field == "member":
+            return self._hide(text, "host", "the inventory")
         if not text or (field in _OWN_FIELDS and is_own(text)):
             return text
         if field in _MESSAGES:
@@ -392,13 +401,30 @@ class _RedactedStore:
         read = getattr(self._store, name)
         return lambda *arguments, **options: self._redactor.clean(read(*arguments, **options))
 
+    def fleet(self, which: RunName) -> Fleet | None:
+        if not (fleet := find_fleet(self._store, which)):
+            return None
+        clean = self._redactor.clean
+        return Fleet(
+            fleet.uid,
+            clean(fleet.label, "label"),
+            clean(fleet.name, "name"),
+            {clean(name, "member"): number for name, number in fleet.runs.items()},
+            {clean(name, "member"): _HIDDEN * bool(problem) for name, problem in fleet.problems.items()},
+            frozenset(map(self._redactor.text, fleet.states)),
+        )
+
+
+find_fleet.register(_RedactedStore, _RedactedStore.fleet)
+
 
 def redactor_for(store: Store, runs: Sequence[RunName] = ()) -> Redactor:
     """The redactor knows the private words of every run, since one run's notes may name another's host."""
-    records, chosen = store.run_records(), [*map(store.run, runs)]
+    records, chosen = store.run_records(), [store.run(run) for name in runs for run in runs_named(store, name)]
+    absent = [member for name in runs or [None] if (fleet := find_fleet(store, name)) for member in fleet.problems]
     trials = [store.trials(run.number) for run in chosen or records]
     directions = [direction for frame in trials for direction in frame["direction"].dropna().unique()]
-    redactor = Redactor(chosen or records, records if chosen else (), directions)
+    redactor = Redactor(chosen or records, records if chosen else (), directions, absent)
     redactor.clean(trials if chosen else ())
     return redactor
 

@@ -21,6 +21,7 @@ from bench.analysis.tabulate import LadderRow, ladder_rows
 from bench.analysis.wording import count_of, run_label
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.goal import Goal
+from bench.model.labels import steps_back
 from bench.model.metrics import METRICS
 from bench.model.units import factor
 from bench.store import Store
@@ -37,6 +38,14 @@ def _in_known_units(trials: Columns) -> Columns:
     return {**trials, "unit": units, "value": values}
 
 
+def numbered(store: Store, word: str) -> str:
+    """`LABEL~1:STATE` with the run's number, where fleets have that label too: only the store counts each as one."""
+    label, colon, state = word.partition(":")
+    if colon and (back := steps_back(label)) and any(run.member for run in store.summaries() if run.label == back[0]):
+        return f"{store.run(label).number}:{state}"
+    return word
+
+
 class Analyses:
     """Reads each run once and keeps what it works out, so make a new one to see trials that were added since."""
 
@@ -44,7 +53,7 @@ class Analyses:
         """`flags` go on top of each run's own goal."""
         if not 0 <= tolerance < 1:
             raise BenchError(f"The tolerance is a fraction from 0 to below 1, such as 0.02, not {tolerance}.")
-        self._store = store
+        self.store = store
         self._tolerance = tolerance
         self.flags = flags or Goal()
         self._runs: dict[RunName, RunData] = {}
@@ -56,10 +65,10 @@ class Analyses:
     def run(self, run: RunName = None) -> RunData:
         """`run` is a number or a label, and the newest by default."""
         if run not in self._runs:
-            record = self._store.run(run)
+            record = self.store.run(run)
             number = record.number
             if number not in self._runs:
-                read = partial(self._store.columns, number)
+                read = partial(self.store.columns, number)
                 trials = read("trials") if record.goal else _in_known_units(read("trials"))
                 self._runs[number] = RunData(
                     record, trials, partial(read, "samples"), partial(read, "telemetry"), self.flags
@@ -68,15 +77,16 @@ class Analyses:
         return self._runs[run]
 
     def resolve(self, base: str, new: str) -> tuple[StateRef, StateRef]:
+        base, new = (numbered(self.store, word) for word in (base, new))
         if base.count(":") == new.count(":") == 1 and "~" not in base + new:
             with suppress(BenchError):  # Exact names need no list of all runs. If they fail, the list explains why.
                 return naming.resolve_pair([self.run(word.partition(":")[0]).record for word in (base, new)], base, new)
-        return naming.resolve_pair(self._store.summaries(), base, new)
+        return naming.resolve_pair(self.store.summaries(), base, new)
 
     def compare(self, base: StateRef, new: StateRef) -> Comparison:
         """The comparison carries every warning that bears on these two states."""
         self._check_flags(new.run)
-        found = self._numbers(base, new)
+        found = self.numbers(base, new)
         warnings: list[str] = []
         differing = []
         if base.run != new.run:
@@ -98,7 +108,7 @@ class Analyses:
 
         def within(base: str | None, new: str | None) -> Comparison | None:
             try:
-                return self._numbers(StateRef(number, base), StateRef(number, new)) if base and new else None
+                return self.numbers(StateRef(number, base), StateRef(number, new)) if base and new else None
             except NothingToCompare:
                 return None
 
@@ -143,6 +153,8 @@ class Analyses:
         for rung in self.ladder(run).rungs:
             if rung.against_parent:
                 found += [*rung.against_parent.warnings, *cautions.about_rows(rung.against_parent)]
+        if total := self.ladder(run).total:
+            found += cautions.about_signs(total)
         return list(dict.fromkeys([*found, *cautions.about_limits(data)]))
 
     def _check_flags(self, number: int) -> None:
@@ -154,7 +166,8 @@ class Analyses:
     def _side(self, ref: StateRef) -> Side:
         return Side(self.run(ref.run), ref.state)
 
-    def _numbers(self, base: StateRef, new: StateRef) -> Comparison:
+    def numbers(self, base: StateRef, new: StateRef) -> Comparison:
+        """The comparison without the warnings about its data, which take far longer to find."""
         if (base, new) not in self._comparisons:
             found = compare(self._side(base), self._side(new), self._tolerance)
             runs = " and ".join(run_label(self.run(n).record) for n in dict.fromkeys((base.run, new.run)))

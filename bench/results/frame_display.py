@@ -9,14 +9,16 @@ from typing import Any
 
 import pandas as pd
 
+from bench.analysis.fleet import COUNTED, POOL_COLUMNS
 from bench.analysis.rows import Row
 from bench.analysis.run_data import OVERALL, Series
 from bench.analysis.tabulate import COST_COLUMNS, LADDER_COLUMNS
-from bench.analysis.wording import format_change, format_interval, format_percent, format_value, metric_label
+from bench.analysis.wording import format_change, format_interval, format_percent, format_value, listing, metric_label
 from bench.model.characters import printable
 from bench.model.metrics import METRICS
 
 COMPARISON_COLUMNS = (*(field.name for field in fields(Row)), "headline")
+FLEET_COLUMNS = ("member", "run", "state", "against", *COMPARISON_COLUMNS, *POOL_COLUMNS)
 _IN_THE_ROWS_UNIT = ("value", "low", "high", "worst", "centre")
 
 Record = Mapping[Any, Any]  # a row by its columns, with None for what is unknown
@@ -66,6 +68,8 @@ def _records(frame: pd.DataFrame) -> list[Record]:
     if "headline" in frame:  # as in a report, the other metrics have only the row that sums up their points
         summed = (frame["point"] == OVERALL).groupby([frame[name] for name in Series._fields]).transform("any")
         frame = frame[frame["headline"] | (frame["point"] == OVERALL) | ~summed]
+    if "member" in frame and "headline" in frame:
+        frame = frame[frame["headline"] | (frame["member"] == "")]
     return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
@@ -107,6 +111,18 @@ def _comparison_line(row: Record) -> Line:
     }
 
 
+def _fleet_line(row: Record) -> Line:
+    caption, cells = _comparison_line(row)
+    counts = ((row[f"hosts_{word}"], word) for word in COUNTED.values())
+    return f"{caption}, {'each host' if row['member'] else 'the mean of the hosts'}", {
+        "Host": row["member"],
+        "State": f"{row['state']} against {row['against']}",
+        **cells,
+        "Hosts": ", ".join(f"{count:.0f} {word}" for count, word in counts if count),
+        "Harmed": listing(row["harmed"] or ()),
+    }
+
+
 def _cost_line(row: Record) -> Line:
     return f"{row['workload']}: {metric_label(row['metric'])} and its cost, against the baseline", {
         "State": row["state"],
@@ -123,6 +139,7 @@ def _cost_line(row: Record) -> Line:
 _LAYOUTS: dict[tuple[str, ...], Callable[[Record], Line]] = {
     LADDER_COLUMNS: _ladder_line,
     COMPARISON_COLUMNS: _comparison_line,
+    FLEET_COLUMNS: _fleet_line,
     COST_COLUMNS: _cost_line,
 }
 

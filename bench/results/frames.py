@@ -9,17 +9,23 @@ from typing import Any
 import pandas as pd
 
 from bench.analysis.comparison import Comparison
+from bench.analysis.fleet import FleetComparison, FleetLadder
 from bench.analysis.tabulate import LADDER_COLUMNS
 from bench.results.analyses import Analyses, RunName
-from bench.results.frame_display import COMPARISON_COLUMNS, with_units
+from bench.results.frame_display import COMPARISON_COLUMNS, FLEET_COLUMNS, with_units
 
 _MAYBE_UNKNOWN = ("change", "low", "high", "spread", "spread_base", "spread_new", "rounds_needed")
 
 
-def comparison_frame(comparison: Comparison) -> pd.DataFrame:
+def comparison_frame(comparison: Comparison | FleetComparison) -> pd.DataFrame:
     found = comparison.as_json()
-    rows = found.pop("rows")
-    return frame_of(rows, COMPARISON_COLUMNS, **found, title=comparison.title)
+    rows, columns = found.pop("rows"), COMPARISON_COLUMNS if isinstance(comparison, Comparison) else FLEET_COLUMNS
+    return frame_of(rows, columns, **found, title=comparison.title)
+
+
+def fleet_ladder_frame(ladder: FleetLadder) -> pd.DataFrame:
+    found = ladder.as_json()
+    return frame_of(found.pop("ladder"), FLEET_COLUMNS, **found, title=ladder.title)
 
 
 def ladder_frame(analyses: Analyses, run: RunName, metrics: Sequence[str] = ()) -> pd.DataFrame:

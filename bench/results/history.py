@@ -32,7 +32,7 @@ class Level:
     change: float | None  # from the run before, as a fraction
 
     def as_json(self) -> dict[str, Any]:
-        run = {name: getattr(self.run, name) for name in ("label", "name", "started_at", "quick")}
+        run = {name: getattr(self.run, name) for name in ("label", "name", "started_at", "quick", "member")}
         figures = {name: getattr(self, name) for name in ("value", "lowest", "highest", "trials", "change")}
         return {"run": self.run.number} | run | self.first._asdict() | figures
 
@@ -46,8 +46,9 @@ class HistoryLine:
 def history_lines(
     store: Store, runs: Sequence[RunSummary], metric: str, state: str = TUNED, **only: str | None
 ) -> list[HistoryLine]:
-    """`only` narrows by `workload`, `point` or `direction`."""
-    if not runs:
+    """`only` narrows by `workload`, `point`, `direction` or `member`."""
+    member = only.pop("member", None)
+    if not (runs := [run for run in runs if member in (None, run.member)]):
         raise BenchError("No run passes those filters. `bench list` shows the runs.")
     chosen = {run.number: _state_of(run, state) for run in runs}
     if not any(chosen.values()):
@@ -65,7 +66,10 @@ def history_lines(
                 f"No trial has the {column} '{wanted}'. {did_you_mean(str(wanted), filter(None, present))}"
             )
     by_number = {run.number: run for run in runs}
-    return [_line(trials, by_number) for trials in _by_load(rows)]
+    by_member = defaultdict(list)  # a fleet's members are other machines, and no steps in time
+    for row in rows:
+        by_member[by_number[row.run].member].append(row)
+    return [_line(trials, by_number) for own in by_member.values() for trials in _by_load(own)]
 
 
 def _state_of(run: RunSummary, word: str) -> str | None:
@@ -109,4 +113,5 @@ def _line(rows: Sequence[CountedValue], runs: dict[int, RunSummary]) -> HistoryL
         levels.append(Level(runs[number], by_run[number][0], value, min(values), max(values), len(values), change))
     last = levels[-1].first
     place = place_label(last.workload, last.point) + (f" ({last.load})" if last.load else "")
+    place += f", on {member}" if (member := levels[-1].run.member) else ""
     return HistoryLine(", ".join(filter(None, (metric_label(last.metric, last.direction, last.host), place))), levels)

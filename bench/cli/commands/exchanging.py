@@ -48,8 +48,9 @@ def import_files(paths: tuple[str, ...], label: str | None, skip_bad: bool, agai
 def export(
     store: Store, runs: tuple[str, ...], everything: bool, samples: bool, telemetry: bool, raw: Path | None
 ) -> None:
-    """Print runs as tidy CSV: one row per trial and metric. The default is the newest run."""
+    """Print runs as tidy CSV: one row per trial and metric. The default is the newest run, or its whole fleet."""
     from bench.results.export import write_raw, write_series, write_tidy
+    from bench.results.fleets import runs_named
 
     others = samples + telemetry + (raw is not None)
     if everything and runs:
@@ -58,7 +59,8 @@ def export(
         raise BenchError("Give one of --samples, --telemetry and --raw, and one run.")
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")
-    named = store.run_records() if everything else [store.run(run) for run in runs or [None]]
+    words = [each for run in runs or [None] for each in ([run] if others or everything else runs_named(store, run))]
+    named = store.run_records() if everything else [store.run(word) for word in words]
     chosen = list({run.number: run for run in named}.values())
     if raw is not None:
         click.echo(f"Wrote {write_raw(store, chosen[0], raw)} file(s) to {raw}.", err=True)

@@ -88,20 +88,25 @@ def compare(
     bench compare baseline tuned     the newest states of those names
     bench compare 3:tuned 7:tuned    RUN:STATE, where RUN is a number or a label
     bench compare before after       the labels of two imports
+    bench compare web:baseline web:tuned    on every host of the fleet with that label
     """
-    from bench.analysis.gate import judge
+    from bench.analysis.comparison import Comparison
+    from bench.analysis.gate import judge, judge_fleet
+    from bench.cli.fleet_tables import print_fleet_comparison
     from bench.cli.layout import echo_warnings
     from bench.cli.tables import print_comparison
     from bench.results.analyses import Analyses
+    from bench.results.fleets import compare_named
 
-    analyses = Analyses(store, tolerance, goal)
-    comparison = analyses.compare(*analyses.resolve(base, new)).only(metrics)
+    comparison = compare_named(Analyses(store, tolerance, goal), base, new, metrics)
     if as_json:
         click.echo(json.dumps(comparison.as_json(), indent=2, allow_nan=False))
-    else:
+    elif isinstance(comparison, Comparison):
         print_comparison(comparison, markdown=form == "markdown")
+    else:
+        print_fleet_comparison(comparison, markdown=form == "markdown")
     if fail_on:
-        failure, warnings = judge(comparison)
+        failure, warnings = judge(comparison) if isinstance(comparison, Comparison) else judge_fleet(comparison)
         echo_warnings(warnings)
         if failure:
             click.echo(printable(failure), err=True)
@@ -125,12 +130,18 @@ def show(
     bench show
     bench show 3 --metric latency_p99
     """
+    from bench.cli.fleet_tables import print_fleet_ladder
     from bench.cli.tables import print_run, run_as_json
     from bench.results.analyses import Analyses
+    from bench.results.fleets import FleetAnalyses, find_fleet
 
-    analyses = Analyses(store, tolerance, goal)
+    analyses, fleet = Analyses(store, tolerance, goal), find_fleet(store, run)
+    pooled = FleetAnalyses(analyses, fleet, metrics).ladder if fleet else None
     if as_json:
-        click.echo(json.dumps(run_as_json(analyses, run, metrics), indent=2, allow_nan=False))
+        found = pooled.as_json() if pooled else run_as_json(analyses, run, metrics)
+        click.echo(json.dumps(found, indent=2, allow_nan=False))
+    elif pooled:
+        print_fleet_ladder(pooled, markdown=form == "markdown")
     else:
         print_run(analyses, run, metrics, markdown=form == "markdown")
 
@@ -166,6 +177,7 @@ def report(store: Store, first: str | None, second: str | None, out: Path | None
 @click.option("--workload", metavar="NAME", help="Only this workload.")
 @click.option("--point", metavar="OPTIONS", help="Only points with these options, such as bs=4k.")
 @click.option("--direction", metavar="NAME", help="Only this direction, such as read.")
+@click.option("--member", metavar="NAME", help="Only this host of the fleets.")
 @click.option("--chart", metavar="FILE", type=Path, help="Draw it too, as .svg or .png.")
 @filter_options
 @json_option
@@ -181,7 +193,7 @@ def history(store: Store, metric: str, state: str, chart: Path | None, as_json: 
     from bench.results.history import CAVEAT, history_lines
     from bench.store.housekeeping import RunFilter
 
-    only = {name: filters.pop(name) for name in ("workload", "point", "direction")}
+    only = {name: filters.pop(name) for name in ("workload", "point", "direction", "member")}
     runs = RunFilter(**filters).apply_preferring_full(store.summaries())
     lines = history_lines(store, runs, metric, state, **only)
     if chart:
@@ -236,18 +248,28 @@ def persist(
 ) -> None:
     """Write the scripts and files that make a state of RUN permanent, with their undo. It installs nothing.
 
-    RUN is the newest by default. RUN:STATE, or a state's name alone, names the state too.
+    RUN is the newest by default. RUN:STATE, or a state's name alone, names the state too. Of a fleet, only the
+    hosts that gained get files.
 
     \b
     bench persist
     bench persist 3:tuned --format tuned
     """
+    from bench.analysis.fleet import about_members
+    from bench.cli.fleet_tables import echo_findings
     from bench.persist import untrusted
     from bench.persist.choice import choose, run_and_state
-    from bench.persist.folder import write_folder
+    from bench.persist.fleet import choose_hosts
+    from bench.persist.folder import write_fleet_folder, write_folder
     from bench.results.analyses import Analyses
+    from bench.results.fleets import FleetAnalyses, fleet_and_state
 
     analyses = Analyses(store, flags=goal)
+    if named := fleet_and_state(store, run):
+        review = FleetAnalyses(analyses, named[0])
+        hosts = choose_hosts(review, state or named[1], keep, drop)
+        echo_findings([*about_members(review.runs)], write_fleet_folder(hosts, out, as_profile=form == "tuned"))
+        return
     choice = choose(analyses, *run_and_state(store, run, state), keep, drop)
     if choice.run.status == "imported" and (lines := untrusted.review(choice)):
         head = f"Run {choice.run.number} was imported. The scripts would set and run this from it, as root:"

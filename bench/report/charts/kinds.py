@@ -6,11 +6,26 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
+from bench.analysis.naming import TUNED
 from bench.analysis.wording import listing
 from bench.model.errors import BenchError, did_you_mean
-from bench.report.charts import cost, cpus, curve, search, spread, step, summary, tail, trial, variants, waterfall
+from bench.report.charts import (
+    cost,
+    cpus,
+    curve,
+    forest,
+    search,
+    spread,
+    step,
+    summary,
+    tail,
+    trial,
+    variants,
+    waterfall,
+)
 from bench.report.style import Chart, styled
 from bench.report.view import ChartChoices, RunView
+from bench.results.fleets import FleetAnalyses
 
 _SERIES = ("workload", "metric", "direction", "host")
 
@@ -52,6 +67,11 @@ def draw(view: RunView, name: str, **chosen: Any) -> Chart:
         choices = _checked(name, kind.choices, chosen)
     with styled():
         return kind.draw(view, choices)
+
+
+def draw_forest(review: FleetAnalyses, **chosen: Any) -> Chart:
+    choices = _checked("forest", (*_SERIES, "point", "base", "new"), chosen)
+    return forest.draw(review.compare(choices.base or review.baseline, choices.new or TUNED), choices)
 
 
 def _checked(name: str, taken: Sequence[str], chosen: Mapping[str, Any]) -> ChartChoices:
