@@ -35,7 +35,8 @@ def check(noise, seed):
 
 
 def main(seed=1):
-    return 0 if all([passed for noise in ("quiet", "busy") for passed in check(noise, seed)]) else 1
+    passed = [*check("quiet", seed), *check("busy", seed)]
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":
