@@ -20,7 +20,7 @@ def show(passed, name, **rates):
 
 
 def check(noise, seed):
-    fleets = Fleets(noise, RUNS, seed)
+    fleets = Fleets([noise], RUNS, seed)
     for hosts, count in FLEETS.items():
         false, held = fleets.agreeing(hosts, count)
         yield show(false <= 0.055 and held >= 0.94, f"{noise}, {hosts} hosts that agree", held=held, disagree=false)

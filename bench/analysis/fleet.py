@@ -37,6 +37,12 @@ class FleetComparison:
         return self.pools[row.series, row.point]
 
     @property
+    def kind(self) -> str:
+        """Of the new state."""
+        name, first = next(iter(self.members.items()))
+        return self.runs[name].state(first.new.state).kind
+
+    @property
     def size(self) -> int:
         return len(self.members) + len(self.missing)
 
@@ -291,11 +297,14 @@ class FleetLadder:
     steps: Sequence[FleetComparison]  # each state against the one that it stands on
     totals: Sequence[FleetComparison]  # against the baseline, where that is another comparison for any state
     total: FleetComparison | None  # from baseline to tuned
+    over_found: FleetComparison | None  # from the hosts as they were found to tuned
 
     @property
     def leading(self) -> list[FleetComparison]:
         """What the fleet's answer is about."""
-        return [self.total] if self.total else list(self.steps)
+        return (
+            [self.total] if self.total else [each for each in self.steps if each.kind == "variant"] or list(self.steps)
+        )
 
     @property
     def title(self) -> str:
@@ -308,11 +317,12 @@ class FleetLadder:
         told = {(each.mean.base, each.mean.new) for each in self.leading}
         harm = [
             f"Against {each.mean.base.state}, {each.mean.new.state} harms {each.harm(each.harmed)}."
-            for each in self.steps
-            if each.harmed and (each.mean.base, each.mean.new) not in told
+            for each in (*self.steps, *filter(None, [self.over_found]))
+            if each.harmed and each.kind in ("step", "variant") and (each.mean.base, each.mean.new) not in told
         ]
         answer = [sentence for each in self.leading for sentence in each.sentences]
-        return [*harm, *answer] or ["No host has two states to compare, so there is no result."]
+        found = [f"Over the hosts as they were found: {self.over_found.mean.sentence}"] if self.over_found else []
+        return [*harm, *answer, *found] or ["No host has two states to compare, so there is no result."]
 
     @property
     def missing(self) -> Mapping[str, str]:

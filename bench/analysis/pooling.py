@@ -79,7 +79,8 @@ def _critical(freedom: int, tests: int) -> float:
 
 def _error(row: Row) -> float:
     """The standard error of the log of its ratio. At one point of several it is larger, as its interval is."""
-    return (math.log1p(row.high or 0) - math.log(row.new / row.base)) / _critical(_freedom(row), 1)
+    inner = (row.low if row.difference > 0 else row.high) or 0  # the end that decides its verdict
+    return abs(math.log(max(1 + inner, 1e-12) * row.base / row.new)) / _critical(_freedom(row), 1)
 
 
 def _is_beyond_chance(row: Row, tests: int, tolerance: float) -> bool:

@@ -68,6 +68,10 @@ def _echo(
 
 
 def echo_findings(warnings: Sequence[str], sentences: Sequence[str]) -> None:
-    for line in _wrapped(warnings, "warning: "):
-        click.echo(line, err=True)
+    echo_aside(warnings)
     echo_blocks([_wrapped(sentences)])
+
+
+def echo_aside(texts: Sequence[str], lead: str = "warning: ") -> None:
+    for line in _wrapped(texts, lead):
+        click.echo(line, err=True)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bench.analysis.comparison import NothingToCompare
 from bench.analysis.requirements import status_of
 from bench.model.errors import BenchError
 from bench.persist.choice import Choice, choose
-from bench.results.fleets import FleetAnalyses
+from bench.results.fleets import AS_FOUND, FleetAnalyses
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ def _why_not(review: FleetAnalyses, name: str, choice: Choice) -> str:
     if not own.can_win:
         unmet = status_of(own.requirements) != "met"
         return "the requirements are not shown to be met" if unmet else "the metric's good direction is a guess"
+    with suppress(NothingToCompare):  # the baseline may have undone a tuning that the host had
+        found = review.compare(AS_FOUND, choice.measured).members.get(name) if AS_FOUND in review.fleet.states else None
+        if found and not found.is_established:
+            return f"no gain of {choice.measured} over the host as it was found is established"
     # Where a state does nothing, one host in 40 still seems to gain.
     if not fleet.mean.is_established and all(name not in fleet.pool(row).gained for row in own.headlines):
         return f"among so many hosts its gain may be chance, and the fleet's mean shows none for {choice.measured}"

@@ -32,12 +32,16 @@ def fleet_report(fleet: Fleet, result: FleetLadder | FleetComparison, *, redacte
     leading = result.leading if isinstance(result, FleetLadder) else [result]
     records = [run.record for run in result.runs.values()]
     disagreements = [text for each in leading for text in each.disagreements]
-    warnings = [text for text in result.warnings if text not in (result.absence, *disagreements)]
+    notices = [text for text in (result.absence, *disagreements) if text]
+    warnings = [*result.warnings, *_doctors_problems(result.runs)]
     blocks: list[Block] = []
     if any(record.quick for record in records):
         blocks.append(Paragraph("The fleet was run with --quick. Do not act on its numbers.", "notice", "Rehearsal."))
-    blocks += [Paragraph(text, "notice") for text in (result.absence, *disagreements) if text]
-    blocks += [*opening.conclusions(result.sentences), *opening.pointer_to(warnings)]
+    blocks += [Paragraph(text, "notice") for text in notices]
+    blocks += [
+        *opening.conclusions(result.sentences),
+        *opening.pointer_to([text for text in warnings if text not in notices]),
+    ]
     blocks += [Heading("Host by host"), *_hosts(leading)] if leading else []
     if isinstance(result, FleetLadder) and len(result.steps) > 1:
         blocks += [Heading("The ladder"), *ladder_tables(result)]
@@ -54,6 +58,11 @@ def fleet_report(fleet: Fleet, result: FleetLadder | FleetComparison, *, redacte
     versions = dict.fromkeys(f"bench {record.bench_version}" for record in records if record.bench_version)
     byline = joined(result.title, min(starts, default=""), *versions, "redacted" * redacted)
     return Report(f"{fleet.name}: {fleet.label}" if fleet.label != fleet.name else fleet.name, byline, blocks)
+
+
+def _doctors_problems(runs: Mapping[str, RunData]) -> list[str]:
+    names = listing(name for name, run in runs.items() if background.with_doctors_problems((), [run.record]))
+    return [f"bench doctor found a problem on {names}. `bench report NUMBER` has one host's findings."] * bool(names)
 
 
 def _hosts(comparisons: list[FleetComparison]) -> Iterator[Block]:

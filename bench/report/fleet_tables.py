@@ -20,14 +20,11 @@ _Line = tuple[str, str, Pool]  # its two names, and its figures
 def ladder_tables(ladder: FleetLadder) -> Iterator[Table]:
     for comparisons, are_totals in ((ladder.steps, False), (ladder.totals, True)):
         by_title: dict[str, list[_Line]] = {}
-        above = ""
         for each in comparisons:
-            base, new, rows = each.mean.base.state, each.mean.new.state, summary_rows(each.mean.headline_rows)
-            # Only a state that does not stand on the one above says what it is against.
-            name = f"{new} (against {base})" if ladder.totals and not are_totals and above not in ("", base) else new
-            against = f"{'in total, ' * are_totals}against {base}"
-            against = "each step against the one before" if ladder.totals and not are_totals else against
-            above = new
+            name, rows = each.mean.new.state, summary_rows(each.mean.headline_rows)
+            against = f"{'in total, ' * are_totals}against {each.mean.base.state}"
+            if ladder.totals and not are_totals and each.kind == "step":
+                against = "each step against the one before"
             for row in rows:
                 line = name, telling_point(row, rows), each.pool(row)
                 by_title.setdefault(f"{_title(row)}; {against}", []).append(line)

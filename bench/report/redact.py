@@ -421,7 +421,8 @@ find_fleet.register(_RedactedStore, _RedactedStore.fleet)
 def redactor_for(store: Store, runs: Sequence[RunName] = ()) -> Redactor:
     """The redactor knows the private words of every run, since one run's notes may name another's host."""
     records, chosen = store.run_records(), [store.run(run) for name in runs for run in runs_named(store, name)]
-    absent = [member for name in runs or [None] if (fleet := find_fleet(store, name)) for member in fleet.problems]
+    fleets = (find_fleet(store, name) for name in dict.fromkeys([*runs, *(run.fleet for run in chosen or records)]))
+    absent = [member for fleet in fleets if fleet for member in fleet.problems]
     trials = [store.trials(run.number) for run in chosen or records]
     directions = [direction for frame in trials for direction in frame["direction"].dropna().unique()]
     redactor = Redactor(chosen or records, records if chosen else (), directions, absent)

@@ -16,6 +16,7 @@ from bench.model.errors import BenchError, did_you_mean
 from bench.results.analyses import Analyses, RunName
 from bench.store import Store, fleets
 
+AS_FOUND = "as-found"
 _LONGEST_PROBLEM = 80
 
 
@@ -163,6 +164,7 @@ class FleetAnalyses:
             [*filter(None, steps)],
             [*filter(None, totals)],
             self._if_any(baseline, TUNED),
+            self._if_any(AS_FOUND, TUNED) if AS_FOUND in parents else None,
         )
 
     def _if_any(self, base: str, new: str) -> FleetComparison | None:

@@ -30,9 +30,9 @@ UNHARMED = {
 }
 
 
-def rounds_of(noise, rng, change=0.0, rounds=ROUNDS):
+def rounds_of(noise, rng, change=0.0):
     """The values of each state, by round."""
-    order = trial_order({0: [0], 1: [0]}, rounds, int(rng.integers(1 << 30)))
+    order = trial_order({0: [0], 1: [0]}, ROUNDS, int(rng.integers(1 << 30)))
     sides = [{}, {}]
     for (number, state, _), value in zip(order, recorded(noise)(rng, 1, len(order))[0], strict=True):
         sides[state][number] = math.exp(value + change * state) / 1000
@@ -52,11 +52,11 @@ def shifted(row, change):
 
 
 class Fleets:
-    """Draws its hosts from `runs` simulated runs without a true change."""
+    """Draws its hosts from `runs` simulated runs on each recording, without a true change."""
 
-    def __init__(self, noise, runs, seed, rounds=ROUNDS):
+    def __init__(self, noises, runs, seed):
         self.rng = np.random.default_rng(seed)
-        self._rows = [row_of(rounds_of(noise, self.rng, rounds=rounds)) for _ in range(runs)]
+        self._rows = [row_of(rounds_of(noise, self.rng)) for noise in noises for _ in range(runs)]
 
     def pool(self, changes):
         chosen = self.rng.choice(len(self._rows), len(changes), replace=False)

@@ -92,7 +92,7 @@ def compare(
     """
     from bench.analysis.comparison import Comparison
     from bench.analysis.gate import judge, judge_fleet
-    from bench.cli.fleet_tables import print_fleet_comparison
+    from bench.cli.fleet_tables import echo_aside, print_fleet_comparison
     from bench.cli.layout import echo_warnings
     from bench.cli.tables import print_comparison
     from bench.results.analyses import Analyses
@@ -105,12 +105,18 @@ def compare(
         print_comparison(comparison, markdown=form == "markdown")
     else:
         print_fleet_comparison(comparison, markdown=form == "markdown")
-    if fail_on:
-        failure, warnings = judge(comparison) if isinstance(comparison, Comparison) else judge_fleet(comparison)
+    if not fail_on:
+        return
+    if isinstance(comparison, Comparison):
+        failure, warnings = judge(comparison)
         echo_warnings(warnings)
-        if failure:
-            click.echo(printable(failure), err=True)
-            raise click.exceptions.Exit(ExitCode.FAILED)
+        click.echo(printable(failure), err=True, nl=bool(failure))
+    else:
+        failure, warnings = judge_fleet(comparison)
+        echo_aside(warnings)
+        echo_aside([failure], lead="")
+    if failure:
+        raise click.exceptions.Exit(ExitCode.FAILED)
 
 
 @click.command()
