@@ -260,7 +260,7 @@ def test_a_host_that_was_better_as_found_has_not_gained(store, bench_here):
     costs = {name: {"baseline": 1, "tuned": 0.7, "as-found": 0.5 if name == "c" else 1} for name in "abc"}
     add_fleet(store, costs, kinds={"as-found": "as-found"})
     assert "Against as-found, tuned harms 1 host, in mean latency: c" in said(bench_here("show"))
-    assert "Left out c: no gain of tuned over the host as it was found" in said(bench_here("persist"))
+    assert "Left out c: tuned is worse than the host as it was found" in said(bench_here("persist"))
 
 
 def test_points_that_disagree_in_sign_get_the_warning(store, compare, bench_here):
