@@ -118,19 +118,25 @@ class FleetComparison:
         """A warning for each series on which the hosts disagree, at the point where they are furthest apart."""
         pools = [pool for pool in map(self.pool, self.mean.deciding_rows) if pool.disagree]
         pools.sort(key=lambda pool: (pool.mean.point == OVERALL, _range(pool)[-1].gain - _range(pool)[0].gain))
-        traits = {name: traits_of(run.record) | self._load(name) for name, run in self.runs.items()} if pools else {}
+        traits = {name: self._traits(name) for name in self.members} if pools else {}
         return [
             f"The hosts disagree about {self.mean.subject}: its change in {self.name_of(pool.mean)} runs from "
-            f"{' to '.join(format_change(row.change) for row in _range(pool)[::-1])}, so the mean of "
+            f"{' to '.join(format_change(row.change) for row in sorted(_range(pool), key=lambda row: row.change or 0))}, so the mean of "
             f"{format_change(pool.mean.change)} does not speak for each host. Decide host by host. "
             f"{what_sets_apart(pool.hosts, traits)}".strip()
             for pool in {pool.mean.series: pool for pool in pools}.values()
         ]
 
-    def _load(self, name: str) -> dict[str, str]:
+    def _traits(self, name: str) -> dict[str, str]:
+        run = self.runs[name]
+        settings = reversed(run.state(self.members[name].new.state).settings)
+        starts = {f"{each.key} starting at": each.old for each in settings if each.old is not None}
+        return traits_of(run.record) | {"load": self._load(name)} | starts
+
+    def _load(self, name: str) -> str:
         state = self.members[name].new.state
         loads = (load or place_label(*place) for (own, *place), load in self.runs[name].loads.items() if own == state)
-        return {"load": "; ".join(sorted(loads))}
+        return "; ".join(sorted(loads))
 
     @property
     def absence(self) -> str:
@@ -139,8 +145,9 @@ class FleetComparison:
     @property
     def cautions(self) -> list[str]:
         """About these two states' numbers."""
-        loads = {name: self._load(name)["load"] for name in self.members}
-        others = [name for name, load in loads.items() if load != commonest(loads.values())]
+        loads = {name: self._load(name) for name in self.members}
+        usual = commonest(loads.values())
+        others = [name for name, load in loads.items() if load != usual]
         unlike = (
             f"The load or the points differ from the others' on {listing(others)}. Each row is the mean of the hosts "
             "that have it, each with its own load."

@@ -410,7 +410,7 @@ class _RedactedStore:
             clean(fleet.label, "label"),
             clean(fleet.name, "name"),
             {clean(name, "member"): number for name, number in fleet.runs.items()},
-            {clean(name, "member"): _HIDDEN * bool(problem) for name, problem in fleet.problems.items()},
+            {clean(name, "member"): "failed" * bool(problem) for name, problem in fleet.problems.items()},
             frozenset(map(self._redactor.text, fleet.states)),
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -98,7 +99,10 @@ class FleetAnalyses:
         self.fleet = fleet
         self._metrics = metrics
         self._compared: dict[tuple[str, str], FleetComparison] = {}
-        self.absent = {name: _in_short(problem) or "not begun" for name, problem in fleet.problems.items()}
+        self.absent = {
+            name: textwrap.shorten(problem, _LONGEST_PROBLEM, placeholder=" [...]").rstrip(".") or "not begun"
+            for name, problem in fleet.problems.items()
+        }
         begun = {name: analyses.run(number) for name, number in fleet.runs.items()}
         has_full = any(run.states and not run.record.quick for run in begun.values())
         for name, run in begun.items():
@@ -178,8 +182,3 @@ def compare_named(analyses: Analyses, base: str, new: str, metrics: Sequence[str
     if pair := fleet_and_pair(analyses.store, base, new):
         return FleetAnalyses(analyses, pair[0], metrics).compare(*pair[1:])
     return analyses.compare(*analyses.resolve(base, new)).only(metrics)
-
-
-def _in_short(problem: str) -> str:
-    line = " ".join(problem.split()).rstrip(".")
-    return line if len(line) <= _LONGEST_PROBLEM else f"{line[:_LONGEST_PROBLEM]}..."

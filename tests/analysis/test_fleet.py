@@ -76,6 +76,13 @@ def test_only_a_fact_that_goes_with_the_gains_sets_hosts_apart(store, as_json):
     assert "the 5 hosts with NIC firmware '1.2', and -30% on the other 9. That is a lead" in warning
 
 
+def test_a_settings_old_value_can_set_hosts_apart(store, as_json):
+    add_fleet(store, SPLIT)
+    baseline, tuned = store.run(3).states
+    store.update_run(3, states=[baseline, replace(tuned, settings=[replace(tuned.settings[0], old="9")])])
+    assert "1 host with synthetic.tuned starting at '9'" in as_json("compare", *PAIR)["warnings"][0]
+
+
 def test_hosts_within_the_tolerance_of_each_other_agree(store, as_json, bench_here):
     add_fleet(store, {"a": 0.7, "b": 0.705, "c": 0.71}, noise=0.0001, facts={"c": {"kernel": "5.15.0"}})
     assert as_json("compare", *PAIR)["warnings"] == []
