@@ -121,7 +121,7 @@ class FleetComparison:
         traits = {name: self._traits(name) for name in self.members} if pools else {}
         return [
             f"The hosts disagree about {self.mean.subject}: its change in {self.name_of(pool.mean)} runs from "
-            f"{' to '.join(format_change(row.change) for row in sorted(_range(pool), key=lambda row: row.change or 0))}, so the mean of "
+            f"{_span(pool)}, so the mean of "
             f"{format_change(pool.mean.change)} does not speak for each host. Decide host by host. "
             f"{what_sets_apart(pool.hosts, traits)}".strip()
             for pool in {pool.mean.series: pool for pool in pools}.values()
@@ -293,6 +293,10 @@ def _range(pool: Pool) -> list[Row]:
     """The worst and the best of the hosts that have an interval."""
     rows = [row for row in pool.hosts.values() if row.low is not None or row.verdict != "inconclusive"]
     return [rows[0], rows[-1]]
+
+
+def _span(pool: Pool) -> str:
+    return " to ".join(format_change(row.change) for row in sorted(_range(pool), key=lambda row: row.change or 0))
 
 
 @dataclass(frozen=True)
