@@ -1,6 +1,6 @@
 """The error rates and the power of `bench compare`, by simulation: python benchmarks/calibration.py [SEED]
 
-It prints the tables of docs/method.md, and exits 1 if a rate misses its limit.
+It prints the tables of docs/methods/error-rates.md, and exits 1 if a rate misses its limit.
 """
 
 import sys

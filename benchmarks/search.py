@@ -1,7 +1,7 @@
 """What `bench tune` finds, and how often it errs, by simulation: python benchmarks/search.py [RECORDING...]
 
-It prints the tables of docs/tune.md, and exits 1 if a figure misses its limit. A recording is the name of one in
-tests/support/noise, or the path of a CSV file like those. The default is all four.
+It prints the tables of docs/methods/search.md, and exits 1 if a figure misses its limit. A recording is the name of one
+in tests/support/noise, or the path of a CSV file like those. The default is all four.
 """
 
 import os

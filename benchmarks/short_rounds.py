@@ -1,7 +1,7 @@
 """What `rounds: auto` gains, and how often it errs, by simulation: python benchmarks/short_rounds.py [RECORDING...]
 
-It prints the tables of docs/short-rounds.md, and exits 1 if a figure misses its limit. A recording is `quiet`, `busy`,
-or the path of a CSV file like theirs. The default is both.
+It prints the tables of docs/methods/short-rounds.md, and exits 1 if a figure misses its limit. A recording is `quiet`,
+`busy`, or the path of a CSV file like theirs. The default is both.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""A Debian guest under QEMU, for tests and rehearsals. Standard library only; see docs/lab.md."""
+"""A Debian guest under QEMU, for tests and rehearsals. Standard library only; see docs/contributing/lab.md."""
 
 
 class LabError(Exception):

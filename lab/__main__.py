@@ -49,7 +49,9 @@ def discard(guest: Guest) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python3 -m lab", description="A Debian guest under QEMU: see docs/lab.md.")
+    parser = argparse.ArgumentParser(
+        prog="python3 -m lab", description="A Debian guest under QEMU: see docs/contributing/lab.md."
+    )
     parser.add_argument("action", choices=["build", "start", "stop"])
     parser.add_argument("--cpus", type=int, default=Hardware.cpus)
     parser.add_argument("--sockets", type=int, default=Hardware.sockets, help="each is one L3 group")

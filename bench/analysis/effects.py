@@ -1,4 +1,4 @@
-"""What each value of a search does to one figure, from all of its trials at once. docs/tune.md gives the reasons.
+"""What each value of a search does to one figure, from all of its trials at once: see docs/methods/search.md.
 
 It is a Bayesian regression on terms such as "the scheduler is kyber". These estimates only steer a search: what it
 claims comes from fresh rounds.

@@ -1,4 +1,4 @@
-"""The numeric core: intervals from rounds. docs/method.md gives the reasons and the measured error rates.
+"""The numeric core: intervals from rounds. docs/methods/verdicts.md gives the reasons.
 
 Arrays are shaped (..., point, round), with NaN for a missing trial and at least `MIN_ROUNDS` values per point.
 Leading axes are independent runs, so the calibration puts thousands at once through the code that serves `compare`.

@@ -1,1 +1,1 @@
-"""The safety core: everything that changes a host, and puts it back. docs/safety.md has its invariants."""
+"""The safety core: everything that changes a host, and puts it back. docs/contributing/safety.md has its invariants."""

@@ -1,4 +1,4 @@
-"""`rounds: auto`: as many short rounds as the time holds. docs/short-rounds.md gives the reasons.
+"""`rounds: auto`: as many short rounds as the time holds. docs/methods/short-rounds.md gives the reasons.
 
 Round 1 is the pilot. The rest come in passes. A pass visits each side of the restarts and reboots once, and takes the
 same rounds in each visit. Without restarts there is one side, and a pass lasts until the next look at the clock.

@@ -1,4 +1,4 @@
-"""`bench tune`: blocks of candidates, and then short rounds of the pick's ladder. docs/tune.md gives the reasons."""
+"""`bench tune`: blocks of candidates, and then short rounds of the pick's ladder. See docs/methods/search.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The lab gives what docs/lab.md promises, seen without bench."""
+"""The lab gives what docs/contributing/lab.md promises, seen without bench."""
 
 import subprocess
 import sys

@@ -12,17 +12,15 @@ import pytest
 
 import bench
 from tests.support.bed import stored_run
-
-PAGE = Path(__file__).parents[2] / "docs" / "ci.md"
+from tests.support.manual import files_of
 
 
 def test_the_recipe_passes_first_then_passes_then_fails_a_regression(bed):
-    recipe = re.search(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
-    Path("scenarios").mkdir()
+    recipe = files_of("ci.md")["nightly.sh"].replace("state=baseline", "state=tuned")
     program = f'bench() {{ {shlex.quote(sys.executable)} -m bench "$@"; }}\n'
 
     def job(value):
-        bed.scenario(rounds=3, steps=[bed.file_step("up", a=value)]).rename("scenarios/nightly.yaml")
+        bed.scenario(rounds=3, steps=[bed.file_step("up", a=value)]).rename("nightly.yaml")
         env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
         return subprocess.run(["sh", "-c", program + recipe], capture_output=True, text=True, env=env)
 

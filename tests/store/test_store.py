@@ -231,7 +231,7 @@ def test_a_large_batch_is_stored_like_a_small_one(local):
 
 
 def test_the_views_are_as_documented(local, pytestconfig):
-    page = (pytestconfig.rootpath / "docs/database.md").read_text()
+    page = (pytestconfig.rootpath / "docs/export.md").read_text()
     documented = dict(re.findall(r"^\| `(\w+)` \| [^|]+ \| `(run, .*)` \|$", page, re.MULTILINE))
     add_run(local)
     with local.database.reading() as connection:

@@ -1,4 +1,4 @@
-"""The QEMU lab, for tests. The fixtures are in tests/lab/conftest.py; docs/lab.md describes the guest."""
+"""The QEMU lab, for tests. The fixtures are in tests/lab/conftest.py; docs/contributing/lab.md describes the guest."""
 
 import contextlib
 import os

@@ -13,7 +13,7 @@ from bench.store import open_store
 from bench.workloads import Workload, all_tools
 from tests.support.waiting import wait_until
 
-MANUAL = (Path(__file__).parents[2] / "docs/workloads.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/workloads/command.md").read_text()
 
 
 def write(workload, more=""):

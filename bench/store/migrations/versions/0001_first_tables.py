@@ -1,4 +1,4 @@
-"""The first tables, and the views that docs/database.md describes."""
+"""The first tables, and the views that docs/export.md describes."""
 
 from typing import Any
 
