@@ -64,9 +64,9 @@ def test_every_page_that_the_source_names_exists():
     assert {name for name in named if not (ROOT / name).exists()} == set()
 
 
-def test_the_tutorial_can_be_followed():
+def test_the_tutorial_can_be_followed(bench_here):
     """It asserts no verdict, and it names the state to keep, so noise cannot fail it."""
-    transcript = follow("tutorial.md", {"--budget 1m --yes": "--rounds 3 --yes"})
+    transcript = follow("tutorial.md", bench_here, ("--budget 1m --yes", "--rounds 3 --yes"))
     settings = [printed for command, printed in transcript if command == "cat orders.conf"]
     original = files_of("tutorial.md")["orders.conf"]
     assert settings == [original, original.replace("delete", "wal")]

@@ -17,10 +17,10 @@ def files_of(page):
     return {name: text for _, name, text in _BLOCK.findall((ROOT / "docs" / page).read_text()) if name}
 
 
-def follow(page, faster):
+def follow(page, bench, faster):
     """Saves the page's files, types its commands, and checks their output. Returns each command with its output.
 
-    `faster` has the replacements that shorten the commands.
+    `bench` is the fixture `bench_here`. `faster` is some text of the commands, and the text that takes less time.
     """
     transcript = []
     for language, name, text in _BLOCK.findall((ROOT / "docs" / page).read_text()):
@@ -28,19 +28,19 @@ def follow(page, faster):
             Path(name).write_text(text)
         for entry in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:] if language == "console" else ():
             command, *shown = entry.splitlines()
-            printed = _type(command, faster)
+            printed = _type(command.replace(*faster), bench)
             missing = [line for line in _steady_lines(shown) if line not in _steady_lines(printed.splitlines())]
             assert not missing, f"`{command}` no longer prints {missing}:\n{printed}"
             transcript.append((command, printed))
     return transcript
 
 
-def _type(command, faster):
-    for slow, quick in faster.items():
-        command = command.replace(slow, quick)
-    script = f'bench() {{ {shlex.quote(sys.executable)} -m bench "$@"; }}\n{command} 2>&1 && pwd >&2'
+def _type(command, bench):
+    program, *arguments = shlex.split(command)
+    if program == "bench":
+        return bench(*arguments).output
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(["sh", "-c", script], stdin=subprocess.DEVNULL, capture_output=True, text=True, env=env)
+    done = subprocess.run(["sh", "-c", f"{command} 2>&1 && pwd >&2"], capture_output=True, text=True, env=env)
     assert done.returncode == 0, f"`{command}` exited {done.returncode}:\n{done.stdout}{done.stderr}"
     os.chdir(done.stderr.strip())  # the command may have been `cd`
     return done.stdout
