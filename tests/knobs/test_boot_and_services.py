@@ -3,9 +3,9 @@
 import pytest
 from pydantic import ValidationError
 
-from bench.knobs import knob_named
 from bench.model.errors import BenchError
 from bench.model.findings import Consent
+from tests.support.boot_trees import check_a_failed_edit_is_seen_and_undone
 from tests.support.knobs import applied, find, findings, reading, wanted
 
 UPDATE_GRUB = """[ ! -e $ROOT/broken ] || exit 1
@@ -74,16 +74,7 @@ def test_systemd_boot_keeps_root_and_gets_its_line_back(systemd_boot):
 
 @pytest.mark.parametrize("loader", ["grub", "systemd_boot"])
 def test_an_edit_that_the_boot_tool_failed_on_is_seen_and_undone(request, loader):
-    host, knob = request.getfixturevalue(loader), knob_named("kernel_cmdline")
-    before = host.snapshot("/etc", "/boot")
-    (change,) = find(host, "kernel_cmdline", "mitigations=off")
-    host.put({"broken": ""})
-    assert not host.run(knob.write_command(change.setting, change.value), check=False).ok
-    assert "not installed" in reading(host, change.setting).problem
-    (host.root / "broken").unlink()
-    for _ in range(2):
-        host.run(knob.write_command(change.setting, "mitigations=auto"))
-        assert host.snapshot("/etc", "/boot") == before
+    check_a_failed_edit_is_seen_and_undone(request.getfixturevalue(loader), "mitigations=off", "mitigations=auto")
 
 
 def test_boot_files_that_do_not_match_the_running_kernel(grub):

@@ -6,8 +6,16 @@ import pytest
 
 from bench.knobs import knob_named
 from bench.system.booting import next_kernel_finding
-from tests.support.boot_trees import LINE, NEW, OLD, add_kernel, with_grubby, with_systemd_boot
-from tests.support.knobs import applied, find, findings, left_before_its_reboot, reading
+from tests.support.boot_trees import (
+    LINE,
+    NEW,
+    OLD,
+    add_kernel,
+    check_a_failed_edit_is_seen_and_undone,
+    with_grubby,
+    with_systemd_boot,
+)
+from tests.support.knobs import applied, find, findings, left_before_its_reboot
 
 KNOB = knob_named("kernel_cmdline")
 LOADERS = [with_systemd_boot, with_grubby]
@@ -76,15 +84,7 @@ def test_the_undo_script_alone_takes_grubbys_edit_back(tree, tmp_path):
 
 
 def test_an_edit_that_grubby_failed_on_is_seen_and_undone(tree):
-    before = with_grubby(tree).snapshot("/etc", "/boot")
-    (change,) = find(tree, "kernel_cmdline", "nosmt")
-    tree.put({"broken": ""})
-    assert not tree.run(KNOB.write_command(change.setting, "nosmt"), check=False).ok
-    assert "not installed" in reading(tree, change.setting).problem
-    (tree.root / "broken").unlink()
-    for _ in range(2):
-        tree.run(KNOB.write_command(change.setting, "(absent)"))
-        assert tree.snapshot("/etc", "/boot") == before
+    check_a_failed_edit_is_seen_and_undone(with_grubby(tree), "nosmt", "(absent)")
 
 
 def refusal(host):

@@ -10,7 +10,7 @@ import pytest
 from bench.hosts import LocalHost
 from bench.model.records import SettingRecord, StateRecord
 from bench.store import open_store
-from tests.support.knobs import TreeHost, find
+from tests.support.knobs import find, tree_to_install_on
 from tests.support.proxmox import temporary_node
 from tests.support.runs import make_run
 
@@ -151,12 +151,7 @@ def test_the_hook_pins_calls_the_earlier_hook_and_never_blocks_a_start(bench_her
         ]
         store_run({"baseline": 1, "pin": 0.6}, {"pin": pins})
         bench_here("persist", "--out", "out")
-        host = TreeHost(tmp_path / "tree")
-        host.put({"/etc/hostname": "pve"})
-        host.program("id", "echo 0")
-        host.program("sync", ":")
-        for script in (Path("out/pve/install.sh"), Path("out/pve/undo.sh")):
-            script.write_text(host.moved(script.read_text()))
+        host = tree_to_install_on(tmp_path / "tree", "out/pve")
 
         host.run("sh out/pve/install.sh")
         assert "installed already" in host.run("sh out/pve/install.sh", check=False).stderr

@@ -3,6 +3,9 @@
 import re
 from pathlib import Path
 
+from bench.knobs import knob_named
+from tests.support.knobs import find, reading
+
 OLD, NEW = "6.8.12-4", "6.14.8-2"
 LINE = "root=/dev/vda1 ro kvm-intel.ple_gap=128  quiet"
 # The layout is that of systemd 252.
@@ -50,6 +53,19 @@ def with_grubby(tree, options=f"{LINE} $tuned_params"):
         return f"BOOT_IMAGE=(hd0,gpt2)/vmlinuz-{NEW} root=/dev/vda1 {arguments.replace('$tuned_params', '')}"
 
     return _booted(tree, line)
+
+
+def check_a_failed_edit_is_seen_and_undone(tree, parameter, old):
+    """The stand-ins for the boot tools fail while the file `broken` is there."""
+    knob, before = knob_named("kernel_cmdline"), tree.snapshot("/etc", "/boot")
+    (change,) = find(tree, "kernel_cmdline", parameter)
+    tree.put({"broken": ""})
+    assert not tree.run(knob.write_command(change.setting, change.value), check=False).ok
+    assert "not installed" in reading(tree, change.setting).problem
+    (tree.root / "broken").unlink()
+    for _ in range(2):
+        tree.run(knob.write_command(change.setting, old))
+        assert tree.snapshot("/etc", "/boot") == before
 
 
 def _booted(tree, line):

@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 from unittest.mock import Mock
 
 from bench.changes.context import RunContext
@@ -160,3 +161,14 @@ class TreeHost(LocalHost):
         path = self.root / name.lstrip("/")
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+
+def tree_to_install_on(root, persisted):
+    """A made-up host for one host's folder of `bench persist`, whose scripts are rewritten to work under `root`."""
+    host, persisted = TreeHost(root), Path(persisted)
+    host.put({"/etc/hostname": persisted.name})
+    host.program("id", "echo 0")
+    host.program("sync", ":")
+    for script in (persisted / "install.sh", persisted / "undo.sh"):
+        script.write_text(host.moved(script.read_text()))
+    return host

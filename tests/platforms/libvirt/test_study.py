@@ -13,7 +13,7 @@ from bench import open_results
 from bench.discovery import all_offers
 from bench.system.hypervisor import reboot_findings
 from tests.support import proxmox
-from tests.support.knobs import TreeHost
+from tests.support.knobs import tree_to_install_on
 from tests.support.libvirt import SCENARIO
 from tests.support.waiting import wait_until
 
@@ -50,12 +50,7 @@ def test_the_vm_steps_are_measured_undone_and_kept(bench_here, libvirt, given, t
     assert as_it_is(libvirt) == before
 
     bench_here("persist", "1:pinning", "--out", "out")
-    host = TreeHost(tmp_path / "tree")
-    host.put({"/etc/hostname": "kvm"})
-    host.program("id", "echo 0")
-    host.program("sync", ":")
-    for script in (Path("out/kvm/install.sh"), Path("out/kvm/undo.sh")):
-        script.write_text(host.moved(script.read_text()))
+    host = tree_to_install_on(tmp_path / "tree", "out/kvm")
     assert "with `virsh shutdown test` and then `virsh start test`" in host.run("sh out/kvm/install.sh").stdout
     libvirt.virsh("destroy", "test")
     libvirt.virsh("start", "test")
