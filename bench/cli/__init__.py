@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -68,6 +70,9 @@ def cli() -> None:
 def main() -> None:
     # Idle BLAS threads would spin beside the measurement, and cost start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Most objects come from imports and last to the end. Searching them for garbage took a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
