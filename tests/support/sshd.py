@@ -17,13 +17,26 @@ import pytest
 
 from tests.support.waiting import wait_until
 
-_FIRST_PORT = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20 * 500
-_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 500))
+_RANGE = 500
+
+
+def _own_ports():
+    """A range that no other worker or run of the tests uses: this process holds its first port to the end."""
+    with socket.socket() as claim:
+        for first in range(30_000, 10_000, -_RANGE):
+            try:
+                claim.bind(("127.0.0.1", first))
+            except OSError:
+                continue
+            yield from itertools.cycle(range(first + 1, first + _RANGE))
+
+
+_PORTS = _own_ports()
 
 
 def free_port():
-    """From this worker's own range. One that the kernel picks may go to another socket before it is used."""
-    for port in itertools.islice(_PORTS, 500):
+    """It stays free while its server restarts. One that the kernel picks may go to another socket."""
+    for port in itertools.islice(_PORTS, _RANGE):
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
