@@ -4,10 +4,20 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support.places import claims_folder, end_leases
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
+
+settings.register_profile(
+    "steady", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("steady")
+# Hypothesis also draws the constants in whichever of bench's modules are loaded, so that a test's examples would
+# depend on the tests that its worker has run before.
+providers.is_local_module_file = lambda path: False
 
 pytest_plugins = [
     "tests.support.sshd",
@@ -15,6 +25,7 @@ pytest_plugins = [
     "tests.support.namespaces",
     "tests.support.postgres",
     "tests.support.databases",
+    "tests.support.shortcuts",
 ]
 _RUNNER_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 
@@ -75,10 +86,10 @@ def bench_here():
 
     from bench.cli import cli
 
-    def run(*arguments, code=0, stdin=""):
+    def run(*arguments, code=0, stdin="", env=None):
         handlers = {number: signal.getsignal(number) for number in _RUNNER_SIGNALS}
         try:
-            done = CliRunner().invoke(cli, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+            done = CliRunner().invoke(cli, list(map(str, arguments)), input=stdin, env=env, catch_exceptions=False)
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)

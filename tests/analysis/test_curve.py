@@ -171,7 +171,7 @@ def test_a_sweep_of_something_else_has_no_curve():
     assert not curves_of(data_of(run_of(lambda *_: ideal(1), ["bs=4k", "bs=8k"])))
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(st.data())
 def test_any_figures_give_a_knee_among_its_candidates_or_no_curve(data):
     size = st.sampled_from([0, -1, 1e-6, 1, 1, 80, 80, 3e9])

@@ -33,7 +33,9 @@ def kept_text():
     return "".join(path.read_text() for path in Path("kept").rglob("*.conf"))
 
 
-def test_the_best_iops_with_a_missed_p99_is_not_the_finding_fails_the_gate_and_is_not_kept(store, bench_here, as_json):
+def test_the_best_iops_with_a_missed_p99_is_not_the_finding_fails_the_gate_and_is_not_kept(
+    store, bench_here, as_json, no_png
+):
     add_figures(store, {name: own | {"cpu": 1} for name, own in FASTEST_MISSES.items()}, goal=IOPS_UNDER_5MS)
     shown = as_json("show")
     assert shown["best"]["state"] == "safe" and shown["summary"][-1].startswith("The state to keep is safe.")
@@ -59,7 +61,7 @@ def test_the_best_iops_with_a_missed_p99_is_not_the_finding_fails_the_gate_and_i
         assert "misses latency_p99 < 5ms" in title and "largest" not in title
 
 
-def test_flags_judge_a_stored_run_anew(store, bench_here, as_json):
+def test_flags_judge_a_stored_run_anew(store, bench_here, as_json, no_png):
     add_figures(store, FASTEST_MISSES)
     flags = ("--maximize", "iops", "--require", "latency_p99 < 5ms")
     assert (as_json("show")["best"]["state"], as_json("show", *flags)["best"]["state"]) == ("batching", "safe")
@@ -167,7 +169,7 @@ def test_precision_follows_the_goal(store):
         assert precise_enough(trials, aimed, 0.02) == enough
 
 
-def test_there_is_no_overall_across_depths_but_an_older_run_keeps_its_own(store, bench_here, as_json):
+def test_there_is_no_overall_across_depths_but_an_older_run_keeps_its_own(store, bench_here, as_json, no_png):
     def sweep(*levels):
         return {(f"iodepth={depth}", "iops"): level for depth, level in zip((1, 8, 64), levels, strict=True)}
 
@@ -193,7 +195,7 @@ def test_there_is_no_overall_across_depths_but_an_older_run_keeps_its_own(store,
     assert "all points" not in Path("page/report.md").read_text().partition("## Method")[0]
 
 
-def test_each_section_of_a_job_file_has_a_headline_of_its_own(store, bench_here, compare):
+def test_each_section_of_a_job_file_has_a_headline_of_its_own(store, bench_here, compare, no_png):
     figures = {
         ("", "latency_mean", "reader/read"): 100,
         ("", "iops", "reader/read"): 9900,

@@ -76,7 +76,7 @@ def test_states_that_need_no_restart_between_them_stay_together(service, bed, be
     assert f"{changes} x restart of a service" in said and len(service.starts) == changes
 
 
-def test_an_imported_restart_is_shown_and_a_redacted_one_is_hidden(service, bed, bench_here):
+def test_an_imported_restart_is_shown_and_a_redacted_one_is_hidden(service, bed, bench_here, no_png):
     extra = {"restart": "true zebra", "ready": "true yak"}
     undo = {"undo": f"printf 1 > {bed.folder}/b # walrus"}
     items = [{"config": service.config(size=2)["config"] | extra}, {"command": bed.setting("b", 2)["command"] | undo}]

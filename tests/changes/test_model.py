@@ -26,9 +26,6 @@ EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 300))
 seeded = settings(
     max_examples=EXAMPLES,
     phases=[Phase.generate],  # the hosts are small, and shrinking a failure takes minutes
-    derandomize=True,
-    database=None,
-    deadline=None,
     suppress_health_check=list(HealthCheck),
 )
 

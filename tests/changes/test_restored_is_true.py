@@ -45,7 +45,7 @@ def plain_qemu():
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="pinning shows only with two CPUs")
 @pytest.mark.parametrize("trouble", ["answers nonsense", "is gone"])
-def test_a_qemu_whose_socket_fails_is_not_restored(bed, bench, plain_qemu, trouble):
+def test_a_qemu_whose_socket_fails_is_not_restored(bed, bench_here, plain_qemu, trouble):
     thread = qemu.Qemu.on_socket(str(plain_qemu)).threads(LocalHost())["vcpu:0"].id
     before, cpu = os.sched_getaffinity(thread), min(os.sched_getaffinity(0))
     steps = [{"name": "pin", "apply": [bed.setting("a", 2), {"vcpu_affinity": {"qmp": str(plain_qemu), "cpus": cpu}}]}]
@@ -64,7 +64,7 @@ def test_a_qemu_whose_socket_fails_is_not_restored(bed, bench, plain_qemu, troub
         assert bed.values == ("1", "1") and os.sched_getaffinity(thread) == {cpu}
         assert subprocess.run(["sh", bed.state_dir / "undo-local.sh"], capture_output=True).returncode == 3
     real.replace(plain_qemu)
-    bench("restore")
+    bench_here("restore")
     assert os.sched_getaffinity(thread) == before and bed.is_released
 
 
@@ -132,32 +132,32 @@ def test_a_setting_that_a_plugin_leaves_out_is_gone_only_if_transient(
     assert bed.is_released == transient
 
 
-def test_two_runs_never_hold_one_setting_whatever_their_folders(bed, bench):
+def test_two_runs_never_hold_one_setting_whatever_their_folders(bed, bench_here):
     elsewhere = {"BENCH_STATE_DIR": str(bed.folder / "other-state"), "BENCH_DB": "other.db"}
     bed.hold_at("trial 1 1")  # it has changed nothing yet
     first = bed.start("run", bed.scenario(), "--yes")
     bed.wait_until_held()
-    assert "held by run 1 of" in bench("run", bed.scenario(), "--yes", env=elsewhere, code=2).stderr
+    assert "held by run 1 of" in bench_here("run", bed.scenario(), "--yes", env=elsewhere, code=2).stderr
     bed.let_go()
     assert first.wait() == 0
-    bench("run", bed.scenario(), "--yes", env=elsewhere)
+    bench_here("run", bed.scenario(), "--yes", env=elsewhere)
     assert not os.listdir(os.environ["_BENCH_CLAIMS"])
 
 
-def test_a_dead_runs_setting_stays_claimed_under_any_knob_until_it_is_restored(bed, bench):
+def test_a_dead_runs_setting_stays_claimed_under_any_knob_until_it_is_restored(bed, bench_here):
     elsewhere = {"BENCH_STATE_DIR": str(bed.folder / "other-state"), "BENCH_DB": "other.db"}
     bed.kill_at("trial 2 1", "run", bed.scenario(steps=[bed.file_step("up", a=2)]), "--yes")
     other = {"name": "up", "apply": [{"command": {"get": "cat a", "set": "printf $value > a", "value": "3"}}]}
-    assert "still claimed" in bench("run", bed.scenario(steps=[other]), "--yes", env=elsewhere, code=3).stderr
-    assert "was not checked" in bench("restore", env=elsewhere).stderr
-    bench("restore")
-    bench("run", bed.scenario(steps=[other]), "--yes", env=elsewhere)
+    assert "still claimed" in bench_here("run", bed.scenario(steps=[other]), "--yes", env=elsewhere, code=3).stderr
+    assert "was not checked" in bench_here("restore", env=elsewhere).stderr
+    bench_here("restore")
+    bench_here("run", bed.scenario(steps=[other]), "--yes", env=elsewhere)
 
 
 @pytest.mark.parametrize(
     ("steps", "said"), [([], "is measuring local"), (["a"], "is changing other settings on local")]
 )
-def test_runs_that_share_a_host_are_both_warned(bed, bench, steps, said):
+def test_runs_that_share_a_host_are_both_warned(bed, steps, said):
     bed.hold_at("trial 1 1")
     first = bed.start("run", bed.scenario(steps=[bed.file_step(name, a=2) for name in steps]), "--yes")
     bed.wait_until_held()
@@ -188,7 +188,7 @@ def test_a_claim_is_only_data(bed, bench_here, text):
 
 @as_root
 @pytest.mark.parametrize("differs_by", ["name", "machine id"])
-def test_another_machine_with_the_same_database_neither_restores_nor_resumes(bed, bench, differs_by):
+def test_another_machine_with_the_same_database_neither_restores_nor_resumes(bed, bench_here, differs_by):
     bed.kill_at("trial 3 2")
     Path("id").write_text("0123456789abcdef0123456789abcdef\n")
     set_up = (
@@ -199,7 +199,7 @@ def test_another_machine_with_the_same_database_neither_restores_nor_resumes(bed
     for command in (["restore"], ["restore", "--force"], ["resume", "--yes"]):
         done = in_namespaces("--uts --mount", set_up, *command, BENCH_STATE_DIR="empty")
         assert (done.returncode, "is another host now" in done.stderr) == (3, True), done.stderr
-    assert "NOT RESTORED" in bench("list").stdout and bed.values == ("3", "2")
+    assert "NOT RESTORED" in bench_here("list").stdout and bed.values == ("3", "2")
 
 
 @as_root

@@ -74,7 +74,7 @@ def test_a_change_that_rests_on_fewer_rounds_than_its_values_says_so(bench_here)
     assert said in bench_here("show", 2).stdout
 
 
-@settings(derandomize=True, max_examples=50, deadline=None, database=None)
+@settings(max_examples=50)
 @given(
     st.lists(st.tuples(st.text("ab", max_size=30), st.text("cd", max_size=25), st.text("12", min_size=1, max_size=9)))
 )

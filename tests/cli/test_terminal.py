@@ -10,7 +10,7 @@ from tests.support.bed import stored_run
 def converse(bed, arguments, answers):
     """Answer each (prompt, reply) in turn. Returns the exit code and all that was shown."""
     ours, theirs = pty.openpty()
-    process = bed.start(*arguments, stdin=theirs, stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm"})
+    process = bed.start_on(theirs, *arguments)
     os.close(theirs)
     shown, answered, waiting = b"", 0, list(answers)
     while select.select([ours], [], [], 120)[0]:

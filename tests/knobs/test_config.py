@@ -73,7 +73,7 @@ def test_postgres_gets_the_quotes_that_it_needs():
 PIECES = ["a", "b", "A", " ", "\t", "=", " = ", "1", "#", " #", ";", "'", '"', "\\", "\n", "\r\n", "\na = ", "\nb", "é"]
 
 
-@settings(max_examples=25, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=25, suppress_health_check=list(HealthCheck))
 @given(st.sampled_from(["", "\ufeff"]), st.lists(st.sampled_from(PIECES), max_size=14), st.permutations("abc"))
 def test_any_text_comes_back(start, pieces, keys):
     set_and_undo((start + "".join(pieces)).encode(), dict(zip(keys, ["7", "", "x y"], strict=True)))

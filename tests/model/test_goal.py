@@ -42,7 +42,7 @@ def test_a_unit_that_does_not_fit_is_refused(text, unit):
 
 
 @seed(1)
-@settings(max_examples=300, deadline=None, database=None)
+@settings(max_examples=300)
 @given(st.text("ap9_ .<>=-+eE015mskµ%/\n\0"), st.sampled_from(["us", "1/s", "B/s", "%", "", "widgets"]))
 def test_any_text_is_refused_or_reads_the_same_when_stored(text, unit):
     try:

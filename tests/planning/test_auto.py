@@ -65,7 +65,7 @@ def test_a_slow_gain_is_warned_of():
     assert seen >= 0.8 and false <= 0.2
 
 
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(max_examples=25)
 @given(st.integers(1, 4), st.integers(1, 3), st.sampled_from([200, 400, 3000]), COSTLY, COSTLY, st.integers(0, 99))
 def test_it_fills_its_budget_with_whole_rounds(states, points, budget, restart, reboot, seed):
     run = Run(Shape(states, points, budget, restart, reboot), World(), seed).go()

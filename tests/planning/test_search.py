@@ -70,7 +70,7 @@ def test_a_value_that_makes_the_workload_fail_is_soon_ruled_out():
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=40), st.randoms())
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(max_examples=25)
 def test_a_candidates_name_says_its_values(sizes, chance):
     values = {f"v{var}": [*map(str, range(size))] for var, size in enumerate(sizes)}
     candidate = tuple(chance.randint(0, size) for size in sizes)

@@ -7,7 +7,7 @@ from tests.support.reports import results_of
 from tests.support.runs import make_run
 
 
-def test_the_page_stands_alone_fits_a_phone_and_prints(bench_here, page):
+def test_the_page_stands_alone_fits_a_phone_and_prints(bench_here, page, no_png):
     script, wide = report_runs.HOSTILE[0], "W" * 150
     texts = {"name": wide, "description": script, "scenario_text": f"</pre>{script}{wide}", "warnings": [wide]}
     made = make_run({"baseline": 1, script: 0.7, wide: 0.5}, points=("4k", "64k"), vars={wide: script}, **texts)

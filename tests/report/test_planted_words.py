@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 import bench
-from bench.report.style import Chart
 from bench.scenario.from_flags import scenario_text
 from tests.support.reports import page_text, results_of
 from tests.support.runs import make_run
@@ -83,8 +82,7 @@ def planted_run(tmp_path, sshd, bench_here):
         second.stop()
 
 
-def test_no_planted_word_reaches_a_redacted_report_or_redacted_results(planted_run, bench_here, monkeypatch):
-    monkeypatch.setattr(Chart, "png", lambda chart: b"")  # the SVG of the same figure has its text
+def test_no_planted_word_reaches_a_redacted_report_or_redacted_results(planted_run, bench_here, no_png):
     said = bench_here("report", "--redact").stdout
     bench_here("report", "baseline", "conf", "--redact")
     assert not found_in(said)
@@ -132,8 +130,7 @@ telemetry: off
 """
 
 
-def test_a_redacted_run_is_judged_as_the_plain_one_and_its_goal_is_listed(bench_here, monkeypatch):
-    monkeypatch.setattr(Chart, "png", lambda chart: b"")
+def test_a_redacted_run_is_judged_as_the_plain_one_and_its_goal_is_listed(bench_here, no_png):
     Path("dingo.fio").write_text("; galah\n[global]\nioengine=null\nsize=1m\n[Quokka_db]\n[log]\n[10.91.82.73]")
     Path("s.yaml").write_text(JUDGED)
     bench_here("run", "s.yaml", "--yes", "--require", "tps > 1 orders/s")
@@ -154,8 +151,7 @@ def test_a_redacted_run_is_judged_as_the_plain_one_and_its_goal_is_listed(bench_
         assert shown.ladder()[["metric", "value"]].equals(plain.ladder()[["metric", "value"]])
 
 
-def test_the_step_of_a_try_keeps_no_word_of_its_path(bench_here, monkeypatch):
-    monkeypatch.setattr(Chart, "png", lambda chart: b"")
+def test_the_step_of_a_try_keeps_no_word_of_its_path(bench_here, no_png):
     (path := Path("notes of the quokka team").absolute()).write_text("galah")
     Path("s.yaml").write_text(scenario_text([("file", f"{path}=bilby")], ["echo", "dingo"], None, False, "9s"))
     bench_here("run", "s.yaml", "--yes", "--rounds", "1")
@@ -163,8 +159,7 @@ def test_the_step_of_a_try_keeps_no_word_of_its_path(bench_here, monkeypatch):
     assert not found_in(said + "".join(path.read_text() for path in Path("public").iterdir()))
 
 
-def test_an_import_keeps_no_path_or_file_name(bench_here, monkeypatch):
-    monkeypatch.setattr(Chart, "png", lambda chart: b"")
+def test_an_import_keeps_no_path_or_file_name(bench_here, no_png):
     Path("quokka").mkdir()
     job = ["--name=w", "--filename=quokka/dingo.img", "--size=1M", "--ioengine=psync", "--output-format=json"]
     subprocess.run(["fio", *job, "--output=quokka/lxweb41.json"], check=True)
@@ -174,9 +169,7 @@ def test_an_import_keeps_no_path_or_file_name(bench_here, monkeypatch):
         assert not found_in(f"{path} {path.read_text()}"), path
 
 
-def test_a_redacted_report_shares_its_folder_with_nothing(bench_here, monkeypatch):
-    monkeypatch.setattr(Chart, "png", lambda chart: b"")
-    monkeypatch.setattr(Chart, "svg", lambda chart: b"")
+def test_a_redacted_report_shares_its_folder_with_nothing(bench_here, undrawn):
     results_of(make_run({"baseline": 1}, rounds=1))
     bench_here("report", "--out", "plain")
     assert "a folder of its own" in bench_here("report", "--redact", "--out", "plain", code=2).output

@@ -13,18 +13,10 @@ from bench.analysis.wording import format_change, format_interval, format_value
 from bench.model.owner import this_process
 from bench.model.records import SettingRecord
 from bench.report.document import Bullets, Code, Heading, Paragraph, Table
-from bench.report.style import Chart
 from bench.report.writers.markdown import markdown_of
 from tests.support import report_runs
 from tests.support.reports import executed, outputs, page_text, pixels, results_of, svg_text
 from tests.support.runs import make_run
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """For tests of the words: charts are made, but not rendered."""
-    monkeypatch.setattr(Chart, "png", lambda chart: b"")
-    monkeypatch.setattr(Chart, "svg", lambda chart: chart.title.encode())
 
 
 def test_a_report_reads_like_the_technote(bench_here, undrawn):

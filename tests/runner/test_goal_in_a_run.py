@@ -25,7 +25,7 @@ steps:
 """
 
 
-def test_a_goal_is_planned_shown_in_progress_stored_resumed_packed_and_redacted(bench_here):
+def test_a_goal_is_planned_shown_in_progress_stored_resumed_packed_and_redacted(bench_here, no_png):
     Path("s.yaml").write_text(SCENARIO)
     flags = ("s.yaml", "--require", "iops >= 1.5k")
     assert "Goal: maximize iops; require latency_p99 < 5ms, iops >= 1.5k" in bench_here("plan", *flags).stdout

@@ -134,7 +134,7 @@ def test_a_pack_gives_no_consent_and_writes_no_script_elsewhere(bed, bench_here,
     assert "only inside this folder" in bench_here("rerun", 1, "--yes", code=2).stderr
 
 
-def test_the_commit_and_scripts_are_reported_without_secrets(bed, bench_here, monkeypatch):
+def test_the_commit_and_scripts_are_reported_without_secrets(bed, bench_here, monkeypatch, undrawn):
     monkeypatch.setenv("WORD", "swordfish-7")
     Path("go.sh").write_text("# zebra-quartz\nPGPASSWORD=hunter-22\n: swordfish-7\necho '{\"iops\": 5}'\n")
     workloads = {"w": {"tool": "command", "run": "sh go.sh $word >> log; cat log"}}
@@ -171,7 +171,7 @@ def test_the_files_that_shell_text_runs(text, run):
     assert [each.path for each in mentions(text) if each.is_run] == run
 
 
-@settings(derandomize=True, max_examples=200)
+@settings(max_examples=200)
 @given(st.text("ax/.-c $={}'\"\\\n;><#(", max_size=30))
 def test_any_shell_text_can_be_read(text):
     assert all(each.path for each in mentions(text)) and without_passwords(text) == text

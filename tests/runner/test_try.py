@@ -78,7 +78,7 @@ def test_over_ssh(bed, bench_here):
     assert bed.values == ("1", "1") and bed.is_released
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(TEXT, max_size=3), TEXT)
 def test_words_and_values_stay_data(tmp_path_factory, words, value):
     path = tmp_path_factory.getbasetemp() / "saved.yaml"

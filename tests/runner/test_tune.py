@@ -101,7 +101,7 @@ def test_what_can_be_known_is_said_before_anything_changes(bed, bench_here):
     assert stored_run().search is None
 
 
-def test_the_report_shows_what_was_tried_and_redacts_it(bed, bench_here):
+def test_the_report_shows_what_was_tried_and_redacts_it(bed, bench_here, no_png):
     run = 'echo "{\\"throughput\\": ${#NAME}, \\"latency_p99\\": 5}"; [ "$NAME" != okapi-gone ]'
     search = {"each": {"name": ["zebrafinch-long", "okapi-gone"]}, "with": {"w": {"env_NAME": "$name"}}}
     path = searching(bed, workloads={"w": {"tool": "command", "run": run, "env_NAME": "ab"}}, search=search)

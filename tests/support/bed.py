@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 from bench.store import open_store
+from tests.support.forked import Forked
 from tests.support.waiting import wait_until
 
 TOOL = """#!/bin/sh
@@ -75,17 +76,26 @@ class Bed:
         self.on(event, "echo $$ > held; until [ -e go ]; do sleep 0.05; done")
 
     def wait_until_held(self):
+        def tool():
+            pid = held.exists() and held.read_text()
+            for process in () if pid else self._started[-1:]:
+                assert process.poll() is None, f"it ended before its hold: {process.communicate()}"
+            return pid
+
         held = self.folder / "held"
-        return int(wait_until(lambda: held.exists() and held.read_text(), "the run to reach its hold"))
+        return int(wait_until(tool, "the run to reach its hold"))
 
     def let_go(self):
         (self.folder / "go").touch()
 
-    def start(self, *arguments, **options):
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        process = subprocess.Popen([sys.executable, "-m", "bench", *map(str, arguments)], text=True, **options)
-        self._started.append(process)
-        return process
+    def start(self, *arguments, env=None):
+        self._started.append(Forked(arguments, env))
+        return self._started[-1]
+
+    def start_on(self, terminal, *arguments):
+        command, env = [sys.executable, "-m", "bench", *map(str, arguments)], {**os.environ, "TERM": "xterm"}
+        self._started.append(subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, env=env))
+        return self._started[-1]
 
     def kill_at(self, event, *arguments):
         self.hold_at(event)

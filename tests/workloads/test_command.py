@@ -132,7 +132,7 @@ def test_fios_output_is_read(form):
     assert values(result, "b/read")["iops"] > 0
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(st.floats(allow_nan=False, allow_infinity=False), st.text(max_size=40))
 def test_any_number_is_matched_exactly_and_any_text_is_read_or_refused(number, noise):
     expected = {"x": ExpectedMetric(match=r"^x=(.*)$")}

@@ -313,7 +313,7 @@ _PIECES = st.sampled_from(
 )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.lists(_PIECES, max_size=12).map("".join))
 def test_any_text_is_refused_or_gives_only_known_options(tail):
     stored = Inputs({"db.fio": f"[a]\nsize=1m\n{tail}"}, {"X": "exec_prerun=x"})
@@ -339,7 +339,7 @@ def test_a_job_file_in_place_of_a_scenario_says_what_to_type(bench_here):
     assert "reader, writer run together" in plan
 
 
-def test_sections_survive_export_and_import_and_are_hidden_by_redact(bench_here):
+def test_sections_survive_export_and_import_and_are_hidden_by_redact(bench_here, no_png):
     Path("db.fio").write_text("[global]\nioengine=null\nfilename=zanzibar\nsize=1m\n[Quokka DB]\n[log]\nrw=write")
     Path("s.yaml").write_text(scenario_text("Quokka DB.bs: [8k]", "rounds: 1\ntelemetry: off"))
     bench_here("run", "s.yaml", "--yes")

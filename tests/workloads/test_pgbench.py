@@ -177,7 +177,7 @@ def test_a_folder_that_bench_did_not_make_is_left_alone():
         assert [path.name for path in Path(folder).rglob("*")] == ["data"]
 
 
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(max_examples=25)
 @given(st.lists(st.integers(0, 10**8), min_size=1, max_size=300))
 def test_percentiles_survive_the_reduction(latencies):
     with tempfile.NamedTemporaryFile("w") as log:
