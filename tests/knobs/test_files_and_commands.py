@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from bench.knobs import NotYet, knob_named
 from bench.model.errors import BenchError
-from tests.support.knobs import applied, find, findings, reading, wanted
+from tests.support.knobs import applied, find, findings, reading, wanted, write
 
 AWKWARD = ["a b", "it's", 'say "x"', "$(touch made); `touch made`", "* -n \\n %s", "", "two\nlines"]
 
@@ -134,9 +134,12 @@ def test_sysctl_refusals(tree):
 )
 def test_a_value_for_a_command_stays_data(local, tmp_path, template):
     (tmp_path / "knob").write_text("old 'one'\n")
-    for value in AWKWARD:
-        given = {"get": "cat knob", "set": f"printf '%s\\n' {template} > knob # done", "value": value}
-        with applied(local, "command", given):
+    given = {"get": "cat knob", "set": f"printf '%s\\n' {template} > knob # done", "value": " ".join(AWKWARD)}
+    with applied(local, "command", given):
+        assert (tmp_path / "knob").read_text() == given["value"] + "\n"
+        for value in AWKWARD:
+            (change,) = find(local, "command", given | {"value": value})
+            write(local, change.setting, change.value)
             assert (tmp_path / "knob").read_text() == value + "\n"
     assert (tmp_path / "knob").read_text() == "old 'one'\n"
     assert os.listdir(tmp_path) == ["knob"]

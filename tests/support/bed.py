@@ -18,10 +18,10 @@ from tests.support.forked import Forked
 from tests.support.waiting import wait_until
 
 TOOL = """#!/bin/sh
-cd "$(dirname "$0")"
+case $0 in */*) cd "${0%/*}" ;; esac
 event() { echo "$1" >> events; [ ! -e hook ] || . ./hook; }
 case $1 in
-  get) cat "$2" ;;
+  get) exec cat "$2" ;;
   set) event "before $2=$3"; printf %s "$3" > "$2"; event "after $2=$3" ;;
   trial) event "trial $(cat a) $(cat b)"; echo "{\\"throughput\\": $(( $(cat a) * 100 + $(cat b) ))}" ;;
 esac

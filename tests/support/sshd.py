@@ -65,6 +65,7 @@ class Sshd:
         (self.folder / "ssh_config").write_text(
             f"Host test-host\nHostName {address}\nPort {self.port}\nUser {getpass.getuser()}\nHostKeyAlias test-host\n"
             f"IdentityFile {self.folder}/client_key\nIdentitiesOnly yes\nUserKnownHostsFile {self.folder}/known_hosts\n"
+            "KexAlgorithms curve25519-sha256\n"  # the default takes several times the CPU of the rest of a login
         )
         self.destination = f"-F {shlex.quote(str(self.folder / 'ssh_config'))} test-host"
 

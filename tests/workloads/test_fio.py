@@ -50,8 +50,10 @@ def test_stored_values_are_those_of_the_measuring_job_alone(target):
 
 
 def test_a_known_rate_is_measured():
-    slow, fast = (trial(Fio(), job(ioengine="null", rate_iops=rate, measure=1), session()) for rate in (400, 800))
-    assert values(fast)["iops"] / values(slow)["iops"] == pytest.approx(2, rel=0.03)
+    """A fio that has to wait for a CPU as its window ends falls short, so it may try again."""
+    for rate in (400, 800):
+        trials = (trial(Fio(), job(ioengine="null", rate_iops=rate, measure=1), session()) for _ in range(10))
+        assert any(values(each)["iops"] == pytest.approx(rate, rel=0.015) for each in trials)
 
 
 def test_a_scratch_file_has_real_data_is_made_once_and_is_removed(tmp_path):

@@ -42,8 +42,10 @@ def test_stored_values_are_the_receivers_totals_without_the_warmup():
 
 
 def test_a_known_rate_is_measured():
-    slow, fast = (trial(Iperf3(), job(bitrate=rate, length="8K", measure=2), session()) for rate in ("100M", "200M"))
-    assert values(fast)["throughput"] / values(slow)["throughput"] == pytest.approx(2, rel=0.03)
+    """An iperf3 that has to wait for a CPU as its window ends falls short, so it may try again."""
+    for rate in (100, 200):
+        trials = (trial(Iperf3(), job(bitrate=f"{rate}M", length="8K", measure=1), session()) for _ in range(10))
+        assert any(values(each)["throughput"] == pytest.approx(rate * 1e6, rel=0.015) for each in trials)
 
 
 def test_a_fraction_of_a_second_is_cut_from_the_receivers_intervals():

@@ -1,9 +1,7 @@
 """The shipped postgres-latency scenario, with a real server."""
 
 import os
-import signal
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -50,15 +48,14 @@ def test_a_scratch_server_and_the_users_own_are_never_mixed(bench_here, folder):
 @pytest.mark.parametrize(
     ("lease", "then"), [("2s", ("resume", "1", "--yes", "--allow", "restarts")), ("off", ("restore",))]
 )
-def test_the_server_is_removed_after_kill_9(bench_here, folder, lease, then):
+def test_the_server_is_removed_after_kill_9(bed, bench_here, folder, lease, then):
     words = ("run", SCENARIO, *SHORT, "--set", f"scratch={folder}", "--allow", "restarts", "--skip", "async-commit")
     words += ("--rounds", "1")
     conf = folder / "data/postgresql.conf"
-    with subprocess.Popen([sys.executable, "-m", "bench", *words], env={**os.environ, "BENCH_LEASE": lease}) as run:
-        try:
-            wait_until(lambda: conf.exists() and "wal_buffers = 16MB" in conf.read_text(), "the step")
-        finally:
-            run.send_signal(signal.SIGKILL)
+    run = bed.start(*words, env={**os.environ, "BENCH_LEASE": lease})
+    wait_until(lambda: conf.exists() and "wal_buffers = 16MB" in conf.read_text(), "the step")
+    run.kill()
+    run.wait()
     if lease != "off":
         wait_until(lambda: not folder.exists(), "the lease")
         wait_until(lambda: "undone, not read back" in bench_here("status").stdout, "its receipt")

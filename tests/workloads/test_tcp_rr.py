@@ -54,13 +54,13 @@ def test_bad_options(options, text):
     assert text in problem
 
 
-def test_the_linux_scenario_runs_the_study_s_sockets_between_two_hosts(two_hosts, bench):
+def test_the_linux_scenario_runs_the_study_s_sockets_between_two_hosts(two_hosts, bench_here):
     client, server = two_hosts
     for host in two_hosts:
         host.run("ethtool -L test0 rx 1 tx 1")
     given = {"client": client.destination, "server": server.destination, "server_nic": "test0", "counts": 4}
     words = [SCENARIO, "--quick", "--warmup=0", "--measure=1s", *(f"--set={name}={it}" for name, it in given.items())]
-    bench("run", *words, "--yes", "--allow=restarts")
+    bench_here("run", *words, "--yes", "--allow=restarts")
 
     store = open_store("results/bench.db")
     work = store.trials(1).query("metric in ('throughput', 'transactions') and status == 'ok' and value > 0")

@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +11,7 @@ from bench import open_results
 from bench.discovery import all_offers
 from bench.system.hypervisor import reboot_findings
 from tests.support import proxmox
+from tests.support.forked import Forked
 from tests.support.knobs import tree_to_install_on
 from tests.support.libvirt import SCENARIO
 from tests.support.waiting import wait_until
@@ -64,7 +63,7 @@ def test_the_host_puts_the_vm_back_when_bench_is_killed_in_mid_restart(libvirt, 
     before = as_it_is(libvirt)
     monkeypatch.setenv("BENCH_LEASE", "1s")
     with libvirt.held_at_the_restart() as is_held:
-        run = subprocess.Popen([sys.executable, "-m", "bench", "run", *given], stdin=subprocess.DEVNULL)
+        run = Forked(["run", *given])
         wait_until(lambda: is_held() or run.poll() is not None, "the restart")
         run.kill()
         assert (run.wait(), libvirt.pid()) == (-9, None)
