@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from bench.analysis.wording import count_of, format_value, metric_label
 from bench.cli.layout import echo_warnings
-from bench.cli.plan_text import change_lines
+from bench.runner.plan_text import change_lines
 from bench.cli.terminal_user import TerminalUser
 from bench.model.errors import ExitCode
 from bench.model.quantities import format_duration

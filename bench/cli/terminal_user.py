@@ -16,7 +16,7 @@ from rich.text import Text
 
 from bench.cli import terminal
 from bench.cli.layout import echo_warnings
-from bench.cli.plan_text import plan_lines, time_lines
+from bench.runner.plan_text import plan_lines, time_lines
 from bench.discovery import Choices
 from bench.model.quantities import format_duration
 from bench.model.records import TrialRecord

@@ -95,7 +95,7 @@ def plan(**options: Any) -> None:
     bench plan scenarios/tune-tcp.yaml --set client=local --set server=root@box --set server_nic=eth0
     """
     from bench.cli.layout import echo_warnings
-    from bench.cli.plan_text import plan_lines
+    from bench.runner.plan_text import plan_lines
     from bench.cli.terminal_user import TerminalUser
     from bench.runner import running
 

@@ -1,0 +1,1 @@
+"""One scenario on many hosts. Each member is an ordinary run in a process of its own."""

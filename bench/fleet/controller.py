@@ -1,0 +1,287 @@
+"""A fleet from its inventory to its outcome: check every host, ask once, run the canary, and then the rest."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from bench.analysis.wording import count_of
+from bench.changes.signals import Signals
+from bench.fleet import members
+from bench.fleet.engine import Engine, open_engine
+from bench.fleet.inventory import Inventory, read_inventory
+from bench.fleet.jobs import Answer, Check, Job
+from bench.fleet.patterns import limited
+from bench.fleet.plan import FleetPlan, grouped, hosts_named
+from bench.fleet.recovery import FleetOutcome, outcome_of, put_back, refuse_if_running
+from bench.model.errors import BenchError, ExitCode
+from bench.model.findings import Consent
+from bench.model.fleet import FleetRecord
+from bench.model.inputs import Inputs
+from bench.model.labels import as_label
+from bench.model.owner import this_process
+from bench.runner.checked_plan import Need
+from bench.runner.consent import question_for
+from bench.runner.request import Request, parse_request
+from bench.runner.secrets import Secrets, gather_secrets
+from bench.runner.user import User
+from bench.scenario.build import build_scenario
+from bench.scenario.discover import undecided
+from bench.scenario.document import Document, parse_document
+from bench.scenario.given import GivenVars, gather_vars, with_derived_defaults
+from bench.scenario.hosts import hosts_by_destination_var
+from bench.store import RunSummary, Store, fleets, open_store, why_unwritable
+from bench.store.location import parse_location
+
+_PASSED_ON = ("BENCH_LEASE", "BENCH_HOST_TIMEOUT", "BENCH_UNDO_TIMEOUT", "BENCH_HANG_MARGIN")  # to a cluster's workers
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The flags that `resume` may give anew. None keeps what the fleet has."""
+
+    parallel: int | None = None
+    max_failed: int | None = None
+    cluster: str | None = None
+
+    def applied_to(self, fleet: FleetRecord) -> FleetRecord:
+        fleet = replace(fleet, **{name: value for name, value in vars(self).items() if value is not None})
+        return replace(fleet, cluster=None) if fleet.cluster == "none" else fleet
+
+
+def run(
+    document: Document,
+    given: GivenVars,
+    request: Request,
+    source: str,
+    pattern: str | None,
+    var: str | None,
+    limits: Limits,
+    db: str | None,
+    user: User,
+    *,
+    yes: bool,
+) -> FleetOutcome:
+    var, inventory = members.host_var(document, var), read_inventory(source)
+    names = list(inventory.hosts) if pattern is None else limited(inventory, pattern)
+    typed = members.typed_vars(document, given, var)
+    hosts = members.members_of(inventory, names, document, var, typed)
+    if outranked := [each for each in typed if any(each in inventory.hosts[name] for name in names)]:
+        user.warn(f"--set or --vars gives {', '.join(outranked)} for all hosts, in place of the inventory's values.")
+    # A fault in the file is said once, before any host is asked.
+    variables = with_derived_defaults(gather_vars(document, GivenVars(earlier=hosts[0].vars)))
+    name = build_scenario(document, undecided(document, variables)).name
+    if unwritable := why_unwritable(db):
+        raise BenchError(unwritable)
+    fleet = FleetRecord(
+        uuid.uuid4().hex,
+        request.label or as_label(name),
+        name,
+        hosts,
+        scenario_text=document.text,
+        source=document.source,
+        folder=os.getcwd(),
+        inputs=Inputs(options={key: value for key, value in request.options.items() if key != "label"}),
+        inventory=source,
+        host_var=var,
+    )
+    with _Controller(limits.applied_to(fleet), document, inventory, request.allowed, db, user) as controller:
+        return controller.go(controller.agreed_plan([each.name for each in hosts], yes), is_new=True)
+
+
+def resume(
+    fleet: FleetRecord, more_rounds: int, allowed: frozenset[Consent], limits: Limits, db: str | None, user: User, *, yes: bool
+) -> FleetOutcome:
+    """Dead members' hosts are put back first, so that one plan can show every host as it is found."""
+    db = _from_any_folder(db)
+    with open_store(db) as store:
+        refuse_if_running(store, fleet)
+        restored = put_back(store, fleet, db, user, allowed)
+        runs = fleets.member_runs(store, fleet)
+        names = [it.name for it in fleet.members if it.name not in runs or runs[it.name].status != "done" or more_rounds]
+        if not names:
+            user.say(f"Fleet {fleet.label} is complete. `bench resume {fleet.label} --rounds N` adds rounds to it.")
+            return outcome_of(store, fleet, restored)
+        with contextlib.suppress(OSError):  # its relative paths were meant from there
+            os.chdir(fleet.folder)
+        document = parse_document(fleet.scenario_text, fleet.source, fleet.inputs)
+        inventory = read_inventory(fleet.inventory) if any(each.secrets for each in fleet.members) else Inventory({}, {})
+        with _Controller(limits.applied_to(fleet), document, inventory, allowed, db, user) as controller:
+            controller.take_up(store, runs, restored, more_rounds)
+            return controller.go(controller.agreed_plan(names, yes), is_new=False)
+
+
+def _from_any_folder(db: str | None) -> str:
+    path = parse_location(db).path
+    return str(path or db or os.environ["BENCH_DB"])
+
+
+class _Controller(contextlib.ExitStack):
+    def __init__(
+        self,
+        fleet: FleetRecord,
+        document: Document,
+        inventory: Inventory,
+        allowed: frozenset[Consent],
+        db: str | None,
+        user: User,
+    ) -> None:
+        super().__init__()
+        if fleet.cluster and parse_location(db).path:
+            raise BenchError("--cluster needs a database that every worker reaches. Give a PostgreSQL URL with --db.")
+        self._fleet, self._document, self._allowed, self._user = fleet, document, allowed, user
+        self._db = _from_any_folder(db)
+        self._members = {each.name: each for each in fleet.members}
+        self._runs: Mapping[str, RunSummary] = {}
+        self._answers: dict[str, Answer] = {}
+        self._machines: dict[object, str] = {}  # each with the member that it is
+        self._more_rounds = 0
+        self._secrets = self._gather_secrets()
+        self._own_secrets = {each.name: members.secrets_of(inventory, each, document) for each in fleet.members}
+        self._engine: Engine = self.enter_context(open_engine(fleet.cluster))
+
+    def take_up(
+        self, store: Store, runs: Mapping[str, RunSummary], restored: Mapping[str, Answer], more_rounds: int
+    ) -> None:
+        self._runs, self._more_rounds = runs, more_rounds
+        self._answers = {name: answer for name, answer in restored.items() if answer.code}
+        own = hosts_by_destination_var(self._document.sections.get("hosts"), self._document.declared)
+        for name, summary in runs.items():
+            checkpoint = store.run(summary.number).checkpoint
+            for host, identity in checkpoint.identities.items() if checkpoint else ():
+                if host in own[self._fleet.host_var]:
+                    self._machines[identity.running_system] = name
+
+    def agreed_plan(self, names: Sequence[str], yes: bool) -> FleetPlan:
+        user, fleet = self._user, self._fleet
+        width = min(fleet.parallel or self._engine.width, self._engine.most)
+        checks = self._check([name for name in names if name not in self._answers], max(width, self._engine.width))
+        left_out = [
+            f"{hosts_named(own)}: {text}"
+            for text, own in grouped((name, "\n".join(it.problems)) for name, it in self._answers.items()).items()
+        ]
+        if not checks:
+            error = BenchError("\n- ".join(["no host can run:", *left_out]))
+            still_changed = any(each.code == ExitCode.NOT_RESTORED for each in self._answers.values())
+            error.exit_code = ExitCode.NOT_RESTORED if still_changed else ExitCode.REFUSED
+            raise error
+        has_canary = bool(self._more_rounds) or not any(each.status == "done" for each in self._runs.values())
+        failed = frozenset(name for name in checks if self._members[name].problem)
+        plan = FleetPlan(checks, width, fleet.max_failed, has_canary, failed)
+        user.show("\n".join(plan.lines()))
+        for text in (*plan.warnings(), *(f"Left out: {each}" for each in left_out)):
+            user.warn(text)
+        self._settle_consents(plan, yes)
+        return plan
+
+    def go(self, plan: FleetPlan, *, is_new: bool) -> FleetOutcome:
+        user, signals = self._user, Signals(give_back=not self._user.owns_the_process)
+        store = self.enter_context(open_store(self._db, create=True))
+        if is_new:
+            self._keep_inputs(plan)
+            fleets.add(store, self._record())
+        else:
+            refuse_if_running(store, next(each for each in fleets.every(store) if each.uid == self._fleet.uid))
+        self.enter_context(signals.installed())
+        fleets.update(store, replace(self._record(), owner=this_process()))
+        label, order, ended = self._fleet.label, plan.order, []
+        user.say(f"Fleet {label} has started. `bench status {label}` shows it, and `bench stop {label}` ends it.")
+
+        def goes_on() -> bool:
+            if signals.received:
+                signals.received = None
+                self._engine.stop()
+                user.say("Stopping. Each member puts its host back, and does so even if this process is killed.")
+            return sum(map(bool, ended)) <= plan.max_failed
+
+        for batch in (order[: plan.has_canary], order[plan.has_canary :]):
+            if any(ended):  # the canary
+                break
+            for job, answer in self._engine.answers((self._job("run", name) for name in batch), plan.parallel, goes_on):
+                self._answers[job.member.name] = answer
+                ended.append(answer.code)
+                self._tell(f"[{len(ended)}/{len(order)}] {job.member.name}", answer)
+        problems = []
+        if len(ended) < len(order) and not self._engine.is_stopped:
+            why = "The canary failed" if plan.has_canary and ended[0] else f"More than {plan.max_failed} failed"
+            problems.append(f"{why}, so bench started none of the other {count_of(len(order) - len(ended), 'host')}.")
+        with contextlib.suppress(BenchError):  # the outcome says so if the database is away
+            fleets.update(store, self._record())
+        return outcome_of(store, self._record(), self._answers, problems, is_stopped=self._engine.is_stopped)
+
+    def _check(self, names: Sequence[str], width: int) -> dict[str, Check]:
+        self._user.say(f"Checking {count_of(len(names), 'host')}.")
+        jobs = (self._job("check", name) for name in names)
+        answers = {job.member.name: answer for job, answer in self._engine.answers(jobs, width)}
+        checks = {}
+        for name in names:
+            if not (check := answers[name].check):
+                self._answers[name] = answers[name]
+            elif name not in self._runs and (twin := self._machines.setdefault(check.host.running_system, name)) != name:
+                self._user.warn(f"{name} and {twin} are two names for one machine, so {name} is left out.")
+                del self._members[name]
+            else:
+                checks[name] = check
+        return checks
+
+    def _settle_consents(self, plan: FleetPlan, yes: bool) -> None:
+        """Each is asked for once, for all hosts."""
+        user, refusals = self._user, []
+        for consent in (each for each in Consent if each not in self._allowed):
+            needs = [Need(consent, f"{hosts_named(own)}: {it[1]}") for it, own in plan.needs.items() if it[0] == consent]
+            if needs and user.can_answer and not refusals and user.confirms(question_for(consent, needs)):
+                self._allowed |= {consent}
+            else:
+                refusals += map(str, needs)
+        asks = not yes and any(check.changes_a_host for check in plan.checks.values())
+        if asks and not user.can_answer:
+            refusals.append("It changes hosts, and there is no terminal to ask on. Add --yes.")
+        if refusals:
+            raise BenchError("\n- ".join(["the fleet cannot start:", *refusals]))
+        question = f"Apply these changes to {count_of(len(plan.checks), 'host')}? They are undone at the end"
+        if asks and not user.confirms(question):
+            raise BenchError("Declined. Nothing was changed.")
+
+    def _gather_secrets(self) -> Secrets:
+        declared, user = self._document.declared, self._user
+        spared = self._document.spared_vars(parse_request(**self._fleet.inputs.options).skip)
+        spared |= {name for name, var in declared.items() if var.optional}
+        spared |= {name for name in declared if all(name in each.secrets for each in self._fleet.members)}
+        return gather_secrets(declared.values(), {}, spared, user.ask_secret if user.can_answer else None)
+
+    def _keep_inputs(self, plan: FleetPlan) -> None:
+        inputs = replace(self._fleet.inputs, given={})
+        for check in plan.checks.values():
+            inputs.files.update(check.inputs.files)
+            inputs.environment.update(check.inputs.environment)
+        self._fleet = replace(self._fleet, inputs=inputs)
+
+    def _record(self) -> FleetRecord:
+        """As it is stored: with what went wrong, and with no secret that a job file spells out."""
+        own, clean, said = self._fleet.inputs, self._secrets.out_of_own_text, self._answers
+        inputs = replace(own, files={name: clean(text) for name, text in own.files.items()})
+        hosts = [replace(it, problem="\n".join(said[name].problems)) if name in said else it for name, it in self._members.items()]
+        return replace(self._fleet, members=hosts, inputs=inputs, owner=None)
+
+    def _job(self, action: str, name: str) -> Job:
+        environment = {each: os.environ[each] for each in _PASSED_ON if each in os.environ}
+        environment |= {self._document.declared[var].env: value for var, value in self._secrets.values.items()}
+        run = self._runs.get(name)
+        return Job(
+            "check" if action == "check" else "run",
+            replace(self._fleet, members=()),
+            self._members[name],
+            self._db,
+            environment | self._own_secrets[name],
+            self._allowed,
+            (run.number, run.finished_at) if run else None,
+            self._more_rounds,
+        )
+
+    def _tell(self, who: str, answer: Answer) -> None:
+        self._user.say(f"{who}: {answer.code.name.lower().replace('_', ' ')}")
+        for text in (*dict.fromkeys(f"warning: {each}" for each in answer.warnings), *answer.problems):
+            self._user.say(f"  {text}")

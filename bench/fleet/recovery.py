@@ -1,0 +1,139 @@
+"""Where a fleet stands, stopping it, and putting back what its dead members left changed."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from bench.analysis.wording import count_of
+from bench.fleet.engine import LOCAL_WIDTH, open_engine
+from bench.fleet.jobs import Answer, Job
+from bench.fleet.plan import grouped, hosts_named
+from bench.model.errors import BenchError, ExitCode
+from bench.model.findings import Consent
+from bench.model.fleet import FleetRecord
+from bench.model.owner import is_alive
+from bench.runner import watching
+from bench.runner.active_run import Outcome
+from bench.runner.user import User
+from bench.store import RunSummary, Store, fleets
+
+
+@dataclass(frozen=True)
+class MemberState:
+    """The fields of each of `members` in `bench fleet --json`."""
+
+    member: str
+    run: int | None
+    status: str  # its run's, or `not begun`
+    restored: bool
+    trials_done: int
+    trials_planned: int
+    problem: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class FleetOutcome(Outcome):
+    fleet: FleetRecord
+    members: Sequence[MemberState]
+
+
+def member_states(fleet: FleetRecord, runs: Mapping[str, RunSummary]) -> list[MemberState]:
+    return [
+        MemberState(it.name, run.number, run.status, run.restored, run.trials, run.planned_trials, it.problem * (run.status != "done"))
+        if (run := runs.get(it.name))
+        else MemberState(it.name, None, "not begun", True, 0, 0, it.problem)
+        for it in fleet.members
+    ]
+
+
+def is_running(fleet: FleetRecord, runs: Mapping[str, RunSummary]) -> bool:
+    """A controller on another machine is taken to live for as long as a member runs."""
+    alive = is_alive(fleet.owner)
+    return alive or (alive is None and any(run.status == "running" for run in runs.values()))
+
+
+def refuse_if_running(store: Store, fleet: FleetRecord) -> None:
+    if is_running(fleet, fleets.member_runs(store, fleet)):
+        raise BenchError(f"Fleet {fleet.label} is still running ({fleet.owner}). `bench stop {fleet.label}` ends it.")
+
+
+def outcome_of(
+    store: Store, fleet: FleetRecord, answers: Mapping[str, Answer], problems: Sequence[str] = (), *, is_stopped: bool = False
+) -> FleetOutcome:
+    """A host counts as restored only if neither the database nor its member says otherwise."""
+    try:
+        states = member_states(fleet, fleets.member_runs(store, fleet))
+    except BenchError as error:
+        states, problems = [], [*problems, str(error)]
+    said = grouped((name, "\n".join(answer.problems)) for name, answer in answers.items() if answer.problems)
+    problems = [*(f"{hosts_named(names)}: {text}" for text, names in said.items()), *problems]
+    codes = {answer.code for answer in answers.values()}
+    unfinished = [each.member for each in states if each.status != "done"]
+    changed = [each.member for each in states if not each.restored and each.status != "paused"]
+    changed += [name for name, answer in answers.items() if answer.code == ExitCode.NOT_RESTORED]
+    if unfinished:
+        problems.append(f"Not finished: {hosts_named(unfinished)}. `bench resume {fleet.label}` goes on.")
+    if changed:
+        code, problems = ExitCode.NOT_RESTORED, [*problems, not_restored(fleet, changed)]
+    elif ExitCode.PAUSED in codes:
+        code = ExitCode.PAUSED
+    else:
+        code = ExitCode.DONE if not problems and not any(codes) else ExitCode.INTERRUPTED if is_stopped else ExitCode.FAILED
+    return FleetOutcome(code, problems, fleet=fleet, members=states)
+
+
+def not_restored(fleet: FleetRecord, names: Sequence[str]) -> str:
+    return f"NOT RESTORED: {', '.join(dict.fromkeys(names))}. `bench restore {fleet.label}` tries again."
+
+
+def put_back(
+    store: Store, fleet: FleetRecord, db: str | None, user: User, allowed: frozenset[Consent], *, force: bool = False, accept: bool = False
+) -> dict[str, Answer]:
+    """From this machine, since a cluster may be what has failed. Reboots are made one at a time."""
+    runs, bare = fleets.member_runs(store, fleet), replace(fleet, members=())
+    jobs = [
+        Job("restore", bare, member, db, allowed=allowed, force=force, accept=accept)
+        for member in fleet.members
+        if (run := runs.get(member.name)) and (not run.restored or run.status in ("running", "died"))
+    ]
+    if jobs:
+        user.say(f"Restoring {count_of(len(jobs), 'host')}.")
+    with open_engine(None) as engine:
+        done = engine.answers(jobs, 1 if Consent.REBOOTS in allowed else LOCAL_WIDTH)
+        return {job.member.name: answer for job, answer in done}
+
+
+def restore(
+    store: Store, fleet: FleetRecord, user: User, db: str | None, allowed: frozenset[Consent], *, force: bool, accept: bool
+) -> Outcome:
+    if not force or is_alive(fleet.owner):
+        refuse_if_running(store, fleet)
+    answers = put_back(store, fleet, db, user, allowed, force=force, accept=accept)
+    for text, names in grouped((name, text) for name, it in answers.items() for text in it.warnings).items():
+        user.warn(f"{hosts_named(names)}: {text}")
+    runs = fleets.member_runs(store, fleet)
+    changed = [name for name, run in runs.items() if not run.restored]
+    if back := [name for name in answers if name not in changed]:
+        user.say(f"{'Restored or released' if accept else 'Restored'}: {hosts_named(back)}.")
+    elif not answers:
+        user.say(f"Nothing to restore: no member of {fleet.label} has left a change.")
+    problems = [f"{name}: {text}" for name, answer in answers.items() for text in answer.problems]
+    if changed:
+        return Outcome(ExitCode.NOT_RESTORED, [*problems, not_restored(fleet, changed)])
+    return Outcome(max((answer.code for answer in answers.values()), default=ExitCode.DONE), problems)
+
+
+def stop(store: Store, fleet: FleetRecord) -> list[str]:
+    """Ends the controller and the members, and waits for them. Returns the hosts that are not restored."""
+    if is_running(fleet, fleets.member_runs(store, fleet)) and fleet.owner:
+        watching.ask_to_stop(fleet.owner, f"Fleet {fleet.label}")
+        while is_alive(fleet.owner) and any(each.owner == fleet.owner for each in fleets.every(store)):
+            time.sleep(0.2)
+    # Members that have lost their controller are stopping already, and a second request would cut their waits short.
+    for run in fleets.member_runs(store, fleet).values():
+        with contextlib.suppress(BenchError):
+            watching.wait_for_end(store, run.number)
+    return [name for name, run in fleets.member_runs(store, fleet).items() if not run.restored]
