@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from bench.analysis.wording import count_of, format_value, metric_label
 from bench.cli.layout import echo_warnings
-from bench.runner.plan_text import change_lines
 from bench.cli.terminal_user import TerminalUser
 from bench.model.errors import ExitCode
 from bench.model.quantities import format_duration
@@ -20,6 +19,7 @@ from bench.model.records import TrialRecord
 from bench.planning.fitting import FEWEST_ROUNDS
 from bench.runner.active_run import Outcome
 from bench.runner.checked_plan import CheckedPlan
+from bench.runner.plan_text import change_lines
 from bench.runner.request import Request
 from bench.store import Store
 

@@ -30,8 +30,8 @@ def runs_json(runs: Sequence[RunSummary]) -> str:
 
 
 def runs_table(runs: Sequence[RunSummary], title: str) -> Table:
-    header = ("run", "started", "scenario", "label", "status", "states", "rounds", "trials", "tags", "notes")
-    return Table(header, [list(map(str, _run_cells(run))) for run in runs], "rllllrrrll", title)
+    header = ("run", "started", "scenario", "label", "host", "status", "states", "rounds", "trials", "tags", "notes")
+    return Table(header, [list(map(str, _run_cells(run))) for run in runs], "rlllllrrrll", title)
 
 
 def _run_cells(run: RunSummary) -> tuple[object, ...]:
@@ -44,6 +44,7 @@ def _run_cells(run: RunSummary) -> tuple[object, ...]:
         _local(run.started_at),
         run.name,
         run.label or "",
+        run.member or "",
         ", ".join([run.status, *(mark for mark, applies in marks.items() if applies)]),
         sum(not state.skipped for state in run.states),
         run.rounds,

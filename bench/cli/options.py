@@ -20,6 +20,7 @@ ssh_option = click.option("--ssh", metavar="DEST", help="A host as ssh names it,
 sudo_option = click.option("--sudo", is_flag=True, help="Use sudo on that host.")
 allow_option = click.option("--allow", metavar="WHAT", multiple=True, help=f"Consent to: {', '.join(Consent)}.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask before changing a host.")
+detach_option = click.option("--detach", is_flag=True, help="Go on in the background once the run has started.")
 label_option = click.option("--label", metavar="NAME", help="A name for the run.")
 tag_option = click.option("--tag", metavar="TAG", multiple=True, help="Tag the run, for `bench list --tag`.")
 
@@ -30,6 +31,18 @@ def goal_options(command: F) -> F:
         click.option("--minimize", metavar="METRIC", help="Judge by this metric; lower is better."),
         click.option("--maximize", metavar="METRIC", help="Judge by this metric; higher is better."),
         click.option("--require", metavar="EXPRESSION", multiple=True, help="A limit, like 'latency_p99 < 5ms'."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def fleet_options(command: F) -> F:
+    """Adds the fields of `bench.fleet.controller.Limits`."""
+    options = (
+        click.option("--parallel", type=click.IntRange(1), metavar="N", help="The most hosts of a fleet at once."),
+        click.option("--max-failed", type=click.IntRange(0), metavar="N", help="Past N failed hosts, start no more."),
+        click.option("--cluster", metavar="ADDRESS", help="Drive the hosts from this Dask scheduler's workers."),
     )
     for option in reversed(options):
         command = option(command)

@@ -16,13 +16,13 @@ from rich.text import Text
 
 from bench.cli import terminal
 from bench.cli.layout import echo_warnings
-from bench.runner.plan_text import plan_lines, time_lines
 from bench.discovery import Choices
 from bench.model.quantities import format_duration
 from bench.model.records import TrialRecord
 from bench.planning.plan import Plan, Trial
 from bench.runner.active_run import Outcome
 from bench.runner.checked_plan import CheckedPlan
+from bench.runner.plan_text import plan_lines, time_lines
 from bench.runner.user import User, headline
 from bench.scenario.variables import Declared
 from bench.store import Store

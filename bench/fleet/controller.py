@@ -7,6 +7,7 @@ import os
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from bench.analysis.wording import count_of
 from bench.changes.signals import Signals
@@ -93,7 +94,14 @@ def run(
 
 
 def resume(
-    fleet: FleetRecord, more_rounds: int, allowed: frozenset[Consent], limits: Limits, db: str | None, user: User, *, yes: bool
+    fleet: FleetRecord,
+    more_rounds: int,
+    allowed: frozenset[Consent],
+    limits: Limits,
+    db: str | None,
+    user: User,
+    *,
+    yes: bool,
 ) -> FleetOutcome:
     """Dead members' hosts are put back first, so that one plan can show every host as it is found."""
     db = _from_any_folder(db)
@@ -101,14 +109,18 @@ def resume(
         refuse_if_running(store, fleet)
         restored = put_back(store, fleet, db, user, allowed)
         runs = fleets.member_runs(store, fleet)
-        names = [it.name for it in fleet.members if it.name not in runs or runs[it.name].status != "done" or more_rounds]
+        names = [
+            it.name for it in fleet.members if it.name not in runs or runs[it.name].status != "done" or more_rounds
+        ]
         if not names:
             user.say(f"Fleet {fleet.label} is complete. `bench resume {fleet.label} --rounds N` adds rounds to it.")
-            return outcome_of(store, fleet, restored)
+            return outcome_of(store, db, fleet, restored)
         with contextlib.suppress(OSError):  # its relative paths were meant from there
             os.chdir(fleet.folder)
         document = parse_document(fleet.scenario_text, fleet.source, fleet.inputs)
-        inventory = read_inventory(fleet.inventory) if any(each.secrets for each in fleet.members) else Inventory({}, {})
+        inventory = (
+            read_inventory(fleet.inventory) if any(each.secrets for each in fleet.members) else Inventory({}, {})
+        )
         with _Controller(limits.applied_to(fleet), document, inventory, allowed, db, user) as controller:
             controller.take_up(store, runs, restored, more_rounds)
             return controller.go(controller.agreed_plan(names, yes), is_new=False)
@@ -187,7 +199,8 @@ class _Controller(contextlib.ExitStack):
             refuse_if_running(store, next(each for each in fleets.every(store) if each.uid == self._fleet.uid))
         self.enter_context(signals.installed())
         fleets.update(store, replace(self._record(), owner=this_process()))
-        label, order, ended = self._fleet.label, plan.order, []
+        label, order = self._fleet.label, plan.order
+        ended: list[ExitCode] = []
         user.say(f"Fleet {label} has started. `bench status {label}` shows it, and `bench stop {label}` ends it.")
 
         def goes_on() -> bool:
@@ -210,7 +223,7 @@ class _Controller(contextlib.ExitStack):
             problems.append(f"{why}, so bench started none of the other {count_of(len(order) - len(ended), 'host')}.")
         with contextlib.suppress(BenchError):  # the outcome says so if the database is away
             fleets.update(store, self._record())
-        return outcome_of(store, self._record(), self._answers, problems, is_stopped=self._engine.is_stopped)
+        return outcome_of(store, self._db, self._record(), self._answers, problems, is_stopped=self._engine.is_stopped)
 
     def _check(self, names: Sequence[str], width: int) -> dict[str, Check]:
         self._user.say(f"Checking {count_of(len(names), 'host')}.")
@@ -220,7 +233,9 @@ class _Controller(contextlib.ExitStack):
         for name in names:
             if not (check := answers[name].check):
                 self._answers[name] = answers[name]
-            elif name not in self._runs and (twin := self._machines.setdefault(check.host.running_system, name)) != name:
+            elif (
+                name not in self._runs and (twin := self._machines.setdefault(check.host.running_system, name)) != name
+            ):
                 self._user.warn(f"{name} and {twin} are two names for one machine, so {name} is left out.")
                 del self._members[name]
             else:
@@ -229,9 +244,12 @@ class _Controller(contextlib.ExitStack):
 
     def _settle_consents(self, plan: FleetPlan, yes: bool) -> None:
         """Each is asked for once, for all hosts."""
-        user, refusals = self._user, []
+        user = self._user
+        refusals: list[str] = []
         for consent in (each for each in Consent if each not in self._allowed):
-            needs = [Need(consent, f"{hosts_named(own)}: {it[1]}") for it, own in plan.needs.items() if it[0] == consent]
+            needs = [
+                Need(consent, f"{hosts_named(own)}: {it[1]}") for it, own in plan.needs.items() if it[0] == consent
+            ]
             if needs and user.can_answer and not refusals and user.confirms(question_for(consent, needs)):
                 self._allowed |= {consent}
             else:
@@ -263,15 +281,18 @@ class _Controller(contextlib.ExitStack):
         """As it is stored: with what went wrong, and with no secret that a job file spells out."""
         own, clean, said = self._fleet.inputs, self._secrets.out_of_own_text, self._answers
         inputs = replace(own, files={name: clean(text) for name, text in own.files.items()})
-        hosts = [replace(it, problem="\n".join(said[name].problems)) if name in said else it for name, it in self._members.items()]
+        hosts = [
+            replace(it, problem="\n".join(said[name].problems)) if name in said else it
+            for name, it in self._members.items()
+        ]
         return replace(self._fleet, members=hosts, inputs=inputs, owner=None)
 
-    def _job(self, action: str, name: str) -> Job:
+    def _job(self, action: Literal["check", "run"], name: str) -> Job:
         environment = {each: os.environ[each] for each in _PASSED_ON if each in os.environ}
         environment |= {self._document.declared[var].env: value for var, value in self._secrets.values.items()}
         run = self._runs.get(name)
         return Job(
-            "check" if action == "check" else "run",
+            action,
             replace(self._fleet, members=()),
             self._members[name],
             self._db,

@@ -1,4 +1,4 @@
-"""Where jobs are done: in processes on this machine, or on a Dask cluster. Both give a `concurrent.futures` executor."""
+"""Where jobs are done: on this machine, or on a Dask cluster. Both give a `concurrent.futures` executor."""
 
 from __future__ import annotations
 
@@ -83,7 +83,9 @@ def _dask(address: str) -> Iterator[Engine]:
     try:
         client = Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
-        raise BenchError(f"--cluster: no Dask scheduler answers at {address}: {error}. Start one, or correct it.") from None
+        raise BenchError(
+            f"--cluster: no Dask scheduler answers at {address}: {error}. Start one, or correct it."
+        ) from None
     with client:
         if not (threads := sum(client.nthreads().values())):
             raise BenchError(f"--cluster: {address} has no workers. Start some with `dask worker {address}`.")

@@ -35,7 +35,7 @@ class _Group(BaseModel):
     hosts: list[str] = []
     children: list[str] = []
     hostvars: dict[str, dict[str, Any]] = {}  # only `_meta` has them
-    shared: dict[str, Any] = Field({}, alias="vars")
+    shared: dict[str, Any] = Field(default={}, alias="vars")
 
 
 def read_inventory(source: str) -> Inventory:
@@ -51,7 +51,9 @@ def read_inventory(source: str) -> Inventory:
         found = _from_json(text, source)
     else:
         has_vars = any((path.parent / each).is_dir() for each in ("group_vars", "host_vars"))
-        found = None if text.startswith("#!") or (has_vars and not re.search(r"(?m)^\s*-|@", text)) else _plain_list(text)
+        found = (
+            None if text.startswith("#!") or (has_vars and not re.search(r"(?m)^\s*-|@", text)) else _plain_list(text)
+        )
     found = found or _from_json(_ask_ansible(source), source)
     if not found.hosts:
         raise BenchError(f"The inventory {source} has no hosts. Add some, or name another with -i.")
@@ -87,11 +89,13 @@ def _plain_list(text: str) -> Inventory | None:
 
 
 def _ask_ansible(source: str) -> str:
-    program = shutil.which("ansible-inventory", path=f"{os.environ.get('PATH')}{os.pathsep}{Path(sys.executable).parent}")
+    program = shutil.which(
+        "ansible-inventory", path=f"{os.environ.get('PATH')}{os.pathsep}{Path(sys.executable).parent}"
+    )
     if not program:
         raise BenchError(
             f"{source} is not a plain list with one SSH destination on each line, and ansible-inventory is not "
-            "installed to read it. Run `pip install ansible-core`, or give the JSON that `ansible-inventory --list` prints."
+            "installed to read it. Run `pip install ansible-core`, or give what `ansible-inventory --list` prints."
         )
     strict = {"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true", "ANSIBLE_INVENTORY_EXPORT": "false"}
     try:
@@ -103,7 +107,9 @@ def _ask_ansible(source: str) -> str:
             timeout=_ANSIBLE_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise BenchError(f"ansible-inventory did not read {source} in {_ANSIBLE_SECONDS} s. Give its saved JSON.") from None
+        raise BenchError(
+            f"ansible-inventory did not read {source} in {_ANSIBLE_SECONDS} s. Give its saved JSON."
+        ) from None
     if done.returncode:  # its own words quote the file, whose lines may hold passwords
         raise BenchError(f"Ansible cannot read the inventory. `ansible-inventory --list -i {source}` says why.")
     return decode(done.stdout)

@@ -9,7 +9,6 @@ import pickle
 import signal
 import sys
 import threading
-import time
 from dataclasses import replace
 
 from bench.changes import claims
@@ -18,9 +17,9 @@ from bench.changes.signals import STOP
 from bench.fleet.jobs import Answer, Check, Job
 from bench.hosts import HostSpec
 from bench.model.errors import BenchError, ExitCode, explained_os_error
-from bench.model.owner import is_alive
+from bench.model.owner import this_process
 from bench.model.records import RunRecord
-from bench.runner import restoring, running
+from bench.runner import restoring, running, watching
 from bench.runner.active_run import Outcome
 from bench.runner.checked_plan import CheckedPlan, changed_hosts
 from bench.runner.consent import settle_consents
@@ -121,15 +120,16 @@ def _run(job: Job, user: User) -> Outcome:
 
 def _was_started_before(job: Job) -> bool:
     run = _stored_run(job)
-    return bool(run and (run.status == "running" or (run.number, run.finished_at) != job.seen))
+    if not run or run.owner == this_process():
+        return False
+    return bool(run.status == "running" or (run.number, run.finished_at) != job.seen)
 
 
 def _restore(job: Job, user: User, patience: float = _SECONDS_TO_STOP) -> Outcome:
-    deadline = time.monotonic() + patience
-    while (run := _stored_run(job)) and run.status == "running" and is_alive(run.owner) and time.monotonic() < deadline:
-        time.sleep(0.5)
-    if not run:
+    if not (run := _stored_run(job)):
         return Outcome(ExitCode.DONE)
+    with open_store(job.db) as store:
+        run = watching.wait_for_end(store, run.number, patience)
     reboots = "reboots" in job.allowed
     return restoring.restore(HostSpec(), job.db, user, reboots=reboots, force=job.force, accept=job.accept, run=run)
 

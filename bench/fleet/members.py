@@ -60,7 +60,12 @@ def members_of(
         secret = [each for each in filled if document.declared[each].env]
         try:
             values = {each: own.value(each, document) for each in filled}
-            values = {**saved, **values, **typed, var: name if inventory.is_plain and not own.all else _login(name, own)}
+            values = {
+                **saved,
+                **values,
+                **typed,
+                var: name if inventory.is_plain and not own.all else _login(name, own),
+            }
         except ValueError as error:
             problems.append(f"{name}: {error}")
         else:

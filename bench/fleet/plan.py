@@ -97,7 +97,7 @@ class FleetPlan:
             yield f"{self.order[0]} goes first, as the canary. No other host begins until it is done and restored."
         if rest:
             why = f", because {self.why_one_at_a_time}" if self.why_one_at_a_time else ""
-            yield f"{count_of(rest, 'host')} {'then ' * self.has_canary}run{'s' * (rest == 1)}, {self.parallel} at a time{why}."
+            yield f"{'Then: ' * self.has_canary}{count_of(rest, 'host')}, {self.parallel} at a time{why}."
             yield f"If more than {self.max_failed} fail, no more are started (--max-failed)."
         turns = self.has_canary + math.ceil(rest / self.parallel)
         yield f"Time for the fleet: about {format_duration(turns * max(it.seconds for it in self.checks.values()))}."
@@ -110,7 +110,7 @@ class FleetPlan:
         if self.parallel == 1:
             return
         for each, names in self._shared.items():
-            yield f"{hosts_named(names)} all use the host {self.checks[names[0]].uses[each]}, and will disturb each other."
+            yield f"{hosts_named(names)} share the host {self.checks[names[0]].uses[each]}, and disturb each other."
         for boot, names in grouped((name, check.host.boot) for name, check in self.checks.items()).items():
             if boot and len(names) > 1:
                 yield f"{hosts_named(names)} run on one kernel, as containers do, and will disturb each other."

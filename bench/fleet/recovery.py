@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +10,15 @@ from bench.analysis.wording import count_of
 from bench.fleet.engine import LOCAL_WIDTH, open_engine
 from bench.fleet.jobs import Answer, Job
 from bench.fleet.plan import grouped, hosts_named
-from bench.model.errors import BenchError, ExitCode
+from bench.model.errors import BenchError, ExitCode, NotRestored
 from bench.model.findings import Consent
 from bench.model.fleet import FleetRecord
 from bench.model.owner import is_alive
+from bench.model.records import RunRecord
 from bench.runner import watching
 from bench.runner.active_run import Outcome
 from bench.runner.user import User
-from bench.store import RunSummary, Store, fleets
+from bench.store import Store, fleets
 
 
 @dataclass(frozen=True)
@@ -38,34 +38,69 @@ class MemberState:
 class FleetOutcome(Outcome):
     fleet: FleetRecord
     members: Sequence[MemberState]
+    db: str
 
 
-def member_states(fleet: FleetRecord, runs: Mapping[str, RunSummary]) -> list[MemberState]:
+def member_states(store: Store, fleet: FleetRecord) -> list[MemberState]:
+    runs = fleets.member_runs(store, fleet)
     return [
-        MemberState(it.name, run.number, run.status, run.restored, run.trials, run.planned_trials, it.problem * (run.status != "done"))
+        MemberState(
+            it.name,
+            run.number,
+            run.status,
+            run.restored,
+            run.trials,
+            run.planned_trials,
+            it.problem * (run.status != "done"),
+        )
         if (run := runs.get(it.name))
         else MemberState(it.name, None, "not begun", True, 0, 0, it.problem)
         for it in fleet.members
     ]
 
 
-def is_running(fleet: FleetRecord, runs: Mapping[str, RunSummary]) -> bool:
-    """A controller on another machine is taken to live for as long as a member runs."""
-    alive = is_alive(fleet.owner)
-    return alive or (alive is None and any(run.status == "running" for run in runs.values()))
+def to_watch(store: Store, name: str | None) -> tuple[list[FleetRecord], list[RunRecord]]:
+    """What `status` and `stop` are about. Unless a member is named, its fleet stands for it."""
+    if name:
+        return ([fleet], []) if (fleet := fleets.named(store, name)) else ([], [store.run(name)])
+    runs = watching.runs_to_watch(store)
+    own = [each for each in fleets.every(store) if is_alive(each.owner) or any(run.fleet == each.uid for run in runs)]
+    return own, [run for run in runs if all(run.fleet != each.uid for each in own)]
+
+
+def fleet_to_resume(store: Store, name: str | None, more_rounds: int) -> FleetRecord | None:
+    """Without a name, that of the newest run, unless it is complete."""
+    fleet = fleets.named(store, name or None)
+    is_meant = fleet and (name or more_rounds or any(each.status != "done" for each in member_states(store, fleet)))
+    return fleet if is_meant else None
+
+
+def is_at_work(store: Store, fleet: FleetRecord) -> bool:
+    return bool(is_alive(fleet.owner)) or any(each.status == "running" for each in member_states(store, fleet))
+
+
+def _has_controller(store: Store, fleet: FleetRecord) -> bool:
+    """One on another machine is taken to live for as long as a member runs."""
+    return is_alive(fleet.owner) is not False and is_at_work(store, fleet)
 
 
 def refuse_if_running(store: Store, fleet: FleetRecord) -> None:
-    if is_running(fleet, fleets.member_runs(store, fleet)):
+    if _has_controller(store, fleet):
         raise BenchError(f"Fleet {fleet.label} is still running ({fleet.owner}). `bench stop {fleet.label}` ends it.")
 
 
 def outcome_of(
-    store: Store, fleet: FleetRecord, answers: Mapping[str, Answer], problems: Sequence[str] = (), *, is_stopped: bool = False
+    store: Store,
+    db: str,
+    fleet: FleetRecord,
+    answers: Mapping[str, Answer],
+    problems: Sequence[str] = (),
+    *,
+    is_stopped: bool = False,
 ) -> FleetOutcome:
     """A host counts as restored only if neither the database nor its member says otherwise."""
     try:
-        states = member_states(fleet, fleets.member_runs(store, fleet))
+        states = member_states(store, fleet)
     except BenchError as error:
         states, problems = [], [*problems, str(error)]
     said = grouped((name, "\n".join(answer.problems)) for name, answer in answers.items() if answer.problems)
@@ -81,8 +116,14 @@ def outcome_of(
     elif ExitCode.PAUSED in codes:
         code = ExitCode.PAUSED
     else:
-        code = ExitCode.DONE if not problems and not any(codes) else ExitCode.INTERRUPTED if is_stopped else ExitCode.FAILED
-    return FleetOutcome(code, problems, fleet=fleet, members=states)
+        code = (
+            ExitCode.DONE
+            if not problems and not any(codes)
+            else ExitCode.INTERRUPTED
+            if is_stopped
+            else ExitCode.FAILED
+        )
+    return FleetOutcome(code, problems, fleet=fleet, members=states, db=db)
 
 
 def not_restored(fleet: FleetRecord, names: Sequence[str]) -> str:
@@ -90,7 +131,14 @@ def not_restored(fleet: FleetRecord, names: Sequence[str]) -> str:
 
 
 def put_back(
-    store: Store, fleet: FleetRecord, db: str | None, user: User, allowed: frozenset[Consent], *, force: bool = False, accept: bool = False
+    store: Store,
+    fleet: FleetRecord,
+    db: str | None,
+    user: User,
+    allowed: frozenset[Consent],
+    *,
+    force: bool = False,
+    accept: bool = False,
 ) -> dict[str, Answer]:
     """From this machine, since a cluster may be what has failed. Reboots are made one at a time."""
     runs, bare = fleets.member_runs(store, fleet), replace(fleet, members=())
@@ -107,7 +155,14 @@ def put_back(
 
 
 def restore(
-    store: Store, fleet: FleetRecord, user: User, db: str | None, allowed: frozenset[Consent], *, force: bool, accept: bool
+    store: Store,
+    fleet: FleetRecord,
+    user: User,
+    db: str | None,
+    allowed: frozenset[Consent],
+    *,
+    force: bool,
+    accept: bool,
 ) -> Outcome:
     if not force or is_alive(fleet.owner):
         refuse_if_running(store, fleet)
@@ -126,14 +181,16 @@ def restore(
     return Outcome(max((answer.code for answer in answers.values()), default=ExitCode.DONE), problems)
 
 
-def stop(store: Store, fleet: FleetRecord) -> list[str]:
-    """Ends the controller and the members, and waits for them. Returns the hosts that are not restored."""
-    if is_running(fleet, fleets.member_runs(store, fleet)) and fleet.owner:
+def stop(store: Store, fleet: FleetRecord, user: User) -> None:
+    """Ends the controller and the members, and waits for them."""
+    if _has_controller(store, fleet) and fleet.owner:
         watching.ask_to_stop(fleet.owner, f"Fleet {fleet.label}")
         while is_alive(fleet.owner) and any(each.owner == fleet.owner for each in fleets.every(store)):
             time.sleep(0.2)
     # Members that have lost their controller are stopping already, and a second request would cut their waits short.
     for run in fleets.member_runs(store, fleet).values():
-        with contextlib.suppress(BenchError):
+        if run.status == "running":
+            user.say(f"Waiting for {run.member}, run {run.number}.")
             watching.wait_for_end(store, run.number)
-    return [name for name, run in fleets.member_runs(store, fleet).items() if not run.restored]
+    if changed := [name for name, run in fleets.member_runs(store, fleet).items() if not run.restored]:
+        raise NotRestored(not_restored(fleet, changed))

@@ -28,6 +28,11 @@ class Identity:
     boot: str
     network: str  # the network namespace
 
+    @property
+    def running_system(self) -> tuple[str, ...]:
+        """Equal for two names of one live host, and different for clones."""
+        return (self.boot, self.network) if self.boot else (self.machine, self.name)
+
     def is_same_machine(self, other: Identity, *, has_journal: bool, any_namespace: bool = False) -> bool:
         """A host that has the run's journal may have been renamed. Without one, only its name tells it from a clone."""
         if self.machine != other.machine or (

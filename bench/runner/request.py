@@ -39,6 +39,8 @@ class Request:
     brief: bool = False  # made by `bench try`
     tune: bool | None = False  # whether to search. None does so if the scenario has a search, as `bench plan` may
     windows: Mapping[str, TrialWindows] = field(default_factory=dict)  # by workload, of an older run that is repeated
+    fleet: str | None = None  # with `member`, as in `RunRecord`
+    member: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # what `parse_request` made this of, but for the consents
 
     def applied_to(self, scenario: Scenario) -> Scenario:

@@ -54,7 +54,8 @@ def prepare(name: str, db: str | None, flags: Mapping[str, Any]) -> Rerun:
         stored |= {"minimize": None, "maximize": None}
     try:
         flags["require"] = parse_goal(require=stored.get("require", ())).overridden(typed.goal).require
-        request = parse_request(**{**stored, "label": record.label, "allow": (), **flags})
+        label = None if record.fleet else record.label  # a member's label is its fleet's
+        request = parse_request(**{**stored, "label": label, "allow": (), **flags})
     except (KeyError, TypeError, ValueError, AttributeError):  # a pack may hold anything
         raise BenchError(f"Run {record.number} has options that this bench does not know. Upgrade bench.") from None
     return Rerun(record, request, str(path) if path else db)

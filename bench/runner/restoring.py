@@ -32,15 +32,27 @@ _WORST_FIRST = (ExitCode.NOT_RESTORED, ExitCode.PAUSED, ExitCode.REFUSED)
 _ROOTS_FOLDER = "/var/lib/bench"
 
 
-def restore(host: HostSpec, db: str | None, listener: Listener, *, reboots: bool, force: bool, accept: bool) -> Outcome:
-    """A host that is reached by SSH is put back from its own journal alone."""
+def restore(
+    host: HostSpec,
+    db: str | None,
+    listener: Listener,
+    *,
+    reboots: bool,
+    force: bool,
+    accept: bool,
+    run: RunRecord | None = None,
+) -> Outcome:
+    """A host that is reached by SSH is put back from its own journal alone. With `run`, only that run's hosts are."""
     context = RunContext(listener)
     context.any_namespace = force
     recovery = _Recovery(context, reboots_allowed=reboots, force=force, accept=accept)
     with context.signals.installed():
-        if not host.ssh:
-            recovery.restore_runs(db)
-        recovery.restore_host(host)
+        if run:
+            recovery.restore_one(db, run)
+        else:
+            if not host.ssh:
+                recovery.restore_runs(db)
+            recovery.restore_host(host)
     return recovery.outcome()
 
 
@@ -70,6 +82,12 @@ class _Recovery:
             if token not in self._seen and not is_alive(run.holder.process):
                 self._restore_without_database(run)
 
+    def restore_one(self, db: str | None, run: RunRecord) -> None:
+        self._looked_at.append(f"the hosts of run {run.number}")
+        if run.checkpoint and _has_left_something(run):
+            with open_store(db) as store:
+                self._try_run(store, run, run.checkpoint)
+
     def restore_host(self, spec: HostSpec) -> None:
         try:
             with contextlib.closing(open_host(spec)) as host:
@@ -87,7 +105,7 @@ class _Recovery:
                 for run in sorted(store.run_records(), key=lambda run: -run.number):
                     if not (checkpoint := run.checkpoint) or (only and checkpoint.token != only):
                         continue
-                    if not run.restored or (run.status == "died" and checkpoint.clean_ups):
+                    if _has_left_something(run):
                         self._try_run(store, run, checkpoint)
                     elif only:
                         open_runs.forget(only)
@@ -244,6 +262,10 @@ class _Recovery:
 
     def _may_reboot(self, host: str) -> bool:
         return self._reboots_allowed or self._listener.agrees(reboot_question(host))
+
+
+def _has_left_something(run: RunRecord) -> bool:
+    return not run.restored or (run.status == "died" and bool(run.checkpoint and run.checkpoint.clean_ups))
 
 
 def _has_lost_its_journal(folder: StateFolder, claim: Claim) -> bool:

@@ -37,7 +37,7 @@ _DAY = 86400
 
 def plan(document: Document, given: GivenVars, request: Request, user: User) -> CheckedPlan:
     """It reads the hosts and changes nothing."""
-    with _preflight(document, given, request, user, runs=False) as preflight:
+    with preflight_of(document, given, request, user, runs=False) as preflight:
         for var in preflight.document.declared.values():
             if var.env and not var.optional and var.name not in preflight.secrets.values:
                 user.warn(f"The run will need the secret {var.name}. Set {var.env} in the environment.")
@@ -56,7 +56,7 @@ def run(
     warnings: Sequence[str] = (),
 ) -> Outcome:
     """`warnings` have been said already, and are stored with the run."""
-    with _preflight(document, given, request, user, runs=True) as preflight:
+    with preflight_of(document, given, request, user, runs=True) as preflight:
         scenario = preflight.load()
         first, unwritable = preflight.check(scenario), why_unwritable(db)
         asking = user.can_answer and not unwritable and not any(finding.blocks for finding in first.findings)
@@ -146,7 +146,7 @@ def _secrets_again(record: RunRecord, user: User) -> Secrets:
 
 
 @contextlib.contextmanager
-def _preflight(
+def preflight_of(
     document: Document, given: GivenVars, request: Request, user: User, *, runs: bool
 ) -> Iterator[Preflight]:
     context, variables = RunContext(user), gather_vars(document, given)

@@ -145,6 +145,8 @@ def start_run(
         tags=request.tags,
         auto_rounds=bool(scenario.auto),
         search=plan.search,
+        fleet=request.fleet,
+        member=request.member,
     )
     context = preflight.context
     presence = Presence(hosts, checkpoint, holder_of(checkpoint.token, store, None), context)

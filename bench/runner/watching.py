@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import time
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from bench.changes.signals import STOP
 from bench.hosts import open_host
 from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError
-from bench.model.owner import is_alive
+from bench.model.owner import Owner, is_alive
 from bench.model.records import RunRecord, RunStatus
 from bench.store import Store
 
@@ -36,6 +37,7 @@ class RunState:
     log: str | None
     receipts: dict[str, Receipt]  # of the hosts that have put themselves back, and that answer now
     leader: str | None  # of a search that is under way
+    member: str | None  # its host's name, if it is one of a fleet's runs
 
 
 def runs_to_watch(store: Store) -> list[RunRecord]:
@@ -63,6 +65,7 @@ def state_of(store: Store, run: RunRecord) -> RunState:
         checkpoint.log or None,
         {} if run.restored or (running and is_alive(run.owner)) else _receipts(checkpoint),
         (at and at.leader) or None,
+        run.member,
     )
 
 
@@ -82,14 +85,24 @@ def _receipts(checkpoint: Checkpoint) -> dict[str, Receipt]:
 def stop(store: Store, number: int) -> RunRecord:
     """Ask the run to end, and wait for its restore."""
     if owner := store.run(number).owner:
-        if is_alive(owner) is None:
-            raise BenchError(f"Run {number} runs on {owner.machine}, or in another container. Type `bench stop` there.")
-        try:
-            with contextlib.suppress(ProcessLookupError):
+        ask_to_stop(owner, f"Run {number}")
+    return wait_for_end(store, number)
+
+
+def ask_to_stop(owner: Owner, what: str) -> None:
+    if is_alive(owner) is None:
+        raise BenchError(f"{what} runs on {owner.machine}, or in another container. Type `bench stop` there.")
+    try:
+        with contextlib.suppress(ProcessLookupError):
+            if is_alive(owner):  # a dead owner's process id may be another's by now
                 os.kill(owner.pid, STOP)
-        except PermissionError:
-            raise BenchError(f"Run {number} belongs to another user. Type `bench stop` as that user.") from None
-    # Its process may live on, as a notebook's does.
-    while is_alive(owner) and store.run(number).status == "running":
+    except PermissionError:
+        raise BenchError(f"{what} belongs to another user. Type `bench stop` as that user.") from None
+
+
+def wait_for_end(store: Store, number: int, seconds: float = math.inf) -> RunRecord:
+    """As far as this machine can tell. The run's process may live on, as a notebook's does."""
+    deadline = time.monotonic() + seconds
+    while (run := store.run(number)).status == "running" and is_alive(run.owner) and time.monotonic() < deadline:
         time.sleep(0.2)
-    return store.run(number)
+    return run

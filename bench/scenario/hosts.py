@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from bench.hosts import HostSpec
 from bench.hosts.ssh import ssh_words
 from bench.model.errors import did_you_mean
 from bench.model.quantities import parse_switch
 from bench.scenario.reader import Reader
 from bench.scenario.tree import Keys, Node, Text
-from bench.scenario.variables import Unsettled, Variables
+from bench.scenario.variables import Unsettled, Variables, names_in
+
+SUDO = "--sudo"  # a destination may begin with it, so that one var can say all of a login
 
 
 def host_names(reader: Reader, section: Node | None) -> list[str]:
     return list(dict.fromkeys(["local", *map(str, reader.mapping(section, "hosts"))]))
+
+
+def hosts_by_destination_var(section: Node | None, declared: Collection[str]) -> dict[str, list[str]]:
+    """The vars that some `ssh:` uses, each with those hosts."""
+    found: dict[str, list[str]] = {}
+    for name, node in section.items() if isinstance(section, Keys) else ():
+        own = [it for key, it in node.items() if key.lower() == "ssh"] if isinstance(node, Keys) else [node]
+        for var in (var for each in own for var in sorted(names_in(each)) if var in declared):
+            found.setdefault(var, []).append(str(name))
+    return found
 
 
 def read_hosts(reader: Reader, section: Node | None, variables: Variables) -> dict[str, HostSpec]:
@@ -39,7 +53,8 @@ def read_hosts(reader: Reader, section: Node | None, variables: Variables) -> di
         spec = HostSpec(
             str(name),
             ssh=reader.value(filled.get("ssh"), "ssh", _destination, None),
-            sudo=reader.value(filled.get("sudo"), "sudo", parse_switch, False),
+            sudo=reader.value(filled.get("sudo"), "sudo", parse_switch, False)
+            or str(filled.get("ssh")).startswith(f"{SUDO} "),
             address=reader.value(filled.get("address"), "address", _address, None),
             hypervisor=reader.value(filled.get("hypervisor"), "hypervisor", str, None),
             vm=reader.value(filled.get("vm"), "vm", str, None),
@@ -58,7 +73,7 @@ def check_host_name(reader: Reader, name: Text, known: list[str]) -> None:
 
 
 def _destination(text: str) -> str | None:
-    if text.strip() == "local":
+    if (text := text.removeprefix(f"{SUDO} ")).strip() == "local":
         return None
     ssh_words(text)
     return text

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.labels import check_tag
 from bench.model.records import RunRecord
-from bench.store import leftovers, queries, writes
+from bench.store import fleets, leftovers, queries, writes
 from bench.store.queries import RunSummary
 from bench.store.store import RunName, Store
 
@@ -78,11 +78,15 @@ def deletable(store: Store, names: Sequence[str]) -> list[RunSummary]:
     every = store.summaries()
     numbers = set()
     for name in names:
-        if len(sharing := [str(run.number) for run in every if run.label == name.strip()]) > 1:
+        sharing = [str(run.number) for run in every if run.label == name.strip()]
+        own = (
+            [run.number for run in fleets.member_runs(store, it).values()] if (it := fleets.named(store, name)) else []
+        )
+        if len(sharing) > 1 and {*sharing} != {*map(str, own)}:
             raise BenchError(f"The runs {', '.join(sharing)} are all labelled '{name}'. Give the numbers to delete.")
-        run = store.run(name)
-        _check_deletable(run)
-        numbers.add(run.number)
+        for run in map(store.run, own) if own else [store.run(name)]:
+            _check_deletable(run)
+            numbers.add(run.number)
     return [run for run in every if run.number in numbers]
 
 
@@ -95,10 +99,12 @@ def _check_deletable(run: RunRecord) -> None:
 
 
 def delete(store: Store, numbers: Sequence[int]) -> None:
-    """Deletes all of the runs or none."""
+    """Deletes all of the runs or none. A fleet goes with its last run."""
     with store.database.writing() as connection:
         for number in sorted(set(numbers)):
             queries.find_run(connection, store.database.location, number, lock=True)
-            _check_deletable(queries.run_record(connection, number))
+            _check_deletable(run := queries.run_record(connection, number))
             writes.delete_run(connection, number)
+            if run.fleet:
+                writes.delete_fleet_if_empty(connection, run.fleet)
     leftovers.take_in(store.database)  # this removes their spools

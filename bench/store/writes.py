@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import Connection, Table, func, select
 
 from bench.store.rows import Row
-from bench.store.schema import attachments, deleted_runs, metrics, runs, sources, states, trials, writers
+from bench.store.schema import attachments, deleted_runs, fleets, metrics, runs, sources, states, trials, writers
 
 
 def add_runs(connection: Connection, rows: Sequence[Row]) -> list[int]:
@@ -62,6 +62,10 @@ def delete_run(connection: Connection, run: int) -> None:
     named = select(*runs.c["uid", "number"]).where(runs.c.number == run)
     connection.execute(deleted_runs.insert().from_select(["uid", "number"], named))
     connection.execute(runs.delete().where(runs.c.number == run))
+
+
+def delete_fleet_if_empty(connection: Connection, uid: str) -> None:
+    connection.execute(fleets.delete().where(fleets.c.uid == uid, ~select(runs).where(runs.c.fleet == uid).exists()))
 
 
 def claim_write(connection: Connection, run: int, writer: str, sequence: int) -> bool:

@@ -7,11 +7,14 @@ TOPICS = {
         "run": "Measure a scenario's states, put the hosts back, print the ladder.",
         "tune": "Search for the best settings, and prove their gain on fresh rounds.",
         "plan": "Show what a run would change and how long it would take.",
-        "resume": "Go on after an interruption, or add rounds.",
         "rerun": "Run a stored run's scenario, vars and options again, as a new run.",
+        "fleet": "Run a scenario on every host of an inventory, and pool the results.",
+    },
+    "watching": {
+        "resume": "Go on after an interruption, or add rounds.",
         "restore": "Put back what a dead run left changed.",
-        "status": "Show where a running run is.",
-        "stop": "End a running run, and wait until its hosts are back.",
+        "status": "Show where a running run or fleet is.",
+        "stop": "End a running run or fleet, and wait until its hosts are back.",
     },
     "trying": {"try": "Measure a command with and without a setting, with no scenario file."},
     "reviewing": {
@@ -49,7 +52,7 @@ SUMMARIES = dict(sorted(command for commands in TOPICS.values() for command in c
 
 # The order of `bench --help`. Every command is in one group, and those of the first two have an example in their help.
 GROUPS = {
-    "Measure": ("try", "run", "tune", "plan", "init"),
+    "Measure": ("try", "run", "tune", "fleet", "plan", "init"),
     "Read the results, and keep a tuning": ("show", "compare", "report", "history", "persist"),
     "Watch, continue or undo a run": ("status", "stop", "resume", "rerun", "restore"),
     "Look at a host": ("doctor", "inspect", "core-latency"),

@@ -41,8 +41,14 @@ def list_runs(store: Store, as_json: bool, **filters: Any) -> None:
 @click.option("--remove", is_flag=True, help="Take the run's label off.")
 @with_store
 def label_run(store: Store, run: str, label: str | None, remove: bool) -> None:
+    from bench.store import fleets
+
     if remove == (label is not None):
         raise BenchError("Give either a label or --remove, as in: bench label 3 before-upgrade")
+    if label and (fleet := fleets.named(store, run)):
+        fleets.relabel(store, fleet, label)
+        click.echo(f"The fleet and its runs are labelled '{label}'.")
+        return
     number = store.run(run).number
     store.update_run(number, label=label)
     click.echo(f"Run {number} is labelled '{label}'." if label else f"Run {number} has no label.")

@@ -1,10 +1,9 @@
-"""The commands that plan, run, watch and put back."""
+"""The commands that plan a run and start one."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,27 +15,23 @@ from bench.cli.completion import complete_run
 from bench.cli.options import (
     allow_option,
     db_option,
+    detach_option,
+    fleet_options,
     goal_options,
     json_option,
     label_option,
-    ssh_option,
-    sudo_option,
     tag_option,
     yes_option,
 )
-from bench.model.errors import BenchError, NotRestored
-from bench.model.findings import Consent, parse_consents
-from bench.model.quantities import format_duration
+from bench.model.errors import BenchError
 
 if TYPE_CHECKING:
     from bench.runner.request import Request
-    from bench.runner.watching import RunState
     from bench.scenario.document import Document
     from bench.scenario.given import GivenVars
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_detach = click.option("--detach", is_flag=True, help="Go on in the background once the run has started.")
 _set = click.option("--set", "assignments", metavar="K=V", multiple=True, help="Give a var its value.")
 _TIMING_OPTIONS = (
     click.option("--rounds", metavar="N", help="Rounds, in place of the scenario's. `auto` takes many short ones."),
@@ -95,9 +90,9 @@ def plan(**options: Any) -> None:
     bench plan scenarios/tune-tcp.yaml --set client=local --set server=root@box --set server_nic=eth0
     """
     from bench.cli.layout import echo_warnings
-    from bench.runner.plan_text import plan_lines
     from bench.cli.terminal_user import TerminalUser
     from bench.runner import running
+    from bench.runner.plan_text import plan_lines
 
     document, given, request = _parsed(**options)
     if not request.options.keys() & {"rounds", "quick", "leave_one_out"}:
@@ -113,7 +108,7 @@ def plan(**options: Any) -> None:
 @click.command()
 @_all_of(_SCENARIO_OPTIONS)
 @yes_option
-@_detach
+@detach_option
 @json_option
 @db_option
 def run(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any) -> None:
@@ -145,7 +140,7 @@ def run(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any) 
 @goal_options
 @allow_option
 @yes_option
-@_detach
+@detach_option
 @json_option
 @db_option
 def tune(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any) -> None:
@@ -176,7 +171,7 @@ def tune(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any)
 @tag_option
 @allow_option
 @yes_option
-@_detach
+@detach_option
 @json_option
 @db_option
 def rerun(
@@ -200,108 +195,31 @@ def rerun(
 
 
 @click.command()
-@click.argument("run", required=False, shell_complete=complete_run)
-@click.option("--rounds", metavar="N", help="Add N rounds. The run is marked as extended.")
-@allow_option
+@click.option("--inventory", "-i", metavar="FILE", required=True, help="Ansible's, its saved JSON, or a list of hosts.")
+@click.option("--limit", "-l", metavar="PATTERN", help="Only the hosts and groups that match, as in Ansible.")
+@click.option("--as", "var", metavar="VAR", help="The var that takes each host's SSH destination.")
+@fleet_options
+@_all_of(_SCENARIO_OPTIONS)
 @yes_option
-@_detach
-@db_option
-def resume(run: str | None, rounds: str | None, allow: list[str], yes: bool, detach: bool, db: str | None) -> None:
-    """Go on with RUN from its first unfinished trial. The default is the newest unfinished run."""
-    from bench.cli.terminal_user import TerminalUser
-    from bench.runner import running
-    from bench.runner.request import parse_request
-
-    request, user = parse_request(rounds=rounds, allow=allow), TerminalUser(detach=detach)
-    if request.rounds == "auto":
-        raise BenchError("--rounds: give the number of rounds to add. `bench rerun RUN --rounds auto` starts anew.")
-    terminal.outlive_the_terminal()
-    terminal.leave_with(running.resume(run, request.rounds or 0, request.allowed, db, user, yes=yes))
-
-
-@click.command()
-@ssh_option
-@sudo_option
-@allow_option
-@click.option(
-    "--force",
-    is_flag=True,
-    help="Take over from a run that you know to be dead. Without its journal, write the stored old values.",
-)
-@click.option("--accept", is_flag=True, help="Put back what can be, and release the hosts with the rest as it is.")
-@click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
-@db_option
-def restore(ssh: str | None, sudo: bool, allow: list[str], force: bool, accept: bool, db: str | None) -> None:
-    """Put back what a dead run left changed: on the database's hosts, and on this machine.
-
-    With --ssh, work from that host's own journal, without a database. A reboot is asked for, or needs --allow reboots.
-    """
-    from bench.cli.terminal_user import TerminalUser
-    from bench.hosts import HostSpec
-    from bench.runner import restoring
-
-    host = HostSpec(ssh.split()[-1] if ssh and ssh.strip() else "local", ssh, sudo)
-    reboots = Consent.REBOOTS in parse_consents(allow)
-    terminal.outlive_the_terminal()
-    terminal.leave_with(restoring.restore(host, db, TerminalUser(), reboots=reboots, force=force, accept=accept))
-
-
-@click.command()
 @json_option
 @db_option
-def status(as_json: bool, db: str | None) -> None:
-    """Show the runs that are running, paused or not restored; without any, the newest."""
-    from bench.runner.watching import runs_to_watch, state_of
-    from bench.store import open_store
+def fleet(
+    inventory: str, limit: str | None, var: str | None, yes: bool, as_json: bool, db: str | None, **options: Any
+) -> None:
+    """Run SCENARIO on every host of an inventory, put them back, and print the pooled ladder.
 
-    with open_store(db) as store:
-        runs = [state_of(store, run) for run in runs_to_watch(store)]
-    if as_json:
-        click.echo(json.dumps(list(map(asdict, runs)), indent=2))
-        return
-    if not any(each.status == "running" for each in runs):
-        click.echo("No run is in progress.")
-    for each in runs:
-        click.echo("\n  ".join(_status_lines(each)))
+    It checks every host, shows one plan and asks once. One canary is done and restored before the rest begin.
 
+    \b
+    bench fleet disks.yaml -i hosts.ini --limit databases --label march
+    bench compare march:baseline march:tuned
+    """
+    from bench.cli import fleet_status
+    from bench.cli.terminal_user import TerminalUser
+    from bench.fleet import controller
 
-def _status_lines(it: RunState) -> Iterator[str]:
-    yield f"Run {it.run}, {it.name}: {it.status}, {it.trials_done} of {it.trials_planned} trials done"
-    if it.state:
-        left = format_duration(round(it.seconds_left or 0))
-        yield f"round {it.round}, {it.state}, {it.point}; about {left} left (process {it.pid})"
-    if it.leader:
-        yield f"leader: {it.leader}"
-    if it.status not in ("running", "done"):
-        yield f"`bench resume {it.run}` goes on with it."
-    for host, receipt in it.receipts.items():
-        yield from receipt.lines(host)
-    if it.receipts:
-        yield "`bench restore` reads the settings back, and releases the hosts."
-    elif it.status != "running" and not it.restored:
-        yield "Its hosts are not restored: `bench restore` puts them back."
-    if it.log:
-        yield f"log: {it.log}"
-
-
-@click.command()
-@click.argument("run", required=False, shell_complete=complete_run)
-@db_option
-def stop(run: str | None, db: str | None) -> None:
-    """End RUN (default: the one that is running) and wait until its hosts are back. Finished trials are kept."""
-    from bench.runner import watching
-    from bench.store import open_store
-
-    with open_store(db) as store:
-        runs = [store.run(run)] if run else watching.runs_to_watch(store)
-        numbers = [each.number for each in runs if each.status == "running"]
-        if len(numbers) > 1:
-            raise BenchError(f"Runs {', '.join(map(str, numbers))} are running. Name the one to stop.")
-        if numbers:
-            click.echo(f"Stopping run {numbers[0]}.", err=True)
-            runs = [watching.stop(store, numbers[0])]
-    for each in runs:
-        if not each.restored:
-            raise NotRestored(f"Run {each.number} has ended, but its hosts are not restored. Run `bench restore`.")
-    stopped = (f"Run {number} has stopped. `bench resume {number}` goes on with it." for number in numbers)
-    click.echo(next(stopped, "No run is in progress."))
+    limits = controller.Limits(*map(options.pop, ("parallel", "max_failed", "cluster")))
+    terminal.outlive_the_terminal()
+    with terminal.answering(as_json, runs=[]):
+        outcome = controller.run(*_parsed(**options), inventory, limit, var, limits, db, TerminalUser(), yes=yes)
+    fleet_status.leave_with(outcome, as_json=as_json)
