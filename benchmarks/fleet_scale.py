@@ -9,7 +9,7 @@ from timing import BENCH, Limits, side_by_side
 from bench.store import open_store
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.support.fleets import add_fleet
+from tests.support.stored_fleets import add_fleet
 
 
 def main():

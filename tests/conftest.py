@@ -15,7 +15,7 @@ pytest_plugins = [
     "tests.support.namespaces",
     "tests.support.postgres",
     "tests.support.databases",
-    "tests.support.fleet",
+    "tests.support.fleet_hosts",
 ]
 _RUNNER_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 

@@ -116,10 +116,12 @@ def refuse_conflicts(host: Host, identity: Identity, others: Iterable[Claim], se
 
 
 def company(host: Host, identity: Identity, others: Iterable[Claim]) -> list[str]:
-    """A warning for each run that shares this host's CPUs and devices."""
+    """A warning of the runs that share this host's CPUs and devices. A fleet of containers has many."""
+    live = [each for each in others if each.host.boot == identity.boot and is_alive(each.holder.process) is not False]
+    if len(live) > 2:
+        return [f"Several other runs are at work on {host.name}. Each disturbs the others' figures."]
     return [
         f"Another run is {'changing other settings on' if claim.changes else 'measuring'} {host.name}: {claim}. "
         "Each disturbs the other's figures."
-        for claim in others
-        if claim.host.boot == identity.boot and is_alive(claim.holder.process) is not False
+        for claim in live
     ]

@@ -25,7 +25,10 @@ def leave_with(outcome: FleetOutcome, *, as_json: bool = False) -> None:
             from bench.cli.fleet_tables import fleet_as_json, print_fleet
 
             with open_store(outcome.db) as store:
-                result = fleet_as_json(store, outcome.fleet) if as_json else print_fleet(store, outcome.fleet) or {}
+                if as_json:
+                    result = fleet_as_json(store, outcome.fleet)
+                else:
+                    print_fleet(store, outcome.fleet)
     except Exception as error:  # nothing may hide a host that is not restored
         layout.echo_warnings([f"The pooled ladder cannot be shown now: {error}"])
     if as_json:

@@ -151,6 +151,7 @@ class _Controller(contextlib.ExitStack):
         self._answers: dict[str, Answer] = {}
         self._machines: dict[object, str] = {}  # each with the member that it is
         self._more_rounds = 0
+        self._warned: set[str] = set()
         self._secrets = self._gather_secrets()
         self._own_secrets = {each.name: members.secrets_of(inventory, each, document) for each in fleet.members}
         self._engine: Engine = self.enter_context(open_engine(fleet.cluster))
@@ -304,5 +305,7 @@ class _Controller(contextlib.ExitStack):
 
     def _tell(self, who: str, answer: Answer) -> None:
         self._user.say(f"{who}: {answer.code.name.lower().replace('_', ' ')}")
-        for text in (*dict.fromkeys(f"warning: {each}" for each in answer.warnings), *answer.problems):
+        new = [each for each in dict.fromkeys(answer.warnings) if each not in self._warned]
+        self._warned.update(new)
+        for text in (*(f"warning: {each}" for each in new), *answer.problems):
             self._user.say(f"  {text}")

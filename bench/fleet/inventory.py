@@ -123,6 +123,7 @@ def _from_json(text: str, source: str) -> Inventory:
     of_hosts = listed.pop("_meta", _Group()).hostvars
     if any(group.shared for group in listed.values()):
         raise BenchError(f"{source} has groups' vars apart from their hosts. Save it again without --export.")
+    listed = {child: _Group() for group in listed.values() for child in group.children} | listed  # empty ones too
     groups = {name: _hosts_under(name, listed) for name in listed}
     groups["all"] = list(dict.fromkeys(host for name in ("all", *listed) for host in groups.get(name, ())))
     return Inventory({name: of_hosts.get(name, {}) for name in groups["all"]}, groups)
@@ -132,7 +133,7 @@ def _hosts_under(group: str, listed: dict[str, _Group]) -> list[str]:
     """In Ansible's order, which `web[0]` counts by: a group's own hosts, then its children's, level by level."""
     names, seen = [group], {group}
     for name in names:
-        children = [each for each in listed[name].children if each in listed and each not in seen]
+        children = [each for each in listed[name].children if each not in seen]
         names += children
         seen.update(children)
     return list(dict.fromkeys(host for name in names for host in listed[name].hosts))

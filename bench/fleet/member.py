@@ -89,7 +89,7 @@ def _check(job: Job, user: User) -> Answer:
         return text.replace(f"ssh {destination}", f"ssh ${job.fleet.host_var}") if destination else text
 
     check = Check(
-        alike("\n".join(plan_lines(checked))).split("\n"),
+        alike("\n".join(plan_lines(checked, timed=False))).split("\n"),
         [*map(alike, checked.warnings)],
         [(need.consent, alike(need.text)) for need in checked.needs],
         checked.plan.seconds,

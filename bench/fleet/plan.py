@@ -100,7 +100,8 @@ class FleetPlan:
             yield f"{'Then: ' * self.has_canary}{count_of(rest, 'host')}, {self.parallel} at a time{why}."
             yield f"If more than {self.max_failed} fail, no more are started (--max-failed)."
         turns = self.has_canary + math.ceil(rest / self.parallel)
-        yield f"Time for the fleet: about {format_duration(turns * max(it.seconds for it in self.checks.values()))}."
+        each = max(check.seconds for check in self.checks.values())
+        yield f"A host takes about {format_duration(each)}, and the fleet about {format_duration(turns * each)}."
         if self.parallel > 1:
             yield "Hosts that share storage, a link or a server disturb each other's figures. --parallel 1 avoids that."
 

@@ -164,4 +164,5 @@ class SshHost(Host):
         raise self._lost("the connection was lost" + (f" ({done.reason})" if done.code == 255 and done.stderr else ""))
 
     def _lost(self, reason: str) -> HostLost:
+        reason = reason.rstrip(".")
         return HostLost(f"{self.name}: cannot be reached: {reason}. Check that `ssh {self.spec.ssh}` logs in.")

@@ -23,7 +23,8 @@ _LONG_RUN = 2 * 3600
 _MOST_TIMES = 8
 
 
-def plan_lines(checked: CheckedPlan) -> Iterator[str]:
+def plan_lines(checked: CheckedPlan, *, timed: bool = True) -> Iterator[str]:
+    """Times depend on how quickly a host answers, so a fleet compares its members' plans without them."""
     plan, scenario = checked.plan, checked.plan.scenario
     if not plan.trials and any(finding.blocks for finding in checked.findings):
         return  # only the refusal has something to say
@@ -61,7 +62,7 @@ def plan_lines(checked: CheckedPlan) -> Iterator[str]:
     yield ""
     if plan.search:
         yield from _search_lines(checked, plan.search)
-    else:
+    elif timed:
         yield from _auto_lines(plan) if scenario.auto else time_lines(plan, plan.trials_of(scenario.rounds))
     yield from checked.lease_terms
 

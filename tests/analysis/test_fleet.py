@@ -13,8 +13,8 @@ from bench.cli.fleet_tables import fleet_as_json, print_fleet
 from bench.model.errors import BenchError
 from bench.model.fleet import FleetRecord, Member
 from bench.store import fleets
-from tests.support.fleets import add_fleet
 from tests.support.runs import add_run, make_run
+from tests.support.stored_fleets import add_fleet
 from tests.support.values import add_values, around
 
 SPLIT = {"a": 0.25, "b": 0.27, "c": 1.27}

@@ -91,7 +91,12 @@ def test_patterns_choose_what_ansible_chooses(ini):
 
 @pytest.mark.parametrize(
     ("pattern", "text"),
-    [("all:!prodution", "Did you mean 'production'"), ("spare", "leaves no host"), ("", "leaves no host"), ("~(", "regular")],
+    [
+        ("all:!prodution", "Did you mean 'production'"),
+        ("spare", "leaves no host"),
+        ("", "leaves no host"),
+        ("~(", "regular"),
+    ],
 )
 def test_a_pattern_that_misses_is_refused(ini, pattern, text):
     with pytest.raises(BenchError, match=text):
@@ -154,20 +159,31 @@ def test_a_host_that_cannot_be_logged_in_to_as_ansible_would_is_refused(own, tex
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
-@given(st.dictionaries(st.sampled_from(["ansible_host", "ansible_user", "ansible_port"]), st.text("a-' ;$=@", min_size=1)))
+@given(
+    st.dictionaries(st.sampled_from(["ansible_host", "ansible_user", "ansible_port"]), st.text("a-' ;$=@", min_size=1))
+)
 def test_a_var_stays_one_word_of_the_login(own):
     try:
         login = members_of(Inventory({"h": own}, {}))["h"].vars["node"]
     except BenchError:
         return
-    options = [word for it, name in (("-p", "port"), ("-l", "user")) if f"ansible_{name}" in own for word in (it, own[f"ansible_{name}"])]
+    options = [
+        word
+        for it, name in (("-p", "port"), ("-l", "user"))
+        if f"ansible_{name}" in own
+        for word in (it, own[f"ansible_{name}"])
+    ]
     assert ssh_words(login) == [*options, "--", own.get("ansible_host", "h")], shlex.split(login)
 
 
 def test_the_var_for_the_hosts():
     two = document(SCENARIO.replace("{node: {ssh: $node}}", "{node: {ssh: $node}, peer: $disk}"))
     assert (members.host_var(document(), None), members.host_var(two, "disk")) == ("node", "disk")
-    for scenario, chosen, text in ((two, None, "with --as"), (two, "sizes", "no `ssh:`"), (document("name: x"), None, "Add")):
+    for scenario, chosen, text in (
+        (two, None, "with --as"),
+        (two, "sizes", "no `ssh:`"),
+        (document("name: x"), None, "Add"),
+    ):
         with pytest.raises(BenchError, match=text):
             members.host_var(scenario, chosen)
     with pytest.raises(BenchError, match="The inventory gives node"):

@@ -18,7 +18,7 @@ def plan_of(count=12, max_failed=None, **alike):
 def test_independent_hosts_run_side_by_side():
     plan = plan_of()
     assert (plan.parallel, plan.max_failed, list(plan.warnings())) == (8, 2, [])
-    assert "Time for the fleet: about 3 min." in list(plan.lines())
+    assert "A host takes about 1 min, and the fleet about 3 min." in list(plan.lines())
 
 
 def test_a_scenario_that_reboots_takes_one_host_at_a_time_and_stops_at_the_first_failure():

@@ -9,7 +9,7 @@ from threading import Lock
 
 from bench.fleet.jobs import Job, perform
 from bench.store import fleets, open_store
-from tests.support.fleet import TRIALS, Cluster, rehearse
+from tests.support.fleet_hosts import TRIALS, Cluster, rehearse, worker_of
 from tests.support.waiting import wait_until
 
 
@@ -19,11 +19,18 @@ def test_a_fleet_survives_a_lost_host_and_a_killed_controller(hosts_of, bench, m
     assert b"hunter2" not in Path(hosts.db).read_bytes()
 
 
-def test_a_fleet_on_dask_survives_a_killed_worker(hosts_of, bench, monkeypatch, postgres, tmp_path):
-    hosts = hosts_of(4)
-    hosts.db = postgres.new_database()
-    with Cluster(tmp_path, workers=2, threads=2) as cluster:
-        rehearse(hosts, bench, monkeypatch, cluster, kills_the_controller=False)
+def test_a_member_that_dask_starts_twice_runs_once(hosts_of, bench, monkeypatch, postgres, tmp_path):
+    monkeypatch.setenv("BENCH_HANG_MARGIN", "20m")
+    hosts = hosts_of(1)
+    hosts.mark("h0", "hold")
+    with Cluster(tmp_path, workers=2, threads=1) as cluster:
+        hosts.db = postgres.new_database()
+        controller = hosts.start("--cluster", cluster.address)
+        hosts.wait_until_held(["h0"])
+        os.kill(worker_of(hosts, "h0"), signal.SIGKILL)
+        assert controller.wait() == 1
+    assert "It was started a second time, and its run 1 is interrupted" in hosts.said()
+    assert hosts.changed() == [] and hosts.runs()["h0"].trials == hosts.trials_made("h0") < TRIALS
 
 
 def test_one_plan_one_question_and_one_answer(hosts_of, bench, bench_here):
@@ -33,6 +40,7 @@ def test_one_plan_one_question_and_one_answer(hosts_of, bench, bench_here):
     again = f"[web]\ntwin ansible_ssh_common_args='-F {hosts.folder}/h0/ssh_config'\n"
     inventory.write_text(inventory.read_text() + again)
     assert "Add --yes" in bench(*hosts.words("--limit", "h0"), code=2).stderr
+    assert "PostgreSQL URL" in bench_here(*hosts.words("--cluster", "tcp://127.0.0.1:1"), code=2).stderr
     assert not os.path.exists(hosts.db)
 
     done = bench(*hosts.words("--yes", "--json"))

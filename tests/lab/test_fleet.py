@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.fleet import Cluster, rehearse
+from tests.support.fleet_hosts import Cluster, rehearse
 
 pytestmark = pytest.mark.lab_long
 

@@ -7,8 +7,8 @@ import pytest
 
 from bench.api import Results
 from bench.store import open_store
-from tests.support.fleets import add_fleet
 from tests.support.reports import page_text, svg_text
+from tests.support.stored_fleets import add_fleet
 
 HOSTILE = "<script>x</script> $a^2$ *b*|'"
 

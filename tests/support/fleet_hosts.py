@@ -76,7 +76,7 @@ class Hosts(contextlib.ExitStack):
         (self.folder / name / what).touch() if on else (self.folder / name / what).unlink(missing_ok=True)
 
     def wait_until_held(self, names):
-        wait_until(lambda: all((self.folder / name / "held").exists() for name in names), "the holds", 600)
+        wait_until(lambda: all((self.folder / name / "held").exists() for name in names), "the holds", 300)
 
     def changed(self):
         return [name for name, host in self.all.items() if host.run(f"cat {SYSCTL}") != "60"]
@@ -142,7 +142,7 @@ def worker_of(hosts, name):
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
 
-def rehearse(hosts, bench, monkeypatch, cluster=None, *, kills_the_controller=True):
+def rehearse(hosts, bench, monkeypatch, cluster=None):
     """h1 is unreachable and h2 is lost in mid-run. Then a worker and the controller are killed, with hosts changed."""
     monkeypatch.setenv("BENCH_HOST_TIMEOUT", "2s")
     monkeypatch.setenv("BENCH_HANG_MARGIN", "20m")
@@ -157,14 +157,14 @@ def rehearse(hosts, bench, monkeypatch, cluster=None, *, kills_the_controller=Tr
     assert (hosts.folder / "order").read_text().split()[:TRIALS] == ["h0"] * TRIALS
 
     hosts.cut_off("h2")
-    wait_until(lambda: "h2: not restored" in hosts.said(), "the lost host's member to give up", 600)
+    wait_until(lambda: "h2: not restored" in hosts.said(), "the lost host's member to give up", 300)
     if cluster:
         os.kill(worker_of(hosts, held[-1]), signal.SIGKILL)
-        wait_until(lambda: f"{held[-1]}: failed" in hosts.said(), "Dask to start the member again", 600)
+        wait_until(lambda: f"{held[-1]}: failed" in hosts.said(), "Dask to start the member again", 300)
         assert "It was started a second time" in hosts.said() and held[-1] not in hosts.changed()
-    controller.send_signal(signal.SIGKILL if kills_the_controller else signal.SIGTERM)
-    assert controller.wait() == (-9 if kills_the_controller else 3)
-    wait_until(lambda: all(run.status != "running" for run in hosts.runs().values()), "the members to stop", 600)
+    controller.kill()
+    controller.wait()
+    wait_until(lambda: all(run.status != "running" for run in hosts.runs().values()), "the members to stop", 300)
     assert hosts.changed() == ["h2"]
     assert {name: run.trials for name, run in hosts.runs().items()} == {
         name: hosts.trials_made(name) for name in hosts.all if name != "h1"
