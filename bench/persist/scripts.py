@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from shlex import quote
 
+from bench.hosts.shelltext import awk_program
 from bench.knobs import ConfFile, restart_and_wait
 from bench.model.characters import printable
 from bench.persist.settings import HostTuning, PersistentSetting, in_undo_order, not_known
@@ -55,7 +56,17 @@ def host_files(tuning: HostTuning, origin: str, more: Addition | None = None) ->
 
 
 def script(origin: str, about: str, parts: Iterable[str]) -> str:
-    return "\n\n".join([f"#!/bin/sh\n{_comment(origin)}\n{_comment(about)}\n{_START}", *parts, 'exit "$status"\n'])
+    head = f"#!/bin/sh\n{_comment(origin)}\n{_comment(about)}\n{_START}"
+    return "\n\n".join([head, _with_one_awk_program("\n\n".join([*parts, 'exit "$status"\n']))])
+
+
+def _with_one_awk_program(body: str) -> str:
+    """Each read and write of a `config` key has the same long program, which would bury what the script does."""
+    program = awk_program("bench.knobs", "config.awk")
+    if f"awk {program}" not in body:
+        return body
+    about = _comment("This program finds a key in a configuration file, and prints its value or how to edit it.")
+    return f"{about}\nconfig_program={program}\n\n" + body.replace(f"awk {program}", 'awk "$config_program"')
 
 
 def _hook(vm: str, settings: Iterable[PersistentSetting], origin: str) -> StartHook:

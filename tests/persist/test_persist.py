@@ -172,3 +172,19 @@ def test_the_hook_pins_calls_the_earlier_hook_and_never_blocks_a_start(bench_her
         host.run("sh out/pve/undo.sh")
         assert node.config_file().read_text() == config
         assert not ours.exists() and os.listdir(host.root / "etc") == ["hostname"]
+
+
+def test_a_script_has_the_config_knobs_awk_program_once(bench_here):
+    conf = Path("app.conf").absolute()
+    conf.write_text("mode = slow\nsize = 1\n")
+    records = [
+        SettingRecord("a", "local", "config", f"{conf} {name}", old, new, where=where)
+        for name, old, new in (("mode", "slow", "fast"), ("size", "1", "'$config_program'"))
+        for where in [{"path": str(conf), "section": "", "name": name}]
+    ]
+    store_run({"baseline": 1, "a": 0.5}, {"a": records})
+    bench_here("persist", "--out", "out")
+    for script, text in (("apply", "mode = fast\nsize = '$config_program'\n"), ("undo", "mode = slow\nsize = 1\n")):
+        assert Path(f"out/local/{script}.sh").read_text().count("function value_length") == 1
+        subprocess.run(["sh", f"out/local/{script}.sh"], check=True, capture_output=True)
+        assert conf.read_text() == text
