@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from bench.analysis.best import Best, best_of, why_no_best
 from bench.analysis.comparison import Compare, Comparison
-from bench.analysis.ranking import Ranking, rankings
+from bench.analysis.ranking import Ranking, best_variant, rankings
 from bench.analysis.requirements import Check, checks_of, clause, status_of
 from bench.analysis.rows import telling_point
 from bench.analysis.run_data import RunData
@@ -54,6 +54,7 @@ class Ladder:
     finding: str = ""  # what the requirements make of the run, where `total` does not say it
     winner: Winner | None = None  # of a search, whose sentence is the finding
     rankings: Sequence[Ranking] = ()
+    of_variants: str = ""  # the main finding of a run that has variants, but no step and no requirement
 
     @property
     def requirements(self) -> list[Check]:
@@ -67,7 +68,7 @@ class Ladder:
     @property
     def sentences(self) -> list[str]:
         """All that the run shows, ending with its main finding."""
-        return [
+        found = [
             *(each.sentence for each in self.left_out),
             *(cost.beaten_sentence for cost in self.costs if cost.beaten_sentence),
             *(each.sentence for each in self.smallest),
@@ -75,8 +76,9 @@ class Ladder:
             *self.gap_sentences,
             *self.as_found_sentences,
             *(self.total.sentences if self.total and not self.is_only_a_search else ()),
-            *filter(None, [self.finding]),
         ]
+        main = self.finding or self.of_variants
+        return [*(text for text in found if text != main), *filter(None, [main])]
 
 
 def insecure_steps(state: StateRecord) -> list[str]:
@@ -115,6 +117,7 @@ def build_ladder(run: RunData, compare: Compare, tolerance: float) -> Ladder:
     finding = _finding(best, no_best, total, checks) if run.goal.require and run.baseline else ""
     if winner and best and not winner.state and not rivals:
         best = best_secure = replace(best, reason=winner.sentence)
+    ranked = list(rankings(run, compare))
     return Ladder(
         run.record,
         rungs,
@@ -129,8 +132,17 @@ def build_ladder(run: RunData, compare: Compare, tolerance: float) -> Ladder:
         no_best,
         winner.sentence if winner else finding,
         winner,
-        list(rankings(run, compare)),
+        ranked,
+        "" if total or winner or finding else _of_variants(rungs, ranked, no_best, compare),
     )
+
+
+def _of_variants(rungs: Sequence[Rung], ranked: Sequence[Ranking], no_best: str, compare: Compare) -> str:
+    variants = [rung.against_parent for rung in rungs if rung.state.kind == "variant" and rung.against_parent]
+    if not variants:
+        return ""
+    whole_sweep = next((each.sentence for each in ranked if len(each.ranked) == len(variants)), "")
+    return no_best or whole_sweep or best_variant(variants, compare)
 
 
 def _is_a_rival(rung: Rung, checks: Mapping[str, Sequence[Check]]) -> bool:

@@ -21,7 +21,8 @@ class StateCost:
     state: str
     cost: Cost
     beaten_by: Sequence[str]  # states that measured more work for less CPU
-    beaten_sentence: str  # for a variant that is beaten
+    surely_beaten_by: Sequence[str]  # of a variant: those of them that are `better` on both
+    beaten_sentence: str  # empty without any of those
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,12 @@ def state_costs(run: RunData, compare: Compare) -> list[StateCost]:
         rivals.append((run.baseline or "", 1.0, 1.0))
         winners = [name for name, work, cpu in rivals if work > cost.work_ratio and cpu < cost.cpu_ratio]
         winners = winners if _competes(state) else []
-        sentence = ""
-        if winners and state.kind == "variant":
-            sure = [name for name in winners if _surely_beats(compare, name, state.name, workload)]
-            sentence = (
-                f"{_prefix(run, workload)}{state.name} is beaten by {listing(sure or winners)}, with more "
-                f"{metric_label(cost.work.metric)} for less CPU{'' if sure else ', though that is not established'}."
-            )
-        found.append(StateCost(state.name, cost, winners, sentence))
+        sure = [it for it in winners if state.kind == "variant" and _surely_beats(compare, it, state.name, workload)]
+        sentence = (
+            f"{_prefix(run, workload)}{state.name} is beaten by {listing(sure)}, with more "
+            f"{metric_label(cost.work.metric)} for less CPU."
+        )
+        found.append(StateCost(state.name, cost, winners, sure, sentence * bool(sure)))
     return found
 
 

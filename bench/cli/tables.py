@@ -326,7 +326,7 @@ def _cost_tables(ladder: Ladder) -> Iterator[Table]:
         cells = by_title.setdefault((place_label(cost.work.workload, cost.where), metric_label(cost.work.metric)), [])
         used, per_core = format_value(cost.cpu.new, "cores"), format_value(cost.per_core.new, cost.work.unit)
         ratios = format_ratio(cost.work_ratio), format_ratio(cost.cpu_ratio)
-        cells.append([each.state, *ratios, used, per_core, each.beaten_by[0] if each.beaten_sentence else ""])
+        cells.append([each.state, *ratios, used, per_core, next(iter(each.surely_beaten_by), "")])
     for (workload, work), cells in by_title.items():
         headings = ("state", work, "CPU", "CPU used", f"{work} per core", "beaten on both by")
         yield Table(headings, cells, "lrrrrl", f"{workload}: cost, against the baseline")

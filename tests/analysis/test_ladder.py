@@ -127,3 +127,36 @@ def test_the_smallest_variant_that_will_do_and_those_beaten_on_both(store):
     (smallest,) = ladder.smallest
     assert smallest.sentence == "q4 is the smallest variant within 2% of the best, q16: it is 0.9% behind."
     assert {each.state: each.beaten_by for each in ladder.costs if each.beaten_by} == {"q32": ["q16", "q4", "q8"]}
+
+
+def variants_ladder(store, levels, metric="latency_mean"):
+    states = [StateRecord(name, "variant", "baseline") for name in levels if name != "baseline"]
+    return ladder_of(store, levels, [StateRecord("baseline", "baseline"), *states], metric)
+
+
+@pytest.mark.parametrize(
+    ("levels", "start", "end"),
+    [
+        ({"a": 80, "b": 50}, "Of the variants, b has the largest established gain over baseline: it cuts", "%)."),
+        ({"a": 50.1, "b": 50, "c": 90}, "Of the variants, b has", "%). It is not shown to beat a."),
+        ({"a": 90, "lucky": [20, 200, 30, 110]}, "Of the variants, a has", "It is not shown to beat lucky."),
+        ({"a": 110, "b": [80, 120, 70, 110]}, "No variant is shown to beat baseline on mean latency.", ""),
+        ({"a": 110}, "a raises mean latency by 10%", "which is worse."),
+    ],
+)
+def test_a_run_of_variants_ends_with_the_best_and_what_it_is_not_shown_to_beat(store, levels, start, end):
+    last = variants_ladder(store, {"baseline": 100, **levels}).sentences[-1]
+    assert last.startswith(start), last
+    assert last.endswith(end), last
+
+
+@pytest.mark.parametrize(
+    ("work", "cpu", "said"), [(0.999, 1.001, []), (0.5, 2, ["a is beaten by baseline, with more IOPS for less CPU."])]
+)
+def test_a_variant_is_called_beaten_only_if_that_is_established_and_never_last(store, work, cpu, said):
+    def rounds(work, cpu, phase):
+        return [{"iops": work * each, "cpu": cpu * each / 1000} for each in around(1000, phase=phase)]
+
+    ladder = variants_ladder(store, {"baseline": rounds(1, 1, 0), "a": rounds(work, cpu, 1)})
+    assert [each.beaten_by for each in ladder.costs] == [["baseline"]]
+    assert ladder.sentences == [*said, ladder.rungs[1].against_parent.sentence]

@@ -58,9 +58,8 @@ def main_sentences(view: RunView) -> list[str]:
         failed = [attempt for attempt in run.attempts if attempt.status in ("failed", "invalid")]
         cause = f" {count_of(len(failed), 'trial')} failed; the last said: {failed[-1].reason}" if failed else ""
         return [f"No trial has been counted, so there is no result.{cause}"]
-    if compared := [rung.against_parent for rung in view.rungs("variant") if rung.against_parent]:
-        winners = [comparison for comparison in compared if comparison.can_win]
-        return max(winners, key=lambda comparison: comparison.gain).sentences if winners else [ladder.no_best]
+    if ladder.of_variants:
+        return [ladder.of_variants]
     if len(run.states) == 1:
         return [f"Only {run.states[0].name} was measured, so there is nothing to compare it with."]
     return ["No step has a result to set against the baseline."]
@@ -79,7 +78,7 @@ def conclusion(view: RunView, warnings: Sequence[str]) -> Iterator[Block]:
         *ladder.as_found_sentences,
         *ladder.gap_sentences,
         *(each.sentence for each in ladder.smallest),
-        *(each.sentence for each in ladder.rankings),
+        *(each.sentence for each in ladder.rankings if each.sentence not in sentences),
         *(each.sentence for each in view.analyses.clusters(view.record.number)[:2]),
     ]
     if (
