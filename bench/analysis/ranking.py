@@ -53,4 +53,4 @@ def _evidence(best: Comparison, variants: Sequence[Comparison], compare: Compare
     """A variant that beats the state which it varies need not beat the other variants."""
     rivals = (compare(each.new.state, best.new.state) for each in variants if each is not best and each.can_win)
     ties = listing(each.base.state for each in rivals if each and not each.is_established)
-    return " ".join(best.sentences_about("it")) + f" It is not shown to beat {ties}." * bool(ties)
+    return " ".join(best.sentences_about("it")) + f" {best.new.state} is not shown to beat {ties}." * bool(ties)

@@ -138,8 +138,8 @@ def variants_ladder(store, levels, metric="latency_mean"):
     ("levels", "start", "end"),
     [
         ({"a": 80, "b": 50}, "Of the variants, b has the largest established gain over baseline: it cuts", "%)."),
-        ({"a": 50.1, "b": 50, "c": 90}, "Of the variants, b has", "%). It is not shown to beat a."),
-        ({"a": 90, "lucky": [20, 200, 30, 110]}, "Of the variants, a has", "It is not shown to beat lucky."),
+        ({"a": 50.1, "b": 50, "c": 90}, "Of the variants, b has", "%). b is not shown to beat a."),
+        ({"a": 90, "lucky": [20, 200, 30, 110]}, "Of the variants, a has", " a is not shown to beat lucky."),
         ({"a": 110, "b": [80, 120, 70, 110]}, "No variant is shown to beat baseline on mean latency.", ""),
         ({"a": 110}, "a raises mean latency by 10%", "which is worse."),
     ],
