@@ -38,7 +38,7 @@ def goal_options(command: F) -> F:
 
 
 def fleet_options(command: F) -> F:
-    """Adds the fields of `bench.fleet.controller.Limits`."""
+    """Adds the fields of `bench.fleet.starting.Limits`."""
     options = (
         click.option("--parallel", type=click.IntRange(1), metavar="N", help="The most hosts of a fleet at once."),
         click.option("--max-failed", type=click.IntRange(0), metavar="N", help="Past N failed hosts, start no more."),

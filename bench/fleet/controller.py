@@ -1,151 +1,53 @@
-"""A fleet from its inventory to its outcome: check every host, ask once, run the canary, and then the rest."""
+"""A fleet's controller. It checks every host, asks once, runs the canary, and then the rest."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from bench.analysis.wording import count_of
 from bench.changes.signals import Signals
 from bench.fleet import members
 from bench.fleet.engine import Engine, open_engine
-from bench.fleet.inventory import Inventory, read_inventory
+from bench.fleet.inventory import Inventory
 from bench.fleet.jobs import Answer, Check, Job
-from bench.fleet.patterns import limited
 from bench.fleet.plan import FleetPlan, grouped, hosts_named
-from bench.fleet.recovery import FleetOutcome, outcome_of, put_back, refuse_if_running
+from bench.fleet.recovery import FleetOutcome, outcome_of, refuse_if_running
 from bench.model.errors import BenchError, ExitCode
 from bench.model.findings import Consent
 from bench.model.fleet import FleetRecord
-from bench.model.inputs import Inputs
-from bench.model.labels import as_label
 from bench.model.owner import this_process
 from bench.runner.checked_plan import Need
 from bench.runner.consent import question_for
-from bench.runner.request import Request, parse_request
+from bench.runner.request import parse_request
 from bench.runner.secrets import Secrets, gather_secrets
 from bench.runner.user import User
-from bench.scenario.build import build_scenario
-from bench.scenario.discover import undecided
-from bench.scenario.document import Document, parse_document
-from bench.scenario.given import GivenVars, gather_vars, with_derived_defaults
+from bench.scenario.document import Document
 from bench.scenario.hosts import hosts_by_destination_var
-from bench.store import RunSummary, Store, fleets, open_store, why_unwritable
+from bench.store import RunSummary, Store, fleets, open_store
 from bench.store.location import parse_location
 
 _PASSED_ON = ("BENCH_LEASE", "BENCH_HOST_TIMEOUT", "BENCH_UNDO_TIMEOUT", "BENCH_HANG_MARGIN")  # to a cluster's workers
 
 
-@dataclass(frozen=True)
-class Limits:
-    """The flags that `resume` may give anew. None keeps what the fleet has."""
-
-    parallel: int | None = None
-    max_failed: int | None = None
-    cluster: str | None = None
-
-    def applied_to(self, fleet: FleetRecord) -> FleetRecord:
-        fleet = replace(fleet, **{name: value for name, value in vars(self).items() if value is not None})
-        return replace(fleet, cluster=None) if fleet.cluster == "none" else fleet
-
-
-def run(
-    document: Document,
-    given: GivenVars,
-    request: Request,
-    source: str,
-    pattern: str | None,
-    var: str | None,
-    limits: Limits,
-    db: str | None,
-    user: User,
-    *,
-    yes: bool,
-) -> FleetOutcome:
-    var, inventory = members.host_var(document, var), read_inventory(source)
-    names = list(inventory.hosts) if pattern is None else limited(inventory, pattern)
-    typed = members.typed_vars(document, given, var)
-    hosts = members.members_of(inventory, names, document, var, typed)
-    if outranked := [each for each in typed if any(each in inventory.hosts[name] for name in names)]:
-        user.warn(f"--set or --vars gives {', '.join(outranked)} for all hosts, in place of the inventory's values.")
-    # A fault in the file is said once, before any host is asked.
-    variables = with_derived_defaults(gather_vars(document, GivenVars(earlier=hosts[0].vars)))
-    name = build_scenario(document, undecided(document, variables)).name
-    if unwritable := why_unwritable(db):
-        raise BenchError(unwritable)
-    fleet = FleetRecord(
-        uuid.uuid4().hex,
-        request.label or as_label(name),
-        name,
-        hosts,
-        scenario_text=document.text,
-        source=document.source,
-        folder=os.getcwd(),
-        inputs=Inputs(options={key: value for key, value in request.options.items() if key != "label"}),
-        inventory=source,
-        host_var=var,
-    )
-    with _Controller(limits.applied_to(fleet), document, inventory, request.allowed, db, user) as controller:
-        return controller.go(controller.agreed_plan([each.name for each in hosts], yes), is_new=True)
-
-
-def resume(
-    fleet: FleetRecord,
-    more_rounds: int,
-    allowed: frozenset[Consent],
-    limits: Limits,
-    db: str | None,
-    user: User,
-    *,
-    yes: bool,
-) -> FleetOutcome:
-    """Dead members' hosts are put back first, so that one plan can show every host as it is found."""
-    db = _from_any_folder(db)
-    with open_store(db) as store:
-        refuse_if_running(store, fleet)
-        restored = put_back(store, fleet, db, user, allowed)
-        runs = fleets.member_runs(store, fleet)
-        names = [
-            it.name for it in fleet.members if it.name not in runs or runs[it.name].status != "done" or more_rounds
-        ]
-        if not names:
-            user.say(f"Fleet {fleet.label} is complete. `bench resume {fleet.label} --rounds N` adds rounds to it.")
-            return outcome_of(store, db, fleet, restored)
-        with contextlib.suppress(OSError):  # its relative paths were meant from there
-            os.chdir(fleet.folder)
-        document = parse_document(fleet.scenario_text, fleet.source, fleet.inputs)
-        inventory = (
-            read_inventory(fleet.inventory) if any(each.secrets for each in fleet.members) else Inventory({}, {})
-        )
-        with _Controller(limits.applied_to(fleet), document, inventory, allowed, db, user) as controller:
-            controller.take_up(store, runs, restored, more_rounds)
-            return controller.go(controller.agreed_plan(names, yes), is_new=False)
-
-
-def _from_any_folder(db: str | None) -> str:
-    path = parse_location(db).path
-    return str(path or db or os.environ["BENCH_DB"])
-
-
-class _Controller(contextlib.ExitStack):
+class Controller(contextlib.ExitStack):
     def __init__(
         self,
         fleet: FleetRecord,
         document: Document,
         inventory: Inventory,
         allowed: frozenset[Consent],
-        db: str | None,
+        db: str,
         user: User,
     ) -> None:
         super().__init__()
         if fleet.cluster and parse_location(db).path:
             raise BenchError("--cluster needs a database that every worker reaches. Give a PostgreSQL URL with --db.")
         self._fleet, self._document, self._allowed, self._user = fleet, document, allowed, user
-        self._db = _from_any_folder(db)
+        self._db = db
         self._members = {each.name: each for each in fleet.members}
         self._runs: Mapping[str, RunSummary] = {}
         self._answers: dict[str, Answer] = {}
@@ -169,9 +71,23 @@ class _Controller(contextlib.ExitStack):
                     self._machines[identity.running_system] = name
 
     def agreed_plan(self, names: Sequence[str], yes: bool) -> FleetPlan:
-        user, fleet = self._user, self._fleet
+        user, plan = self._user, self._shown_plan(names)
+        while not self._has_consents(plan, yes):
+            user.say("That consent may bring back a workload that was left out, so here is the plan again.")
+            plan = self._shown_plan(list(plan.checks))
+        question = f"Apply these changes to {count_of(len(plan.checks), 'host')}? They are undone at the end"
+        if plan.changes_a_host and not yes and not user.confirms(question):
+            raise BenchError("Declined. No host was started.")
+        self._fleet = replace(self._fleet, allowed=sorted({*self._fleet.allowed, *self._allowed}))
+        return plan
+
+    def _shown_plan(self, names: Sequence[str]) -> FleetPlan:
+        user, fleet, runs = self._user, self._fleet, self._runs.values()
+        has_passed = any(each.status == "done" and each.restored for each in runs)
+        if not has_passed and not all(each.restored for each in runs):
+            raise BenchError("The canary is not restored, so no other host is started.")
         width = min(fleet.parallel or self._engine.width, self._engine.most)
-        checks = self._check([name for name in names if name not in self._answers], max(width, self._engine.width))
+        checks = self._check([name for name in names if name not in self._answers], width)
         left_out = [
             f"{hosts_named(own)}: {text}"
             for text, own in grouped((name, "\n".join(it.problems)) for name, it in self._answers.items()).items()
@@ -181,13 +97,11 @@ class _Controller(contextlib.ExitStack):
             still_changed = any(each.code == ExitCode.NOT_RESTORED for each in self._answers.values())
             error.exit_code = ExitCode.NOT_RESTORED if still_changed else ExitCode.REFUSED
             raise error
-        has_canary = bool(self._more_rounds) or not any(each.status == "done" for each in self._runs.values())
         failed = frozenset(name for name in checks if self._members[name].problem)
-        plan = FleetPlan(checks, width, fleet.max_failed, has_canary, failed)
+        plan = FleetPlan(checks, width, fleet.max_failed, bool(self._more_rounds) or not has_passed, failed)
         user.show("\n".join(plan.lines()))
         for text in (*plan.warnings(), *(f"Left out: {each}" for each in left_out)):
             user.warn(text)
-        self._settle_consents(plan, yes)
         return plan
 
     def go(self, plan: FleetPlan, *, is_new: bool) -> FleetOutcome:
@@ -243,9 +157,9 @@ class _Controller(contextlib.ExitStack):
                 checks[name] = check
         return checks
 
-    def _settle_consents(self, plan: FleetPlan, yes: bool) -> None:
-        """Each is asked for once, for all hosts."""
-        user = self._user
+    def _has_consents(self, plan: FleetPlan, yes: bool) -> bool:
+        """Each is asked for once, for all hosts. False if one that is given now may change the plan."""
+        user, before = self._user, self._allowed
         refusals: list[str] = []
         for consent in (each for each in Consent if each not in self._allowed):
             needs = [
@@ -255,14 +169,11 @@ class _Controller(contextlib.ExitStack):
                 self._allowed |= {consent}
             else:
                 refusals += map(str, needs)
-        asks = not yes and any(check.changes_a_host for check in plan.checks.values())
-        if asks and not user.can_answer:
+        if plan.changes_a_host and not yes and not user.can_answer:
             refusals.append("It changes hosts, and there is no terminal to ask on. Add --yes.")
         if refusals:
             raise BenchError("\n- ".join(["the fleet cannot start:", *refusals]))
-        question = f"Apply these changes to {count_of(len(plan.checks), 'host')}? They are undone at the end"
-        if asks and not user.confirms(question):
-            raise BenchError("Declined. Nothing was changed.")
+        return self._allowed == before or not any(check.drops_a_workload for check in plan.checks.values())
 
     def _gather_secrets(self) -> Secrets:
         declared, user = self._document.declared, self._user
@@ -280,10 +191,17 @@ class _Controller(contextlib.ExitStack):
 
     def _record(self) -> FleetRecord:
         """As it is stored: with what went wrong, and with no secret that a job file spells out."""
-        own, clean, said = self._fleet.inputs, self._secrets.out_of_own_text, self._answers
+        own, said = self._fleet.inputs, self._answers
+        of_hosts = {(env, value) for each in self._own_secrets.values() for env, value in each.items()}
+
+        def clean(text: str) -> str:
+            for name, value in (*self._secrets.values.items(), *of_hosts):
+                text = Secrets({name: value}).out_of_own_text(text)
+            return text
+
         inputs = replace(own, files={name: clean(text) for name, text in own.files.items()})
         hosts = [
-            replace(it, problem="\n".join(said[name].problems)) if name in said else it
+            replace(it, problem=clean("\n".join(said[name].problems))) if name in said else it
             for name, it in self._members.items()
         ]
         return replace(self._fleet, members=hosts, inputs=inputs, owner=None)
@@ -298,7 +216,8 @@ class _Controller(contextlib.ExitStack):
             self._members[name],
             self._db,
             environment | self._own_secrets[name],
-            self._allowed,
+            # A check keeps the workloads that earlier consents let in, so that those are asked for again.
+            self._allowed | frozenset(map(Consent, self._fleet.allowed if action == "check" else ())),
             (run.number, run.finished_at) if run else None,
             self._more_rounds,
         )

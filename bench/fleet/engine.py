@@ -25,6 +25,7 @@ class Engine:
     lifeline: Lifeline
     width: int  # how many jobs it does at once, unless the user says otherwise
     most: int
+    has_workers: Callable[[], bool] = lambda: True
     is_stopped: bool = False
 
     def stop(self) -> None:
@@ -45,6 +46,11 @@ class Engine:
             for job in itertools.islice(waiting, room):
                 under_way[self.executor.submit(perform, job, self.lifeline)] = job
             if not under_way:
+                return
+            if self.is_stopped and not self.has_workers():  # Dask would keep their jobs until a new worker joins
+                yield from (
+                    (job, Answer(ExitCode.FAILED, ["The cluster has no workers."])) for job in under_way.values()
+                )
                 return
             # Not `wait`'s own list: it misses a future that Dask cancels.
             wait(under_way, 0.5, FIRST_COMPLETED)
@@ -94,4 +100,10 @@ def _dask(address: str) -> Iterator[Engine]:
             raise BenchError(f"--cluster: {', '.join(others)} cannot run members. Install bench {__version__} there.")
         lifeline = Lock(f"bench-{uuid.uuid4().hex}")  # the scheduler frees it when its holder has gone silent
         lifeline.acquire()
-        yield Engine(client.get_executor(pure=False), lifeline, threads, threads)
+        yield Engine(
+            client.get_executor(pure=False),
+            lifeline,
+            threads,
+            threads,
+            lambda: client.status == "running" and bool(client.nthreads()),
+        )

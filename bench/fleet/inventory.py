@@ -50,10 +50,10 @@ def read_inventory(source: str) -> Inventory:
     elif '"_meta"' in (text := _text_of(path)) and text.lstrip().startswith("{"):
         found = _from_json(text, source)
     else:
+        # Bare names are an inventory for Ansible too, and it would give them the vars in these folders.
         has_vars = any((path.parent / each).is_dir() for each in ("group_vars", "host_vars"))
-        found = (
-            None if text.startswith("#!") or (has_vars and not re.search(r"(?m)^\s*-|@", text)) else _plain_list(text)
-        )
+        found = None if text.startswith("#!") else _plain_list(text)
+        found = None if found and has_vars and not any("@" in name or " " in name for name in found.hosts) else found
     found = found or _from_json(_ask_ansible(source), source)
     if not found.hosts:
         raise BenchError(f"The inventory {source} has no hosts. Add some, or name another with -i.")
@@ -73,9 +73,13 @@ def _text_of(path: Path) -> str:
 def _plain_list(text: str) -> Inventory | None:
     """None if a line is no SSH destination."""
     hosts: dict[str, dict[str, Any]] = {}
-    for line in (re.sub(r"(^|\s)#.*|^\s*;.*", "", each).strip() for each in text.splitlines()):
-        # Only ssh's options may hold a separator.
-        for name in filter(None, map(str.strip, [line] if re.search(r"(^|\s)-", line) else re.split("[,;\t]", line))):
+    lines = [line for each in text.splitlines() if (line := re.sub(r"(^|\s)#.*|^\s*;.*", "", each).strip())]
+    for line in (each.rstrip(",;") for each in lines):
+        has_options = re.search(r"(^|\s)-", line)  # they may hold a separator
+        names = [*filter(None, map(str.strip, [line] if has_options else re.split("[,;\t]", line)))]
+        if len(names) > 1 and len(lines) > 1 and not re.search(r"[\[=]|:(\s|$)", line):
+            raise BenchError("The inventory looks like a table. Keep only its column of hosts, with no heading.")
+        for name in names:
             try:
                 if re.search(r"[\[=]|:$|^-", ssh_words(name)[-1]):
                     return None

@@ -54,6 +54,7 @@ class Check:
     uses: Mapping[object, str]  # each machine and machine-wide setting that it touches, with a name for the plan
     changes: frozenset[object]  # those of them that it changes
     changes_a_host: bool
+    drops_a_workload: bool  # for lack of a consent
     inputs: Inputs
 
 

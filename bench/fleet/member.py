@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import pickle
 import signal
@@ -32,6 +31,7 @@ from bench.scenario.hosts import hosts_by_destination_var
 from bench.store import fleets, open_store
 
 _SECONDS_TO_STOP = 60  # that a restore gives a member which has lost its controller and is putting its host back
+_SECONDS_FOR_THE_FIRST = 600  # that a second start waits for the first, which may be on another machine
 
 
 class _MemberUser(User):
@@ -69,6 +69,11 @@ def _check(job: Job, user: User) -> Answer:
         scenario = preflight.load()
         checked = settle_consents(preflight, scenario, preflight.check(scenario), None)
         checked.refuse_if_blocked()
+        settings_changed = (
+            it for state in checked.plan.measured for it in state.record.settings if it.status == "changed"
+        )
+        if any(each.reboot and not scenario.hosts[each.host].ssh for each in settings_changed):
+            raise BenchError("It would reboot the machine that drives the fleet. Use `bench run` for that host.")
         in_use = preflight.hosts_in_use(checked.plan.measured)
         own = hosts_by_destination_var(document.sections.get("hosts"), document.declared)[job.fleet.host_var]
         if not (own := [name for name in own if name in in_use]):
@@ -97,6 +102,7 @@ def _check(job: Job, user: User) -> Answer:
         machines | settings,
         frozenset([*(found[name].running_system for name in changed_hosts(checked.plan)), *settings]),
         checked.changes_a_host,
+        bool(preflight.dropped),
         preflight.document.inputs.seen,
     )
     return Answer(ExitCode.DONE, check=check)
@@ -112,7 +118,7 @@ def _run(job: Job, user: User) -> Outcome:
         except BenchError:
             if not _was_started_before(job):  # else the other start was only just quicker
                 raise
-    outcome, run = _restore(job, user, math.inf), _stored_run(job)
+    outcome, run = _restore(job, user, _SECONDS_FOR_THE_FIRST), _stored_run(job)
     if outcome.code or not run or run.status == "done":
         return outcome
     return Outcome(ExitCode.FAILED, [f"It was started a second time, and its run {run.number} is {run.status}."])
@@ -129,7 +135,7 @@ def _restore(job: Job, user: User, patience: float = _SECONDS_TO_STOP) -> Outcom
     if not (run := _stored_run(job)):
         return Outcome(ExitCode.DONE)
     with open_store(job.db) as store:
-        run = watching.wait_for_end(store, run.number, patience)
+        run = watching.wait_for_end(store, run.number, 0 if job.force else patience)
     reboots = "reboots" in job.allowed
     return restoring.restore(HostSpec(), job.db, user, reboots=reboots, force=job.force, accept=job.accept, run=run)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Collection, Mapping
@@ -57,6 +58,7 @@ def members_of(
     for name in names:
         own = _HostVars(inventory.hosts[name])
         filled = [each for each in document.declared if own.has(each) and each not in (var, *typed)]
+        filled = [each for each in filled if not os.environ.get(document.declared[each].env or "")]
         secret = [each for each in filled if document.declared[each].env]
         try:
             values = {each: own.value(each, document) for each in filled}
@@ -109,7 +111,9 @@ def _as_text(name: str, value: Any) -> str:
     if isinstance(value, dict) and "__ansible_unsafe" in value:  # marked as no template
         return str(value["__ansible_unsafe"])
     if isinstance(value, dict) and "__ansible_vault" in value:
-        raise ValueError(f"{name} is encrypted with Ansible Vault, which bench does not open. Give it another way.")
+        raise ValueError(
+            f"{name} is in a Vault, which bench does not open. Give it with --set, or a secret var in the environment."
+        )
     if isinstance(value, dict | list):
         raise ValueError(f"{name} is not one value. Write it as text.")
     if re.search(r"\{[{%]", text := str(value).lower() if isinstance(value, bool) else str(value)):

@@ -53,6 +53,10 @@ class FleetPlan:
         return grouped((name, need) for name, check in self.checks.items() for need in check.needs)
 
     @property
+    def changes_a_host(self) -> bool:
+        return any(check.changes_a_host for check in self.checks.values())
+
+    @property
     def reboots(self) -> bool:
         return any(consent == Consent.REBOOTS for consent, _ in self.needs)
 

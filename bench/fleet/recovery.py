@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bench.analysis.wording import count_of
@@ -89,6 +90,19 @@ def refuse_if_running(store: Store, fleet: FleetRecord) -> None:
         raise BenchError(f"Fleet {fleet.label} is still running ({fleet.owner}). `bench stop {fleet.label}` ends it.")
 
 
+@contextlib.contextmanager
+def taking_over(store: Store, fleet: FleetRecord, *, force: bool = False) -> Iterator[None]:
+    """For work on a fleet that has no controller. However that work fails, the hosts that are changed are listed."""
+    if not force or is_alive(fleet.owner):
+        refuse_if_running(store, fleet)
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        if changed := [each.member for each in member_states(store, fleet) if not each.restored]:
+            raise NotRestored(f"{error}\n{not_restored(fleet, changed)}".strip()) from None
+        raise
+
+
 def outcome_of(
     store: Store,
     db: str,
@@ -105,24 +119,17 @@ def outcome_of(
         states, problems = [], [*problems, str(error)]
     said = grouped((name, "\n".join(answer.problems)) for name, answer in answers.items() if answer.problems)
     problems = [*(f"{hosts_named(names)}: {text}" for text, names in said.items()), *problems]
-    codes = {answer.code for answer in answers.values()}
     unfinished = [each.member for each in states if each.status != "done"]
-    changed = [each.member for each in states if not each.restored and each.status != "paused"]
+    changed = [each.member for each in states if not each.restored]
     changed += [name for name, answer in answers.items() if answer.code == ExitCode.NOT_RESTORED]
     if unfinished:
         problems.append(f"Not finished: {hosts_named(unfinished)}. `bench resume {fleet.label}` goes on.")
     if changed:
         code, problems = ExitCode.NOT_RESTORED, [*problems, not_restored(fleet, changed)]
-    elif ExitCode.PAUSED in codes:
-        code = ExitCode.PAUSED
+    elif problems or any(answer.code for answer in answers.values()):
+        code = ExitCode.INTERRUPTED if is_stopped else ExitCode.FAILED
     else:
-        code = (
-            ExitCode.DONE
-            if not problems and not any(codes)
-            else ExitCode.INTERRUPTED
-            if is_stopped
-            else ExitCode.FAILED
-        )
+        code = ExitCode.DONE
     return FleetOutcome(code, problems, fleet=fleet, members=states, db=db)
 
 
@@ -150,7 +157,9 @@ def put_back(
     if jobs:
         user.say(f"Restoring {count_of(len(jobs), 'host')}.")
     with open_engine(None) as engine:
-        done = engine.answers(jobs, 1 if Consent.REBOOTS in allowed else LOCAL_WIDTH)
+        done = engine.answers(
+            jobs, 1 if Consent.REBOOTS in allowed else min(fleet.parallel or LOCAL_WIDTH, LOCAL_WIDTH)
+        )
         return {job.member.name: answer for job, answer in done}
 
 
@@ -164,9 +173,8 @@ def restore(
     force: bool,
     accept: bool,
 ) -> Outcome:
-    if not force or is_alive(fleet.owner):
-        refuse_if_running(store, fleet)
-    answers = put_back(store, fleet, db, user, allowed, force=force, accept=accept)
+    with taking_over(store, fleet, force=force):
+        answers = put_back(store, fleet, db, user, allowed, force=force, accept=accept)
     for text, names in grouped((name, text) for name, it in answers.items() for text in it.warnings).items():
         user.warn(f"{hosts_named(names)}: {text}")
     runs = fleets.member_runs(store, fleet)

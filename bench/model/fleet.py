@@ -32,6 +32,7 @@ class FleetRecord:
     inputs: Inputs = field(default_factory=Inputs)
     inventory: str = ""
     host_var: str = ""  # the var that takes each member's destination
+    allowed: Sequence[str] = ()  # the consents that it has had. A resume asks for them again
     parallel: int | None = None
     max_failed: int | None = None
     cluster: str | None = None

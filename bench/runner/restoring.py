@@ -84,7 +84,7 @@ class _Recovery:
 
     def restore_one(self, db: str | None, run: RunRecord) -> None:
         self._looked_at.append(f"the hosts of run {run.number}")
-        if run.checkpoint and _has_left_something(run):
+        if run.checkpoint and (_has_left_something(run) or run.status == "running"):
             with open_store(db) as store:
                 self._try_run(store, run, run.checkpoint)
 

@@ -101,8 +101,10 @@ def ask_to_stop(owner: Owner, what: str) -> None:
 
 
 def wait_for_end(store: Store, number: int, seconds: float = math.inf) -> RunRecord:
-    """As far as this machine can tell. The run's process may live on, as a notebook's does."""
+    """The run's process may live on, as a notebook's does. One on another machine is waited for only with a limit."""
     deadline = time.monotonic() + seconds
-    while (run := store.run(number)).status == "running" and is_alive(run.owner) and time.monotonic() < deadline:
+    while (run := store.run(number)).status == "running" and time.monotonic() < deadline:
+        if seconds == math.inf and not is_alive(run.owner):
+            break
         time.sleep(0.2)
     return run

@@ -6,8 +6,10 @@ from dataclasses import asdict
 
 from sqlalchemy import func, select
 
+from bench.model.errors import BenchError
 from bench.model.fleet import FleetRecord
 from bench.model.labels import check_label
+from bench.model.owner import is_alive
 from bench.store import queries, rows
 from bench.store.queries import RunSummary
 from bench.store.schema import fleets, runs
@@ -27,7 +29,13 @@ def update(store: Store, fleet: FleetRecord) -> None:
         connection.execute(fleets.update().where(fleets.c.uid == fleet.uid), {"control": asdict(fleet)})
 
 
+def refuse_if_owned(fleet: FleetRecord) -> None:
+    if is_alive(fleet.owner):
+        raise BenchError(f"Fleet {fleet.label} is running. Wait for it, or end it with `bench stop {fleet.label}`.")
+
+
 def relabel(store: Store, fleet: FleetRecord, label: str) -> None:
+    refuse_if_owned(fleet)
     with store.database.writing() as connection:
         connection.execute(fleets.update().where(fleets.c.uid == fleet.uid), {"label": check_label(label)})
         connection.execute(runs.update().where(runs.c.fleet == fleet.uid), {"label": label})

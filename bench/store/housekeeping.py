@@ -75,17 +75,21 @@ def change_tags(store: Store, run: RunName, tags: Sequence[str], *, remove: bool
 
 def deletable(store: Store, names: Sequence[str]) -> list[RunSummary]:
     """Finds the runs of those names. It refuses a label that several share, as a wrong guess could not be undone."""
-    every = store.summaries()
+    every, every_fleet = store.summaries(), fleets.every(store)
     numbers = set()
     for name in names:
         sharing = [str(run.number) for run in every if run.label == name.strip()]
-        own = (
-            [run.number for run in fleets.member_runs(store, it).values()] if (it := fleets.named(store, name)) else []
-        )
+        fleet = fleets.named(store, name)
+        own = [run.number for run in fleets.member_runs(store, fleet).values()] if fleet else []
+        if fleet and not own:  # `delete` is given it apart
+            fleets.refuse_if_owned(fleet)
+            continue
         if len(sharing) > 1 and {*sharing} != {*map(str, own)}:
             raise BenchError(f"The runs {', '.join(sharing)} are all labelled '{name}'. Give the numbers to delete.")
         for run in map(store.run, own) if own else [store.run(name)]:
             _check_deletable(run)
+            for its_fleet in (each for each in every_fleet if each.uid == run.fleet):
+                fleets.refuse_if_owned(its_fleet)
             numbers.add(run.number)
     return [run for run in every if run.number in numbers]
 
@@ -98,9 +102,11 @@ def _check_deletable(run: RunRecord) -> None:
         raise BenchError(f"Run {run.number} has left a host changed. Run `bench restore` before you delete it.")
 
 
-def delete(store: Store, numbers: Sequence[int]) -> None:
+def delete(store: Store, numbers: Sequence[int], empty_fleets: Sequence[str] = ()) -> None:
     """Deletes all of the runs or none. A fleet goes with its last run."""
     with store.database.writing() as connection:
+        for uid in empty_fleets:
+            writes.delete_fleet_if_empty(connection, uid)
         for number in sorted(set(numbers)):
             queries.find_run(connection, store.database.location, number, lock=True)
             _check_deletable(run := queries.run_record(connection, number))

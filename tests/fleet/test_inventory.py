@@ -77,10 +77,19 @@ def test_ansible_s_vars_make_the_login_and_fill_the_scenario_s(ini):
     assert members_of(ini[1], disk="sdb")["w4"].vars["disk"] == "sdb"
 
 
-def test_no_password_is_kept(ini):
+def test_no_password_is_kept(ini, monkeypatch):
     found = members_of(ini[1])
     assert "hunter2" not in repr(found) and "sesame" not in repr(found)
     assert members.secrets_of(ini[1], found["w4"], document()) == {"PASSWORD": "sesame-open"}
+    monkeypatch.setenv("PASSWORD", "for all")
+    assert not members_of(Inventory({"h": {"password": {"__ansible_vault": "x"}}}, {}))["h"].secrets
+
+
+def test_bare_names_beside_group_vars_get_those_vars():
+    Path("group_vars").mkdir()
+    Path("group_vars/all.yml").write_text("ansible_user: deploy\n")
+    Path("hosts").write_text("# owner: ops@example.com\nweb1\n")
+    assert members_of(read_inventory("hosts"))["web1"].vars["node"] == "-l deploy web1"
 
 
 def test_patterns_choose_what_ansible_chooses(ini):
@@ -106,7 +115,7 @@ def test_a_pattern_that_misses_is_refused(ini, pattern, text):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_plain_list_and_saved_json_need_no_ansible(encoding, monkeypatch):
     monkeypatch.setattr("shutil.which", lambda *_, **__: None)
-    lines = ["# ours", "", "a", " root@b  # spare", "-p 22 -o Ciphers=x,y c", "d:2222;e", "a", "fe80::1"]
+    lines = ["# ours", "", "a", " root@b  # spare", "-p 22 -o Ciphers=x,y c", "d:2222", "e,", "a", "fe80::1"]
     Path("list").write_bytes("\r\n".join(lines).encode(encoding))
     logins = [each.vars["node"] for each in members_of(read_inventory("list")).values()]
     assert logins == ["a", "root@b", "-p 22 -o Ciphers=x,y c", "-p 2222 d", "e", "fe80::1"]
@@ -125,6 +134,7 @@ def test_a_plain_list_and_saved_json_need_no_ansible(encoding, monkeypatch):
         (None, "does not exist"),
         ("# none yet\n", "has no hosts"),
         ("[web]\nw1 ansible_password='hunter2\n", "says why"),
+        ("web1,root,22\nweb2,root,22\n", "looks like a table"),
         ('{"_meta": {"hostvars": ', "Save that again"),
         ('{"_meta": ' + "[" * 100_000, "Save that again"),
         ('{"_meta": {}, "g": {"hosts": ["a"], "vars": {"ansible_port": 2}}}', "without --export"),

@@ -8,7 +8,7 @@ from bench.model.inputs import Inputs
 def check(name, *, plan=("x: 1 -> 2",), needs=(), uses=(), changes=()):
     touched = {each: each for each in (name, *uses, *changes)}
     host = Identity("clone", name, f"boot of {name}", "net")
-    return Check(plan, (), needs, 60, host, touched, frozenset({name, *changes}), True, Inputs())
+    return Check(plan, (), needs, 60, host, touched, frozenset({name, *changes}), True, False, Inputs())
 
 
 def plan_of(count=12, max_failed=None, **alike):

@@ -7,10 +7,34 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 
+import pytest
+
+from bench.fleet import starting
+from bench.fleet.controller import Controller
 from bench.fleet.jobs import Job, perform
+from bench.model.errors import BenchError
+from bench.runner.request import parse_request
+from bench.runner.user import User
+from bench.scenario.document import read_document
+from bench.scenario.given import GivenVars
 from bench.store import fleets, open_store
 from tests.support.fleet_hosts import TRIALS, Cluster, rehearse, worker_of
 from tests.support.waiting import wait_until
+
+WITH_AN_OPTIONAL_WRITER = """name: s
+vars: {node: null}
+hosts: {node: {ssh: $node}}
+workloads:
+  main: {tool: fio, host: node, filename: data, rw: write, direct: 0}
+  extra: {tool: fio, host: node, filename: data, rw: randwrite, direct: 0, optional: true}
+"""
+
+
+class Agreeing(User):
+    can_answer = True
+
+    def confirms(self, question):
+        return True
 
 
 def test_a_fleet_survives_a_lost_host_and_a_killed_controller(hosts_of, bench, monkeypatch):
@@ -79,7 +103,7 @@ def test_failures_stop_the_fleet(hosts_of, bench):
     assert hosts.changed() == []
 
 
-def test_a_killed_member_and_a_stopped_one_are_both_put_back(hosts_of, bench, monkeypatch):
+def test_a_killed_member_and_a_stopped_one_are_both_put_back(hosts_of, bench, bench_here, monkeypatch):
     monkeypatch.setenv("BENCH_HANG_MARGIN", "20m")
     hosts = hosts_of(3)
     for name in ("h1", "h2"):
@@ -91,5 +115,36 @@ def test_a_killed_member_and_a_stopped_one_are_both_put_back(hosts_of, bench, mo
     wait_until(lambda: "killed by signal 9" in hosts.said(), "the member's end")
     assert hosts.changed() == ["h2"]
     assert "is still running" in bench("resume", "rollout", "--yes", "--db", hosts.db, code=2).stderr
+    for words in (("label", "rollout", "other"), ("delete", "1", "--yes")):
+        assert "Fleet rollout is running" in bench_here(*words, "--db", hosts.db, code=2).stderr
     assert "Fleet rollout has stopped" in bench("stop", "--db", hosts.db).stdout
     assert hosts.changed() == [] and controller.wait() == 130
+
+
+def test_no_other_host_begins_while_the_canary_is_changed(hosts_of, bench, bench_here, monkeypatch):
+    monkeypatch.setenv("BENCH_HOST_TIMEOUT", "1s")
+    monkeypatch.setenv("BENCH_HANG_MARGIN", "20m")
+    hosts = hosts_of(2)
+    hosts.mark("h0", "hold")
+    controller = hosts.start()
+    hosts.wait_until_held(["h0"])
+    hosts.cut_off("h0")
+    assert controller.wait() == 3
+    said = bench_here("resume", "rollout", "--yes", "--db", hosts.db, code=3).stderr
+    assert "The canary is not restored" in said and "NOT RESTORED: h0." in said
+    assert hosts.trials_made("h1") == 0
+    hosts.mark("h0", "hold", on=False)
+
+
+def test_a_consent_that_brings_back_a_workload_shows_the_plan_again_and_is_asked_again(monkeypatch, capsys):
+    Path("data").write_bytes(bytes(1 << 20))
+    Path("s.yaml").write_text(WITH_AN_OPTIONAL_WRITER)
+    monkeypatch.setattr(Controller, "go", lambda self, plan, is_new: (self._fleet, plan))
+    user, given = Agreeing(), GivenVars()
+    arguments = (read_document(Path("s.yaml")), given, parse_request(), "local,", None, None, starting.Limits(), "b.db")
+    fleet, plan = starting.run(*arguments, user, yes=True)
+    first, second = capsys.readouterr().err.split("here is the plan again")
+    assert "Workload extra is left out" in first and "extra: fio" in second
+    assert fleet.allowed == ["writes"] and not plan.checks["local"].drops_a_workload
+    with open_store("b.db", create=True), pytest.raises(BenchError, match="--allow writes"):
+        starting.resume(fleet, 0, frozenset(), starting.Limits(), "b.db", User(), yes=True)

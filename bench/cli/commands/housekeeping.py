@@ -94,7 +94,7 @@ def tag(store: Store, run: str, tags: tuple[str, ...], remove: bool) -> None:
 def delete(store: Store, runs: tuple[str, ...], yes: bool) -> None:
     """Delete runs for good, with all their trials. Their numbers are not used again."""
     from bench.cli import layout, listings
-    from bench.store import housekeeping
+    from bench.store import fleets, housekeeping
 
     doomed = housekeeping.deletable(store, runs)
     layout.echo_blocks([listings.runs_table(doomed, "To be deleted")])
@@ -102,6 +102,8 @@ def delete(store: Store, runs: tuple[str, ...], yes: bool) -> None:
         raise BenchError("Nothing was deleted: there is no terminal to ask on. Add --yes.")
     if not yes and not click.confirm(f"Delete from {store.location} for good?", err=True):
         raise BenchError("Nothing was deleted.")
-    housekeeping.delete(store, [run.number for run in doomed])
+    housekeeping.delete(
+        store, [run.number for run in doomed], [it.uid for name in runs if (it := fleets.named(store, name))]
+    )
     for run in doomed:
         click.echo(f"Deleted run {run.number}.")

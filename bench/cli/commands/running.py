@@ -195,7 +195,7 @@ def rerun(
 
 
 @click.command()
-@click.option("--inventory", "-i", metavar="FILE", required=True, help="Ansible's, its saved JSON, or a list of hosts.")
+@click.option("--inventory", "-i", metavar="FILE", required=True, multiple=True, help="Ansible's, its JSON, or a list.")
 @click.option("--limit", "-l", metavar="PATTERN", help="Only the hosts and groups that match, as in Ansible.")
 @click.option("--as", "var", metavar="VAR", help="The var that takes each host's SSH destination.")
 @fleet_options
@@ -204,7 +204,7 @@ def rerun(
 @json_option
 @db_option
 def fleet(
-    inventory: str, limit: str | None, var: str | None, yes: bool, as_json: bool, db: str | None, **options: Any
+    inventory: list[str], limit: str | None, var: str | None, yes: bool, as_json: bool, db: str | None, **options: Any
 ) -> None:
     """Run SCENARIO on every host of an inventory, put them back, and print the pooled ladder.
 
@@ -216,10 +216,12 @@ def fleet(
     """
     from bench.cli import fleet_status
     from bench.cli.terminal_user import TerminalUser
-    from bench.fleet import controller
+    from bench.fleet import starting
 
-    limits = controller.Limits(*map(options.pop, ("parallel", "max_failed", "cluster")))
+    limits = starting.Limits(*map(options.pop, ("parallel", "max_failed", "cluster")))
     terminal.outlive_the_terminal()
     with terminal.answering(as_json, runs=[]):
-        outcome = controller.run(*_parsed(**options), inventory, limit, var, limits, db, TerminalUser(), yes=yes)
+        if len(inventory) > 1:
+            raise BenchError("Give one inventory. Ansible reads a folder that holds several as one.")
+        outcome = starting.run(*_parsed(**options), inventory[0], limit, var, limits, db, TerminalUser(), yes=yes)
     fleet_status.leave_with(outcome, as_json=as_json)

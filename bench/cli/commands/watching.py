@@ -48,7 +48,7 @@ def resume(
     """
     from bench.cli import fleet_status
     from bench.cli.terminal_user import TerminalUser
-    from bench.fleet import controller, recovery
+    from bench.fleet import recovery, starting
     from bench.runner import running
     from bench.runner.request import parse_request
     from bench.store import open_store
@@ -64,8 +64,8 @@ def resume(
         raise BenchError("--parallel, --max-failed and --cluster are for a fleet. Give its label, or leave them out.")
     terminal.outlive_the_terminal()
     if fleet:
-        anew = controller.Limits(**limits)
-        fleet_status.leave_with(controller.resume(fleet, request.rounds or 0, request.allowed, anew, db, user, yes=yes))
+        anew = starting.Limits(**limits)
+        fleet_status.leave_with(starting.resume(fleet, request.rounds or 0, request.allowed, anew, db, user, yes=yes))
     terminal.leave_with(running.resume(run, request.rounds or 0, request.allowed, db, user, yes=yes))
 
 
