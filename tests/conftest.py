@@ -26,6 +26,7 @@ pytest_plugins = [
     "tests.support.postgres",
     "tests.support.databases",
     "tests.support.shortcuts",
+    "tests.support.fleet_hosts",
 ]
 _RUNNER_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 

@@ -41,8 +41,14 @@ def list_runs(store: Store, as_json: bool, **filters: Any) -> None:
 @click.option("--remove", is_flag=True, help="Take the run's label off.")
 @with_store
 def label_run(store: Store, run: str, label: str | None, remove: bool) -> None:
+    from bench.store import fleets
+
     if remove == (label is not None):
         raise BenchError("Give either a label or --remove, as in: bench label 3 before-upgrade")
+    if label and (fleet := fleets.named(store, run)):
+        fleets.relabel(store, fleet, label)
+        click.echo(f"The fleet and its runs are labelled '{label}'.")
+        return
     number = store.run(run).number
     store.update_run(number, label=label)
     click.echo(f"Run {number} is labelled '{label}'." if label else f"Run {number} has no label.")
@@ -88,7 +94,7 @@ def tag(store: Store, run: str, tags: tuple[str, ...], remove: bool) -> None:
 def delete(store: Store, runs: tuple[str, ...], yes: bool) -> None:
     """Delete runs for good, with all their trials. Their numbers are not used again."""
     from bench.cli import layout, listings
-    from bench.store import housekeeping
+    from bench.store import fleets, housekeeping
 
     doomed = housekeeping.deletable(store, runs)
     layout.echo_blocks([listings.runs_table(doomed, "To be deleted")])
@@ -96,6 +102,8 @@ def delete(store: Store, runs: tuple[str, ...], yes: bool) -> None:
         raise BenchError("Nothing was deleted: there is no terminal to ask on. Add --yes.")
     if not yes and not click.confirm(f"Delete from {store.location} for good?", err=True):
         raise BenchError("Nothing was deleted.")
-    housekeeping.delete(store, [run.number for run in doomed])
+    housekeeping.delete(
+        store, [run.number for run in doomed], [it.uid for name in runs if (it := fleets.named(store, name))]
+    )
     for run in doomed:
         click.echo(f"Deleted run {run.number}.")
