@@ -78,14 +78,14 @@ def test_a_value_that_the_owner_gave_after_the_lease_is_not_overwritten(bed, ben
 
 
 @pytest.mark.parametrize("shell", ["bash", "ksh"])
-def test_the_lease_and_the_restore_work_with_any_shell_as_sh(bed, bench, monkeypatch, shell):
+def test_the_lease_and_the_restore_work_with_any_shell_as_sh(bed, bench_here, monkeypatch, shell):
     Path("bin").mkdir()
     Path("bin/sh").symlink_to(shutil.which(shell))
     monkeypatch.setenv("PATH", f"{Path('bin').absolute()}:{os.environ['PATH']}")
     bed.kill_at("trial 3 2")
     receipt(bed)
     assert bed.values == ("1", "1")
-    assert "Restored and read back" in bench("restore").stderr and bed.is_released
+    assert "Restored and read back" in bench_here("restore").stderr and bed.is_released
 
 
 def test_a_dead_runs_lease_leaves_a_later_runs_journal_alone(bed, monkeypatch):
@@ -214,15 +214,15 @@ def test_the_timed_undo_brings_back_a_link_that_a_change_cut(two_hosts, bed, ben
     monkeypatch.setenv("BENCH_LEASE", lease)
     monkeypatch.setenv("BENCH_UNDO_TIMEOUT", "3s")
     Path("many").mkdir()
-    for number in range(200):
-        Path(f"many/{number}").write_text("'" * 200)
+    for number in range(20):
+        Path(f"many/{number}").write_text("'" * 2000)
     destination = server.listen_for(host)
     flags = f"/sys/class/net/{server.interface}/flags"
     cut = {"get": f"cat {flags}", "set": f"echo $value > {flags}", "value": "0x1002", "drops_link": True}
     step = {"name": "cut", "host": "far", "apply": [{"file": {f"{bed.folder}/many/*": "1"}}, {"command": cut}]}
     path = bed.scenario(hosts={"far": {"ssh": destination}}, steps=[step])
     assert "undid it by itself" in bench_here("run", path, "--yes", "--allow", "restarts", code=1).stderr
-    assert server.run(f"cat {flags}") == "0x1003" and Path("many/7").read_text() == "'" * 200
+    assert server.run(f"cat {flags}") == "0x1003" and Path("many/7").read_text() == "'" * 2000
     assert stored_run().restored
 
 

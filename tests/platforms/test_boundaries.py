@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 from pathlib import Path
 
 import bench
@@ -15,12 +16,17 @@ EXCEPTIONS = ("NVMe/TCP queues.", "Default: a scratch file.")
 KNOB_CONTRACT = {"bench.knobs", "bench.knobs.base", "bench.knobs.reference"}
 
 
+@cache
+def nodes_of(path):
+    every = list(ast.walk(ast.parse((ROOT / path).read_text())))
+    docstrings = {node.value for node in every if isinstance(node, ast.Expr)}
+    return [node for node in every if node not in docstrings]
+
+
 def nodes(*, outside=(), inside=""):
-    for path in sorted((ROOT / inside).rglob("*.py")):
-        if path.relative_to(ROOT).parts[0] not in outside:
-            every = list(ast.walk(ast.parse(path.read_text())))
-            docstrings = {node.value for node in every if isinstance(node, ast.Expr)}
-            yield from ((path.relative_to(ROOT), node) for node in every if node not in docstrings)
+    for path in sorted(each.relative_to(ROOT) for each in (ROOT / inside).rglob("*.py")):
+        if path.parts[0] not in outside:
+            yield from ((path, node) for node in nodes_of(path))
 
 
 def words(node):

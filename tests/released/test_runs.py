@@ -6,6 +6,7 @@ import pytest
 
 from bench import open_results
 from tests.released.machine import DATABASE, MADE, Machine
+from tests.support.forked import Forked
 
 SETTINGS, AS_FOUND = ("plain", "a", "b"), ("it's old\n", "1", "2")
 LEVELS = {"baseline": [102] * 2, "one": [1210] * 2, "two": [1270] * 2}
@@ -23,9 +24,17 @@ def status(machine):
         return results.runs()["status"].iloc[0]
 
 
+class QuickMachine(Machine):
+    def bench(self, *arguments, code=0):
+        process = Forked(arguments, self.environment, self.folder)
+        said = "".join(process.communicate())
+        assert process.returncode == code and "Traceback" not in said, f"exit {process.returncode}\n{said}"
+        return said
+
+
 @pytest.fixture
 def machine(tmp_path):
-    return Machine(tmp_path / "machine")
+    return QuickMachine(tmp_path / "machine")
 
 
 @pytest.fixture

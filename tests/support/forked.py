@@ -25,10 +25,10 @@ _MODULES = ("bench.cli.terminal_user", "bench.cli.tables", "alembic.command", "c
 class Forked:
     """The part of `subprocess.Popen` that the tests use. It has no input, and its outputs are pipes of text."""
 
-    def __init__(self, arguments, env=None):
+    def __init__(self, arguments, env=None, cwd="."):
         ours, theirs = zip(os.pipe(), os.pipe(), strict=True)
         self.stdout, self.stderr = map(open, ours)
-        self.pid = _ask([list(map(str, arguments)), dict(env or os.environ), os.getcwd()], theirs)
+        self.pid = _ask([list(map(str, arguments)), dict(env or os.environ), os.path.abspath(cwd)], theirs)
         self.returncode = None
         for pipe in theirs:
             os.close(pipe)
@@ -105,6 +105,7 @@ def _become(arguments, environment, folder, pipes):
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
+    sys.path += filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))  # for plugins
 
 
 if __name__ == "__main__":
