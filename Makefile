@@ -14,12 +14,8 @@ TEST_PROGRAMS := ssh:openssh-client:openssh-clients sshd:openssh-server pgrep:pr
 .DEFAULT_GOAL := demo
 
 demo: setup
-	$(BIN)/bench run scenarios/local-iperf3.yaml --yes
-	$(BIN)/bench report
-	$(BIN)/bench run scenarios/local-qd1.yaml --yes
-	$(BIN)/bench compare baseline tuned
-	$(BIN)/bench report
-	@echo "To type 'bench' yourself: . $(BIN)/activate"
+	@scripts/need.sh ip:iproute2:iproute || true
+	@PATH="$(CURDIR)/$(BIN):$$PATH" scripts/demo.sh
 
 setup: .venv/installed
 	@scripts/need.sh fio:fio iperf3:iperf3 taskset:util-linux
@@ -39,15 +35,15 @@ lint: dev
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bench needs Python 3.11 or later: make PYTHON=python3.11")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need.sh python3-venv:python3-venv:python3-pip
-	@echo "Installing bench and its libraries in .venv"
-	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@$(BIN)/pip install -q -e .
+	@echo "Installing bench and its libraries in .venv (details: install.log)"
+	@test -x $(BIN)/pip || scripts/logged.sh $(PYTHON) -m venv .venv
+	@scripts/logged.sh $(BIN)/pip install -e .
 	@$(BIN)/python -m compileall -q bench
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	@echo "Installing the test tools in .venv"
-	@$(BIN)/pip install -q -e '.[dev]'
+	@echo "Installing the test tools in .venv (details: install.log)"
+	@scripts/logged.sh $(BIN)/pip install -e '.[dev]'
 	@touch $@
 
 include $(wildcard mk/*.mk)

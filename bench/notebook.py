@@ -43,7 +43,7 @@ def find_results(db: str | os.PathLike[str] | None = None) -> Results | _Unopene
         results = open_results(next(filter(os.path.isfile, nearest), place))
         results.store.run()
     except BenchError as error:
-        return _Unopened(f"{error} For a first result, run `make demo`; then run this notebook again.")
+        return _Unopened(f"{error} Make a run with `bench run` or `bench try`; then run this notebook again.")
     return results
 
 

@@ -34,11 +34,12 @@ else
   exit 2
 fi
 
-echo "Installing with the system's package manager:$other" >&2
+echo "Installing with the system's package manager:$other (details: install.log)" >&2
+logged=$(dirname "$0")/logged.sh
 if [ "$(id -u)" = 0 ]; then
-  sh -c "$install" >&2
+  "$logged" sh -c "$install"
 elif command -v sudo >/dev/null; then
-  sudo sh -c "$install" >&2
+  "$logged" sudo sh -c "$install"
 else
   echo "That needs root, and sudo is not here. As root, run: $install" >&2
   exit 2

@@ -1,4 +1,5 @@
 import importlib
+import re
 import subprocess
 import sys
 import tomllib
@@ -40,3 +41,12 @@ def test_init_writes_the_shipped_scenarios_and_overwrites_nothing(bench_here):
 def test_the_wheel_is_to_hold_every_shipped_scenario():
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     assert wheel["force-include"] == {f"scenarios/{name}": f"bench/scenarios/{name}" for name in SHIPPED}
+
+
+def test_nothing_that_is_installed_names_a_make_target():
+    rules = "".join(path.read_text() for path in (ROOT / "Makefile", *ROOT.glob("mk/*.mk")))
+    targets = re.findall(r"(?m)^([a-z][\w-]*):(?!=)", rules)
+    assert {"demo", "notebook"} <= set(targets)
+    naming = re.compile(rf"`make\b|\bmake (?:{'|'.join(targets)})\b".encode())
+    files = [path for folder in ("bench", "scenarios") for path in (ROOT / folder).rglob("*.*") if path.is_file()]
+    assert [path for path in files if path.suffix != ".pyc" and naming.search(path.read_bytes())] == []

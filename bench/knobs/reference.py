@@ -12,7 +12,7 @@ from bench.model.reference import Topic, list_topics
 _INTRODUCTION = """\
 # Knobs
 
-<!-- Made from the code by `make knobs-page`. Edit the knobs' docstrings, not this file. -->
+<!-- Made from the code by `bench knobs --markdown`. Edit the knobs' docstrings, not this file. -->
 
 A knob is one kind of setting. A step lists knobs under `apply`:
 

@@ -12,7 +12,7 @@ from bench.workloads import all_tools
 _INTRODUCTION = """\
 # Workload options
 
-<!-- Made from the code by `make workloads-page`. Edit the tools' docstrings and options, not this file. -->
+<!-- Made from the code by `bench workloads --markdown`. Edit the tools' docstrings and options, not this file. -->
 
 A list is a sweep, and a step changes options with `with:` ([scenarios](scenarios.md)). [workloads.md](workloads.md)
 says what each tool measures, and how. `bench workloads NAME` prints one entry of this page."""

@@ -36,7 +36,7 @@ def test_it_reviews_the_newest_run():
 
 
 def test_without_results_it_says_what_to_run():
-    assert "make demo" in printed(reviewed())
+    assert "Make a run with `bench run`" in printed(reviewed())
     assert not Path("results").exists()
 
 

@@ -31,7 +31,7 @@ def init() -> None:
             click.echo(f"wrote {target}")
         except FileExistsError:
             click.echo(f"kept  {target}")
-    click.echo("Try: bench run scenarios/local-qd1.yaml", err=True)
+    click.echo("Try: bench run scenarios/demo-disk.yaml --budget 45s", err=True)
 
 
 @click.command()
