@@ -1,5 +1,5 @@
-# How fast a file can be read past the page cache, starting from fio's own defaults. docs/demo.md has the details.
-# It needs no root and changes no setting.
+# How fast a file can be read past the page cache, from fio's default block size and queue depth on.
+# docs/demo.md has the details. It needs no root and changes no setting.
 name: demo-disk
 description: Direct reads of a scratch file, first one 4 KiB block at a time, then many at once, then larger ones
 

@@ -199,7 +199,8 @@ def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
     present = list(dict.fromkeys(row.series for row in rows))
     headlines, workloads = new.run.headlines_among(present), [series.workload for series in present]
     rows.sort(key=lambda row: (workloads.index(row.workload), row.series not in headlines))
-    spent = _shared(cost_series(_figures(base)), cost_series(_figures(new)), matches)
+    aim = new.run.goal.metric
+    spent = _shared(cost_series(_figures(base), aim), cost_series(_figures(new), aim), matches)
     unlike = load_differences(base.loads, new.loads, matches)
     return Comparison(
         base.ref,

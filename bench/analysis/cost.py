@@ -60,12 +60,14 @@ def summary_costs(costs: Sequence[Cost]) -> list[Cost]:
     ]
 
 
-def cost_series(figures: Mapping[Series, ByPoint]) -> dict[Series, ByPoint]:
+def cost_series(figures: Mapping[Series, ByPoint], goal_metric: str) -> dict[Series, ByPoint]:
     """From one state's series, three for each workload that has CPU figures: work, CPU and their quotient."""
+    # Where a step changes the block size, IOPS and bandwidth part ways, and the goal says which is the work.
+    order = sorted(WORK_METRICS, key=lambda metric: metric != goal_metric)
     found: dict[Series, ByPoint] = {}
     for workload in dict.fromkeys(series.workload for series in figures if series.metric == "cpu"):
         own = [series for series in figures if series.workload == workload]
-        lead = next((series for metric in WORK_METRICS for series in own if series.metric == metric), None)
+        lead = next((series for metric in order for series in own if series.metric == metric), None)
         if lead is None:
             continue
         work = _combined([figures[series] for series in own if series.metric == lead.metric], sum)

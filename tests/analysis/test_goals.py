@@ -33,6 +33,13 @@ def kept_text():
     return "".join(path.read_text() for path in Path("kept").rglob("*.conf"))
 
 
+def test_the_cost_is_that_of_the_work_which_the_goal_names(store, as_json):
+    states = {"baseline": {"iops": 100, "bandwidth": 400}, "larger": {"iops": 50, "bandwidth": 800}}
+    add_figures(store, {name: own | {"cpu": 1} for name, own in states.items()}, noise=0)
+    for flags, metric, change in (((), "iops", -0.5), (("--maximize", "bandwidth"), "bandwidth", 1)):
+        assert [(each["metric"], each["work_change"]) for each in as_json("show", *flags)["cost"]] == [(metric, change)]
+
+
 def test_the_best_iops_with_a_missed_p99_is_not_the_finding_fails_the_gate_and_is_not_kept(store, bench_here, as_json):
     add_figures(store, {name: own | {"cpu": 1} for name, own in FASTEST_MISSES.items()}, goal=IOPS_UNDER_5MS)
     shown = as_json("show")
