@@ -57,7 +57,7 @@ def best_of(baseline: str, against_baseline: Sequence[Comparison], checks: Mappi
 
 
 def _hope(against_baseline: Sequence[Comparison], gain: float) -> str:
-    """A state that was passed over for want of rounds must not read as one that failed."""
+    """Names the states that gain more but whose requirements are unsure, lest they seem to have failed."""
     unsure = (each for each in against_baseline if status_of(each.requirements) == "unsure")
     names = listing(each.new.state for each in unsure if each.is_established and each.gain > gain)
     return f" The requirements are unsure for {names}, with a larger gain: more rounds may settle it." * bool(names)

@@ -26,6 +26,7 @@ from bench.analysis.wording import (
     listing,
     metric_label,
     place_label,
+    series_label,
 )
 from bench.model.errors import did_you_mean
 from bench.model.goal import Goal
@@ -125,7 +126,7 @@ def about_signs(comparison: Comparison) -> Iterator[str]:
         if better and worse:
             yield (
                 f"The points of {overall.workload} disagree about {comparison.subject}: "
-                f"{metric_label(overall.metric, overall.direction, overall.host)} is better at {better}, but worse at "
+                f"{series_label(overall)} is better at {better}, but worse at "
                 f"{worse}, so the overall {format_change(overall.change)} does not speak for each. "
                 "Decide point by point."
             )
@@ -170,7 +171,7 @@ def _lost_trials(run: RunData, states: Sequence[str]) -> Iterator[str]:
 
 
 def _reboots(run: RunData, states: Sequence[str]) -> Iterator[str]:
-    """For a run that has not stored its sides, so that its visits cannot be counted."""
+    """Only for older runs: they lack `sides`, so their intervals cannot allow for reboots."""
     sides = defaultdict(list)
     for state in () if any(state.sides for state in run.record.states) else states:
         sides[run.state(state).boot_side].append(state)

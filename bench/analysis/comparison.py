@@ -14,7 +14,7 @@ from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.matching import Place, is_known, load_differences, match_points
 from bench.analysis.naming import TUNED, StateRef, tuned_of
 from bench.analysis.requirements import Check, checks_of, clause, status_of
-from bench.analysis.rows import TOLERANCE, Row, compare_series, summary_rows
+from bench.analysis.rows import TOLERANCE, Row, Verdict, compare_series, summary_rows
 from bench.analysis.run_data import ByPoint, RunData, Series
 from bench.analysis.side_effects import family, side_effects
 from bench.analysis.standouts import best_point
@@ -78,7 +78,11 @@ class Comparison:
         return found + side_effects(self._unwatched_rows(), self.tolerance, name_workloads=several)
 
     def _unwatched_rows(self) -> list[Row]:
-        """Those of which nothing else speaks. CPU use has the cost, and a worse headline is warning enough."""
+        """The rows that no other sentence covers.
+
+        The cost covers CPU use, and a missed requirement covers its metric. A workload whose headline is worse needs
+        no further warning.
+        """
         missed = {family(each) for each in self.requirements if each.status == "missed"}
         lost = {row.workload for row in summary_rows(self.headline_rows) if row.verdict == "worse"}
         return [
@@ -90,23 +94,34 @@ class Comparison:
 
     @property
     def sentence(self) -> str:
-        return " ".join(self.sentences)
+        return self.sentence_about(self.subject)
+
+    def sentence_about(self, subject: str) -> str:
+        return " ".join(self.sentences_about(subject))
+
+    @property
+    def verdicts(self) -> set[Verdict]:
+        return {row.verdict for row in self.headlines}
+
+    @property
+    def knows_good_directions(self) -> bool:
+        """Whether each headline's good direction is known or declared, and so no guess."""
+        return all(row.series.is_sure for row in self.headlines)
 
     @property
     def helps(self) -> bool:
         """Whether a headline is better: as a whole, or at a point that differs from the rest."""
         each_series = (list(rows) for _, rows in groupby(self.deciding_rows, lambda row: row.series))
-        return any(row.verdict == "better" for row in self.headlines) or any(map(best_point, each_series))
+        return "better" in self.verdicts or any(map(best_point, each_series))
 
     @property
     def is_established(self) -> bool:
-        verdicts = {row.verdict for row in self.headlines}
-        return "better" in verdicts and "worse" not in verdicts
+        return "better" in self.verdicts and "worse" not in self.verdicts
 
     @property
     def can_win(self) -> bool:
         """Whether the new state may be chosen: it meets the requirements, and no good direction is a guess."""
-        return status_of(self.requirements) == "met" and all(row.series.is_sure for row in self.headlines)
+        return status_of(self.requirements) == "met" and self.knows_good_directions
 
     @property
     def gain(self) -> float:
@@ -156,6 +171,10 @@ class Side:
     @property
     def loads(self) -> dict[Place, str]:
         return {Place(*place): load for (state, *place), load in self.run.loads.items() if state == self.state}
+
+    @property
+    def load_labels(self) -> list[str]:
+        return [load or place_label(*place) for place, load in self.loads.items()]
 
 
 def compare(base: Side, new: Side, tolerance: float = TOLERANCE) -> Comparison:
@@ -269,7 +288,7 @@ def _subject(base: Side, new: Side) -> str:
 
 
 def _contents(side: Side) -> str:
-    places = listing(load or place_label(*place) for place, load in side.loads.items())
+    places = listing(side.load_labels)
     return f"{places} ({listing(metric_label(s.metric, s.direction) for s in side.run.headline_series(side.state))})"
 
 

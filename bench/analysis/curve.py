@@ -16,7 +16,7 @@ from typing import Literal
 
 from bench.analysis import intervals
 from bench.analysis.intervals import MIN_ROUNDS, ByRound
-from bench.analysis.requirements import Check, checks_of, status_of
+from bench.analysis.requirements import Check, checks_of, shown_status
 from bench.analysis.rows import Value, series_values
 from bench.analysis.run_data import RunData, Series, as_array
 from bench.model.loads import load_level, load_options
@@ -42,8 +42,7 @@ class Load:
 
     @property
     def status(self) -> str:
-        """Of all its requirements; empty where there are none."""
-        return status_of(self.checks) if self.checks else ""
+        return shown_status(self.checks)
 
     @property
     def is_lightest_possible(self) -> bool:

@@ -22,7 +22,9 @@ Term = Mapping[int, Collection[int]]  # it holds where each of these vars has on
 
 _USUAL_EFFECT = 0.03  # of a value, in logs
 _PAIR_SHARE = 0.1  # of its vars' effects: what a pair usually adds to them
-_HABIT, _KINSHIP = 0.5, 1.0  # in terms: the weight of the usual size for a group, and of the group's for a term
+# A group's size is pulled towards the usual one with the first weight, and a term's size towards its group's
+# with the second.
+_HABIT, _KINSHIP = 0.5, 1.0
 _RESTART_SHIFT = 0.02
 _LEAST_NOISE = 0.001
 _WANDERINGS = (0.01, 0.1, 0.5, 3.0)  # how far the machine's level moves in a round, over a trial's own variance
@@ -149,7 +151,7 @@ class _Fit:
         self._trust = (_TAIL + 1) / (_TAIL + squares / self._noise**2)
 
     def _gains(self, wandering: float) -> tuple[list[float], Array]:
-        """Of Kalman's filter for a level that wanders: how much of each surprise it takes in, and how large that is."""
+        """Kalman's filter for the machine's level: each round's gain, and the weight of that round's surprise."""
         shift, variance, gains = (_RESTART_SHIFT / self._noise) ** 2, 1e12, []
         for restarted in self._restarts.tolist():
             variance += wandering + 2 * shift * restarted

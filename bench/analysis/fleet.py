@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from bench.analysis.comparison import Comparison
+from bench.analysis.comparison import Comparison, Side
 from bench.analysis.naming import StateRef
 from bench.analysis.pooling import Pool, pool_of
-from bench.analysis.requirements import status_of
+from bench.analysis.requirements import VERBS, status_of
 from bench.analysis.rows import Row, summary_rows, telling_point
 from bench.analysis.run_data import OVERALL, RunData, Series
 from bench.analysis.traits import traits_of, what_sets_apart
-from bench.analysis.wording import UNFINISHED, count_of, format_change, listing, metric_label, place_label
+from bench.analysis.wording import UNFINISHED, count_of, format_change, listing, metric_label
 
 T = TypeVar("T")
 COUNTED = {"better": "better", "worse": "worse", "no change": "unchanged", "inconclusive": "unsure"}
@@ -106,7 +106,7 @@ class FleetComparison:
         return [*found, *self._requirements()]
 
     def _requirements(self) -> Iterator[str]:
-        for status, verb in (("missed", "misses"), ("unsure", "is not shown to meet"), ("met", "meets")):
+        for status, verb in VERBS.items():
             names = self.with_status(status)
             checks = (check for name in names for check in self.members[name].requirements)
             if wanted := listing(check.require for check in checks if check.status == status):
@@ -134,9 +134,7 @@ class FleetComparison:
         return traits_of(run.record) | {"load": self._load(name)} | starts
 
     def _load(self, name: str) -> str:
-        state = self.members[name].new.state
-        loads = (load or place_label(*place) for (own, *place), load in self.runs[name].loads.items() if own == state)
-        return "; ".join(sorted(loads))
+        return "; ".join(sorted(Side(self.runs[name], self.members[name].new.state).load_labels))
 
     @property
     def absence(self) -> str:
@@ -156,7 +154,7 @@ class FleetComparison:
             name
             for row in self.mean.headlines
             for name, own in self.pool(row).hosts.items()
-            if row.n_new < len(self.pool(row).hosts) and own.low is None and own.verdict == "inconclusive"
+            if row.n_new < len(self.pool(row).hosts) and not own.is_judged
         ]
         few = f"Too few rounds for an interval on {listing(unjudged)}: counted as unsure, and left out of the mean."
         return [*self.disagreements, *[unlike] * bool(others), *[few] * bool(unjudged)]
@@ -204,7 +202,7 @@ def pooled(
     runs: Mapping[str, RunData],
     missing: Mapping[str, str],
 ) -> FleetComparison:
-    """There is at least one member."""
+    """Pools the members' own comparisons, of which there must be at least one."""
     by_series: dict[Series, dict[str, dict[str, Row]]] = defaultdict(lambda: defaultdict(dict))
     for name, comparison in members.items():
         for row in comparison.rows:
@@ -291,7 +289,7 @@ def about_members(runs: Mapping[str, RunData]) -> Iterator[str]:
 
 def _range(pool: Pool) -> list[Row]:
     """The worst and the best of the hosts that have an interval."""
-    rows = [row for row in pool.hosts.values() if row.low is not None or row.verdict != "inconclusive"]
+    rows = [row for row in pool.hosts.values() if row.is_judged]
     return [rows[0], rows[-1]]
 
 

@@ -7,7 +7,7 @@ from bench.analysis.fleet import FleetComparison
 from bench.analysis.headlines import WORK_METRICS
 from bench.analysis.requirements import clause, status_of
 from bench.analysis.rows import Row
-from bench.analysis.wording import format_change, listing, metric_label, place_label
+from bench.analysis.wording import format_change, listing, place_label, series_label
 
 _FAILED = "The gate failed: "
 
@@ -56,8 +56,7 @@ def _watched(comparison: Comparison) -> list[Row]:
 def _named(rows: list[Row]) -> str:
     return listing(
         (
-            f"{metric_label(row.metric, row.direction, row.host)} of {place_label(row.workload, row.point)} "
-            f"({format_change(row.change)})"
+            f"{series_label(row)} of {place_label(row.workload, row.point)} ({format_change(row.change)})"
             for row in rows
         ),
         most=2,

@@ -10,7 +10,8 @@ from bench.model.loads import load_options
 from bench.model.metrics import METRICS
 
 WORK_METRICS = ("throughput", "transactions", "iops", "bandwidth")
-# `duration` and the flush times have no place: older runs have them as a program's own names, and keep their headlines.
+# The order in which metrics become the headline. It leaves out `duration` and the flush times: in older runs those are
+# a program's own names, and ranking them would change those runs' headlines.
 _USUAL = (
     "throughput",
     "transactions",
@@ -75,7 +76,7 @@ def _in_flight(figures: Figures) -> float:
 
 
 def _is_paced(figures: Figures) -> bool:
-    """At depth 1 and full speed an I/O is nearly always in flight, and IOPS move as much as latency does."""
+    """Whether a rate limit held it back. Without one, an I/O is nearly always in flight, and IOPS follow latency."""
 
     def swing(values: ByRound) -> float:
         return (max(values.values()) - min(values.values())) / (abs(fmean(values.values())) or 1)

@@ -100,7 +100,7 @@ def build_ladder(run: RunData, compare: Compare, tolerance: float) -> Ladder:
     rivals = [rung.against_baseline for rung in rungs if rung.against_baseline and _is_a_rival(rung, checks)]
     secure = [each for each in rivals if not insecure_steps(run.state(each.new.state))]
     if winner := winner_of(run, compare):
-        # Among a pick's rungs, one measures best by luck.
+        # Of the steps that a search picked, one measures best by luck. So only the winner may be chosen.
         unproven = set(run.tried.search.pick or ()) - {winner.state}
         rivals = [each for each in rivals if each.new.state not in unproven]
         secure = (
@@ -201,17 +201,16 @@ def _gap_sentences(run: RunData, compare: Compare) -> Iterator[str]:
 
 def _left_out(run: RunData, compare: Compare) -> Iterator[LeftOut]:
     for state in run.states:
-        # Tidy CSV keeps only the name and the kind.
+        # In a run from tidy CSV, only its name may tell which step a variant leaves out.
         by_name = not state.steps and state.kind == "variant" and state.name.startswith("without-")
         step = state.leaves_out or (state.name.removeprefix("without-") if by_name else None)
         if not step or not (comparison := compare(state.name, run.parent(state.name))):
             continue
-        verdicts = {row.verdict for row in comparison.headlines}
-        sure, without = all(row.series.is_sure for row in comparison.headlines), status_of(checks_of(run, state.name))
+        sure, without = comparison.knows_good_directions, status_of(checks_of(run, state.name))
         helps = (sure and comparison.helps) or (comparison.can_win and without == "missed")
-        droppable = sure and not helps and "inconclusive" not in verdicts and without == "met"
+        droppable = sure and not helps and "inconclusive" not in comparison.verdicts and without == "met"
         outcome = "is needed" if helps else "can be dropped" if droppable else "may or may not be needed"
         along = [name for name in run.state(comparison.new.state).steps if name not in (*state.steps, step)]
         also = f" (left out with {listing(along)})" if along else ""
-        evidence = " ".join(comparison.sentences_about("adding it to the other steps"))
+        evidence = comparison.sentence_about("adding it to the other steps")
         yield LeftOut(step, state.name, comparison, droppable, f"{step}{also} {outcome}: {evidence}")

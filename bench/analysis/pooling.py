@@ -42,8 +42,8 @@ class Pool:
 def pool_of(rows: Mapping[str, Row], tolerance: float, *, points: int = 1, series: int = 1) -> Pool:
     """`rows` are by member. The error rate is shared with the other `points` of its series, and the other `series`."""
     hosts = dict(sorted(rows.items(), key=lambda each: _badness(each[1]), reverse=True))
-    judged = [row for row in hosts.values() if row.low is not None or row.verdict != "inconclusive"]
-    ratios = [row for row in judged if _has_ratio(row)]
+    judged = [row for row in hosts.values() if row.is_judged]
+    ratios = [row for row in judged if row.has_ratio]
     noise = fmean(_error(row) ** 2 for row in ratios) if ratios else 0.0
     mean = mean_over_hosts(judged or list(hosts.values()), noise if judged else None, ERROR_RATE / points, tolerance)
     sure: dict[str, Row] = {}
@@ -62,10 +62,6 @@ def _badness(row: Row) -> float:
     if row.change is None:  # from zero
         return math.inf if (row.difference > 0) == row.series.lower_is_better else -math.inf
     return -row.gain
-
-
-def _has_ratio(row: Row) -> bool:
-    return row.low is not None and min(row.base, row.new) > 0
 
 
 def _freedom(row: Row) -> int:
@@ -90,7 +86,7 @@ def _is_beyond_chance(row: Row, tests: int, tolerance: float) -> bool:
     if row.change is None or row.low is None or row.high is None:
         return True
     needed = _critical(_freedom(row), tests)
-    if _has_ratio(row):
+    if row.has_ratio:
         return abs(row.gain) > needed * _error(row)
     return abs(row.change) > (row.high - row.change) * needed / _critical(_freedom(row), 1)
 

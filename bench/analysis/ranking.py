@@ -24,7 +24,7 @@ def rankings(run: RunData, compare: Compare) -> Iterator[Ranking]:
     sweeps: dict[tuple[str, ...], list[Comparison]] = {}
     for state in (state for state in run.states if state.kind == "variant" and len(state.swept) > 1):
         found = compare(run.parent(state.name), state.name)
-        if found and all(row.series.is_sure for row in found.headlines):
+        if found and found.knows_good_directions:
             sweeps.setdefault(tuple(state.swept), []).append(found)
     for names, own in sweeps.items():
         ranked = sorted(own, key=lambda each: (status_of(each.requirements) != "met", -each.gain))
@@ -53,4 +53,4 @@ def _evidence(best: Comparison, variants: Sequence[Comparison], compare: Compare
     """A variant that beats the state which it varies need not beat the other variants."""
     rivals = (compare(each.new.state, best.new.state) for each in variants if each is not best and each.can_win)
     ties = listing(each.base.state for each in rivals if each and not each.is_established)
-    return " ".join(best.sentences_about("it")) + f" {best.new.state} is not shown to beat {ties}." * bool(ties)
+    return best.sentence_about("it") + f" {best.new.state} is not shown to beat {ties}." * bool(ties)

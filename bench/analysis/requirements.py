@@ -13,6 +13,7 @@ from bench.analysis.wording import direction_label, format_value, listing
 from bench.model.goal import Requirement
 
 Status = Literal["met", "missed", "unsure"]
+VERBS: dict[Status, str] = {"missed": "misses", "unsure": "is not shown to meet", "met": "meets"}  # the worst first
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,16 @@ def status_of(checks: Iterable[Check]) -> Status:
     return "missed" if "missed" in found else "unsure" if "unsure" in found else "met"
 
 
+def shown_status(checks: Sequence[Check]) -> str:
+    """For a table, where it is empty without requirements."""
+    return status_of(checks) if checks else ""
+
+
 def clause(checks: Sequence[Check]) -> str:
     """`misses latency_p99 < 5ms, with 12.1 ms (11.0 ms to 13.2 ms)`: only the requirements that fare worst."""
     status = status_of(checks)
     texts = list(dict.fromkeys(check.require for check in checks if check.status == status))
-    verb = {"met": "meets", "missed": "misses", "unsure": "is not shown to meet"}[status]
+    verb = VERBS[status]
     if status == "met" and len(checks) > 1:
         return f"{verb} {listing(texts)}"
     return f"{verb} " + ", and ".join(_with_evidence(text, status, checks) for text in texts)

@@ -83,8 +83,21 @@ class Row:
     @property
     def gain(self) -> float:
         """The log of the ratio, signed so that more is better."""
-        ratio = math.log(max(1 + (self.change or 0), 1e-9))
-        return -ratio if self.series.lower_is_better else ratio
+        return log_ratio(self.change) * (-1 if self.series.lower_is_better else 1)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether it had rounds enough for an interval. A rise from zero has a verdict, but no `low` or `high`."""
+        return self.low is not None or self.verdict != "inconclusive"
+
+    @property
+    def has_ratio(self) -> bool:
+        """Whether its change and its interval can be taken in logs."""
+        return self.low is not None and min(self.base, self.new) > 0
+
+
+def log_ratio(change: float | None) -> float:
+    return math.log(max(1 + (change or 0), 1e-9))
 
 
 Figure = TypeVar("Figure", Row, Value)

@@ -264,7 +264,10 @@ class RunData:
         return min(found, key=lambda each: max(max(own.values()) for own in each.values()), default={})
 
     def has_overall(self, workload: str) -> bool:
-        """Latency at depth 1 and at depth 64 have no mean worth knowing. Runs from before goals keep theirs."""
+        """Whether its points are averaged. A sweep of load is not: latency at depth 1 and 64 has no useful mean.
+
+        Runs that were stored before there were goals keep the `overall` that they had.
+        """
         places = {point: load for (_, name, point), load in self.loads.items() if name == workload}
         levels = {(load_level(point), load_level(load)) for point, load in places.items()}
         return len(self.points(workload)) > 1 and (self.record.goal is None or len(levels) < 2)

@@ -19,7 +19,7 @@ _WARMED_ROUNDS = 5
 
 
 def with_a_longer_warmup(run: RunRecord, warmup: int, trials_a_round: int) -> str:
-    """Its budget holds enough rounds, with windows as long as the warm-up."""
+    """The command for a rerun. Its budget holds enough rounds, with windows as long as the warm-up."""
     seconds = max(_time_given(run), _WARMED_ROUNDS * trials_a_round * 2 * warmup)
     return _command(run, f"rerun {run.number} --warmup {warmup}s --budget {math.ceil(seconds / 60)}m")
 

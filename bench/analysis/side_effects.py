@@ -9,7 +9,7 @@ from bench.analysis.requirements import Check
 from bench.analysis.rows import Row, summary_rows
 from bench.analysis.run_data import OVERALL
 from bench.analysis.standouts import worse_points
-from bench.analysis.wording import format_value, listing, metric_label
+from bench.analysis.wording import format_value, listing, series_label
 
 # There are many other metrics, and one of them will look a little worse by chance.
 _CLEARLY = 0.10
@@ -42,7 +42,7 @@ def family(figure: Row | Check) -> tuple[str, str, str]:
 
 
 def _named(row: Row, name_workload: bool, *, name_point: bool) -> str:
-    label = metric_label(row.metric, row.direction, row.host) + f" of {row.workload}" * name_workload
+    label = series_label(row) + f" of {row.workload}" * name_workload
     span = f"{format_value(row.base, row.unit)} to {format_value(row.new, row.unit)}"
     guess = "; its good direction is a guess" * row.series.is_guessed
     return f"{label}{f' at {row.point}' * name_point} ({span}{guess})"

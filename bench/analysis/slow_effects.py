@@ -25,7 +25,8 @@ _ERROR_RATE = 0.07  # for all states of a run together
 _AFTER = 0.6  # the weight of the trials after a probe, which lie closer to its window
 _SMALLEST = 0.02
 _SHORTEST_ADVICE = 30  # seconds of warm-up: a short probe may have seen only the start of an effect
-# Of the difference between two neighbours' values: about how far a probe strays, and how many probes that is worth.
+# A probe's noise is first taken to be this share of the usual difference between two neighbouring trials. That guess
+# weighs as much as this many probes.
 _PROBE_NOISE, _WORTH = 0.7, 4
 
 
@@ -134,6 +135,6 @@ def _judged(found: _Contrasts, error_rate: float) -> Held:
     change, freedom = fmean(contrasts), _WORTH + len(contrasts) - 1
     squares = _WORTH * (_PROBE_NOISE * step) ** 2 + sum((each - change) ** 2 for each in contrasts)
     noise = math.sqrt(squares / freedom)
-    # The short trials are many, so the noise is better known than its weight beside the probes' own scatter says.
+    # The guess at the noise rests on many short trials, so it has more degrees of freedom than its weight suggests.
     visible = float(critical_t(freedom + 4 * _WORTH, error_rate)) * noise / math.sqrt(len(contrasts))
     return Held(state, series, seconds, len(contrasts), change, noise, max(visible, _SMALLEST))

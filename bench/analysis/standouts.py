@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from bench.analysis.rows import Row
+from bench.analysis.rows import Row, log_ratio
 
 
 def best_point(rows: Sequence[Row]) -> Row | None:
@@ -34,11 +32,7 @@ def _stands_out(row: Row, points: Sequence[Row]) -> bool:
     if not rest or row.low is None:
         return False
     rises = row.difference > 0
-    gap = _log(row.change) - fmean(_log(other.change) for other in rest)
-    own = _log(row.low if rises else row.high) - _log(row.change)
-    theirs = ((_log(other.high if rises else other.low) - _log(other.change)) / len(rest) for other in rest)
+    gap = log_ratio(row.change) - fmean(log_ratio(other.change) for other in rest)
+    own = log_ratio(row.low if rises else row.high) - log_ratio(row.change)
+    theirs = ((log_ratio(other.high if rises else other.low) - log_ratio(other.change)) / len(rest) for other in rest)
     return (gap if rises else -gap) > math.hypot(own, *theirs) + 1e-9  # more than a rounding error
-
-
-def _log(change: float | None) -> float:
-    return math.log(max(1 + (change or 0), 1e-9))

@@ -9,7 +9,7 @@ from typing import Any
 from bench.analysis.clusters import Clustering
 from bench.analysis.comparison import Comparison
 from bench.analysis.ladder import Ladder, Rung
-from bench.analysis.requirements import status_of
+from bench.analysis.requirements import shown_status
 from bench.analysis.rows import Row, Value, summary_rows
 from bench.analysis.run_data import OVERALL, RunData
 from bench.model.records import RunRecord, SettingRecord
@@ -46,7 +46,7 @@ class LadderRow:
         """The status at the row's point, or else the state's. It is empty where the goal requires nothing."""
         checks, level = self.rung.requirements, self.level
         here = [each for each in checks if level and level.point and each.point == level.point]
-        return status_of(here or checks) if checks else ""
+        return shown_status(here or checks)
 
     def as_json(self) -> dict[str, Any]:
         state = self.rung.state

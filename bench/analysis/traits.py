@@ -37,7 +37,7 @@ def hosts_by_trait(traits: Mapping[str, Traits]) -> dict[str, dict[str, list[str
 
 def what_sets_apart(hosts: Mapping[str, Row], traits: Mapping[str, Traits]) -> str:
     """A sentence, or nothing. `hosts` are in the order of their gains."""
-    rows = {name: row for name, row in hosts.items() if row.low is not None and min(row.base, row.new) > 0}
+    rows = {name: row for name, row in hosts.items() if row.has_ratio}
     names = list(rows)
     # Facts that part the hosts in the same way cannot be told from each other, and count as one.
     groups: dict[frozenset[str], list[str]] = defaultdict(list)

@@ -84,7 +84,7 @@ class Tried:
 
     @cached_property
     def failures(self) -> list[Round]:
-        """Those after which the state before them worked again. So a service that has died condemns no value."""
+        """The failed rounds after which a candidate worked again. So no value is blamed for a service that has died."""
         streaks = (list(own) for failed, own in groupby(self.rounds, lambda each: bool(each.reason)) if failed)
         return [own[0] for own in streaks if len(own) < STREAK and own[-1] is not self.rounds[-1]]
 
@@ -162,7 +162,7 @@ class Tried:
         return tuple(choice for choice in enumerate(candidate) if choice[1] and not self.counts[choice])
 
     def _pairs(self, candidate: Candidate) -> Iterator[Choices]:
-        """Those that have never worked, of a candidate whose values all have."""
+        """If each of its values has worked, the pairs of them that have never worked together."""
         if not self._unproven(candidate):
             same = (self.candidates == candidate).astype(float)
             together = same.T @ same

@@ -24,10 +24,11 @@ class Winner:
 
 
 def winner_of(run: RunData, compare: Compare) -> Winner | None:
-    """The pick was made before these rounds, so it has one chance to be lucky, and its lower rungs have none.
+    """The state that a search has proved, if any. It is None for a run that is no search.
 
-    Only where its gain is shown and a requirement stands in its way does the next rung down get a turn. So does the
-    last rung without a restart, since a few visits may be too few to show anything across one.
+    The pick is measured as a ladder. Testing every rung would give luck several chances, so only the top is tested.
+    The next rung down is tested only if the one above gains but cannot win, as when it misses a requirement. The last
+    rung without a restart is tested too, since the few visits across a restart may show nothing.
     """
     if not (search := run.record.search):
         return None
@@ -52,8 +53,7 @@ def winner_of(run: RunData, compare: Compare) -> Winner | None:
         has_a_turn = bool(found and found.is_established)
     if not (top := compare(search.base, names[-1])):
         return Winner(f"There is no winner: the pick, {spelled_out(search.pick)}, has no fresh round yet.")
-    verdicts = {row.verdict for row in top.headlines}
-    lead = "Nothing is shown to beat" if "inconclusive" in verdicts else "Nothing beats"
+    lead = "Nothing is shown to beat" if "inconclusive" in top.verdicts else "Nothing beats"
     lead = "There is no winner" if top.is_established else f"{lead} what you have"
     lead = "There is no winner yet" if run.record.status in UNFINISHED else lead
     return Winner(f"{lead}. The search's pick was {spelled_out(search.pick)}. {_afresh(top)}{beware}")
@@ -70,7 +70,7 @@ def search_summary(run: RunData) -> str:
 
 
 def ruled_out_rows(run: RunData) -> list[tuple[str, str]]:
-    """What, and why."""
+    """Each value, pair or candidate that the search ruled out, with the reason."""
     return (
         [(described(run.tried.search.values, it.choices), it.reason) for it in run.tried.ruled_out]
         if run.record.search
@@ -79,10 +79,13 @@ def ruled_out_rows(run: RunData) -> list[tuple[str, str]]:
 
 
 def _applied(search: SearchRecord, changed: list[str]) -> list[str]:
-    """Without the vars whose items still wait for another var. An import from CSV does not know of those."""
+    """The changed vars that take effect: an item that uses several vars is applied only once all of them change.
+
+    A run from CSV has no `linked`, so there all count.
+    """
     whole = {var for own in search.linked if set(own) <= set(changed) for var in own}
     return [var for var in changed if var in whole or not search.linked]
 
 
 def _afresh(comparison: Comparison) -> str:
-    return f"Measured afresh, {' '.join(comparison.sentences_about('it'))}"
+    return f"Measured afresh, {comparison.sentence_about('it')}"

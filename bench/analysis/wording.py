@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING
 
-from bench.analysis.run_data import OVERALL
+from bench.analysis.rows import Row, Value
+from bench.analysis.run_data import OVERALL, Series
 from bench.analysis.standouts import best_point, worse_points
 from bench.model.metrics import METRICS, split_direction
-
-if TYPE_CHECKING:
-    from bench.analysis.rows import Row
-    from bench.model.records import RunRecord
+from bench.model.records import RunRecord
 
 UNFINISHED = {
     "running": "is still being measured",
@@ -106,6 +103,15 @@ def metric_label(metric: str, direction: str = "", host: str = "") -> str:
     return " ".join(filter(None, (direction_label(direction), label, f"on {host}" if host else "")))
 
 
+def series_label(figure: Row | Value | Series) -> str:
+    return metric_label(figure.metric, figure.direction, figure.host)
+
+
+def series_title(figure: Row | Value) -> str:
+    """Of a table: `disk: read IOPS, overall`."""
+    return f"{figure.workload}: {series_label(figure)}" + ", overall" * (figure.point == OVERALL)
+
+
 def direction_label(direction: str) -> str:
     """`read`, or `db's read` for the section `db`."""
     section, plain = split_direction(direction)
@@ -170,8 +176,7 @@ def point_by_point(label: str, rows: Sequence[Row]) -> str:
         what = "it" if parts else label
         ends = sorted(own, key=lambda row: abs(row.gain))
         size = " to ".join(dict.fromkeys(_size(row) for row in (ends[0], ends[-1]) if row.change is not None))
-        verb = "raises" if own[0].difference > 0 else "cuts" if verdict == "better" else "lowers"
-        change = f"{verb} {what}{f' by {size}' * bool(size)} {where}"
+        change = f"{change_verb(own[0])} {what}{f' by {size}' * bool(size)} {where}"
         words = {
             "worse": f"{change}, which is worse",
             "better": change,
@@ -179,6 +184,10 @@ def point_by_point(label: str, rows: Sequence[Row]) -> str:
         }
         parts.append(words.get(verdict, f"is inconclusive{f' on {label}' * (not parts)} {where}"))
     return "; ".join(parts)
+
+
+def change_verb(row: Row) -> str:
+    return "raises" if row.difference > 0 else "cuts" if row.verdict == "better" else "lowers"
 
 
 def small_change(row: Row) -> str:
@@ -209,7 +218,5 @@ def _summary(subject: str, label: str, row: Row, tolerance: float) -> str:
         return f"{subject} makes no change to {label} ({span})"
     if row.verdict == "inconclusive":
         return f"{subject} shows {change} in {label} ({span}), which is inconclusive: {row.reason}"
-    verb = "raises" if row.change > 0 else "cuts" if row.verdict == "better" else "lowers"
-    return f"{subject} {verb} {label} by {_size(row)} ({sizes})" + (
-        ", which is worse" if row.verdict == "worse" else ""
-    )
+    loss = ", which is worse" * (row.verdict == "worse")
+    return f"{subject} {change_verb(row)} {label} by {_size(row)} ({sizes}){loss}"

@@ -75,6 +75,11 @@ def figure(value: object) -> float:
     return number
 
 
+def multiple(prefix: str | None, base: int) -> int:
+    """What the `k`, `M` or `G` of a unit stands for, where `k` is `base`."""
+    return int(base ** " KMGTP".index((prefix or " ").upper()))
+
+
 def moment(epoch_seconds: object) -> datetime | None:
     plausible = isinstance(epoch_seconds, int | float) and 0 < epoch_seconds < 2**33
     return datetime.fromtimestamp(figure(epoch_seconds), UTC) if plausible else None

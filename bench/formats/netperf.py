@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
-from bench.formats.base import NUMBER, Result, Unusable, as_words, damage_refused, figure
+from bench.formats.base import NUMBER, Result, Unusable, as_words, damage_refused, figure, multiple
 from bench.model.loads import request_response_load, stream_load
 from bench.model.records import Metric
 
@@ -90,7 +90,7 @@ def _bits_per_second(fields: Mapping[str, str]) -> float:
     unit = _UNIT.search(fields.get("THROUGHPUT_UNITS", ""))
     if not unit or "THROUGHPUT" not in fields:
         raise Unusable("the netperf test lacks its throughput or the unit of it. Ask for THROUGHPUT,THROUGHPUT_UNITS")
-    scale = 10 ** int(unit[1]) if unit[1] else 8 * 1024 ** " KMG".index(unit[2] or " ")
+    scale = 10 ** int(unit[1]) if unit[1] else 8 * multiple(unit[2], 1024)
     if not figure(fields["THROUGHPUT"]):
         raise Unusable("nothing arrived in the netperf test: its throughput is 0")
     return float(figure(fields["THROUGHPUT"]) * scale)

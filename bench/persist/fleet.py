@@ -61,7 +61,7 @@ def _why_not(review: FleetAnalyses, name: str, choice: Choice) -> str:
         return "the requirements are not shown to be met" if unmet else "the metric's good direction is a guess"
     with suppress(NothingToCompare):  # the baseline may have undone a tuning that the host had
         found = review.compare(AS_FOUND, choice.measured).members.get(name) if AS_FOUND in review.fleet.states else None
-        if found and any(row.verdict == "worse" for row in found.headlines):
+        if found and "worse" in found.verdicts:
             return f"{choice.measured} is worse than the host as it was found"
     # Where a state does nothing, one host in 40 still seems to gain.
     if not fleet.mean.is_established and all(name not in fleet.pool(row).gained for row in own.headlines):

@@ -14,8 +14,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
+from bench.analysis.run_data import RunData
 from bench.analysis.wording import listing
-from bench.model.pace import AutoRounds, Pace
+from bench.model.pace import Pace
 from bench.planning import probes
 from bench.planning.blocks import Block, History, Outlook
 from bench.planning.fitting import FEWEST_ROUNDS
@@ -39,9 +40,8 @@ class ManyShortRounds:
     deadline: float | None
 
     def next(self, history: History) -> Block:
-        now = _Decision(
-            self.plan, history, history.pace, math.inf if self.deadline is None else self.deadline - history.now
-        )
+        left = math.inf if self.deadline is None else self.deadline - history.now
+        now = _Decision(self.plan, history, history.pace, left)
         return now.pilot() or now.rest_of_pass() or now.reviewed().new_pass()
 
 
@@ -56,10 +56,10 @@ class _Decision:
         """One trial at a time, since each tells the next how long to be."""
         if not (trial := next(self._rest_of_pilot(), None)):
             return None
-        is_late = self.left < 0 and self.history.settled and not self._auto.fewest
+        is_late = self.left < 0 and self.history.settled and not self.plan.auto.fewest
         if is_late or self.plan.measured[0] not in self._working:
             return self._end()
-        rounds = int(min(max(self.left / self._rounds.seconds() + 1, self._auto.fewest, 1), self._most_rounds))
+        rounds = int(min(max(self.left / self._rounds.seconds() + 1, self.plan.auto.fewest, 1), self._most_rounds))
         return self._block([replace(trial, point=self._rounds.windows.for_pilot(trial.point))], self.pace, rounds)
 
     def rest_of_pass(self) -> Block | None:
@@ -84,7 +84,6 @@ class _Decision:
         if not is_due or not (precision or most) or not (results := self.history.results()):
             return self
         # These are slow to import, and `bench plan` does without them.
-        from bench.analysis.run_data import RunData
         from bench.analysis.slow_effects import held_states
         from bench.analysis.stopping import precise_states
 
@@ -109,7 +108,7 @@ class _Decision:
         if (probing := len(pace.to_probe) * (self._probe_seconds + 0.5)) > 0.7 * (free - rounds.seconds()):
             pace, probing = replace(pace, to_probe=()), 0
         to_come, extra = rounds.fitted(free - probing, most)
-        if (owed := min(self._auto.fewest - pace.last_round, most)) > to_come:
+        if (owed := min(self.plan.auto.fewest - pace.last_round, most)) > to_come:
             to_come, passes, extra = owed, owed, 0
         if to_come < 1:
             return self._end()
@@ -166,15 +165,11 @@ class _Decision:
     def _most_rounds(self) -> int:
         each = sum(len(state.points) for state in self.plan.measured)
         usual = max(MOST_ROUNDS, _MOST_FIXED_TRIALS // each * self._has_fixed_windows)
-        return min(self._auto.most or usual, MAX_TRIALS // each)
+        return min(self.plan.auto.most or usual, MAX_TRIALS // each)
 
     @property
     def _has_fixed_windows(self) -> bool:
-        return self._auto.keeps_measure or self.pace.keeps_own_time
-
-    @property
-    def _auto(self) -> AutoRounds:
-        return self.plan.scenario.auto or AutoRounds()
+        return self.plan.auto.keeps_measure or self.pace.keeps_own_time
 
     def _orders_of_sides(self) -> list[list[int]]:
         """Of the last pass and the next few."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from bench.analysis.run_data import RunData
 from bench.analysis.wording import format_percent
 from bench.model.findings import Finding
-from bench.model.pace import AutoRounds, Pace
+from bench.model.pace import Pace
 from bench.model.quantities import format_duration
 from bench.planning.blocks import History
 from bench.planning.fitting import FEWEST_ROUNDS
@@ -28,7 +29,7 @@ def budget_findings(plan: Plan) -> Iterator[Finding]:
         return
     windows, trials = Windows(plan, Pace(), 0), plan.trials_of(FEWEST_ROUNDS)
     timed = [trial.point for trial in trials if not all_tools()[trial.point.tool].may_keep_own_time]
-    least = sum(windows.seconds(windows.regular(point)) for point in timed)
+    least = sum(windows.seconds(point) for point in timed)
     down = sum(each.seconds for _, each in downtimes(trials))
     if least + down > plan.seconds:
         yield Finding(
@@ -43,14 +44,14 @@ def search_seconds(plan: Plan) -> tuple[float, float]:
     """The least for one trial of each value and the fewest fresh rounds, and enough to be of use."""
     values = plan.search.values if plan.search else {}
     variants, windows = [state for state in plan.measured if state.record.swept], Windows(plan, Pace(), 0)
-    each = sum(windows.seconds(windows.regular(point)) for point in plan.measured[0].points)
+    each = sum(windows.seconds(point) for point in plan.measured[0].points)
     states = len(plan.measured) - len(variants) + min(len(values), 3)
     down = sum(downtime_seconds(Pace(), plan.measured[0], state) for state in variants)
     return each * (len(variants) + 1 + FEWEST_ROUNDS * states), each * 10 * (len(variants) + states) + 6 * down
 
 
 def _too_short_for_a_search(plan: Plan) -> Iterator[Finding]:
-    if not plan.search or not plan.search.values or not plan.trials or not (plan.scenario.auto or AutoRounds()).budget:
+    if not plan.search or not plan.search.values or not plan.trials or not plan.auto.budget:
         return
     least, useful = search_seconds(plan)
     more = f"--budget {math.ceil(useful / 60)}m"
@@ -82,9 +83,7 @@ def expected_precision(rounds: Rounds, history: History, seconds_left: float) ->
         found := history.results()
     ):
         return ""
-    # These are slow to import, and `bench plan` does without them.
-    from bench.analysis.run_data import RunData
-    from bench.analysis.stopping import expected_width
+    from bench.analysis.stopping import expected_width  # it is slow to import, and `bench plan` does without it
 
     if (width := expected_width(RunData(found[1], found[0]), pace.rounds)) is None:
         return ""

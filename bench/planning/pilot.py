@@ -23,7 +23,7 @@ _FEWEST_OPERATIONS = 100  # one more or less then moves a rate by 1%
 _FEWEST_BEYOND = 12  # operations past a percentile: ten, and a margin for a slower trial
 
 
-def name_of(point: Point) -> str:
+def pace_key(point: Point) -> str:
     return f"{point.workload} {point.label}"
 
 
@@ -42,7 +42,7 @@ def after_trial(pace: Pace, trial: Trial, record: TrialRecord, seconds: float, g
     if record.reason:
         return pace
     measured = record.measurement
-    job, known = trial.point.job, pace.points.get(name_of(trial.point), PointPace())
+    job, known = trial.point.job, pace.points.get(pace_key(trial.point), PointPace())
     windows = job.warmup + job.measure
     if not trial.point.fills_windows or not known.own_windows:
         known = known._replace(seconds=known.seconds.plus(seconds), dead=known.dead.plus(max(seconds - windows, 0)))
@@ -51,7 +51,7 @@ def after_trial(pace: Pace, trial: Trial, record: TrialRecord, seconds: float, g
     if trial.round <= (PILOT_CANDIDATES if trial.is_of_a_search else 1):
         needed = max(known.needed, *_seconds_needed(measured, trial.point.workload, goal), 0)
         known = known._replace(needed=needed, settling=(*known.settling, *_settling(measured.samples)))
-    return replace(pace, points={**pace.points, name_of(trial.point): known})
+    return replace(pace, points={**pace.points, pace_key(trial.point): known})
 
 
 def downtime_seconds(pace: Pace, before: State | None, after: State | None) -> float:
@@ -59,7 +59,7 @@ def downtime_seconds(pace: Pace, before: State | None, after: State | None) -> f
     return sum(pace.changes.get(str(each), Mean(each.seconds)).value for each in due)
 
 
-def change_seconds(pace: Pace, states: Sequence[State]) -> float:
+def seconds_a_change(pace: Pace, states: Sequence[State]) -> float:
     """Of a change of state that takes no restart."""
     return pace.changes.get("", Mean(LOOKS_A_MOVE * max(state.look_seconds for state in states))).value
 

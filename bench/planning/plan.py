@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from bench.knobs import Item
+from bench.model.pace import AutoRounds
 from bench.model.records import SearchRecord, Slot, StateRecord
 from bench.planning.order import trial_order
 from bench.scenario.model import Scenario
@@ -100,6 +101,11 @@ class Plan:
         for state in dict.fromkeys(trial.state for trial in self.trials_of(1)):
             found.setdefault(state.side, []).append(state)
         return list(found.values())
+
+    @property
+    def auto(self) -> AutoRounds:
+        """What `rounds: auto` was asked for, or its defaults."""
+        return self.scenario.auto or AutoRounds()
 
     def trials_of(self, rounds: int) -> list[Trial]:
         return [trial for trial in self.trials if trial.round <= rounds]

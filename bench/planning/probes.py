@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bench.analysis.slow_effects import Held
 
 SPACING = 8  # short trials between two probes, which each is set against
-_SECONDS, _SIZE = 22.0, 0.095  # it looks for a tenth that arrives within this time
+_SECONDS, _SIZE = 22.0, 0.095  # a probe looks for an effect of this size (10%, in logs) within this time
 _SHORTEST = 5.0
 _WINDOW_SHARE = 0.2
 # Shares of the run's time.

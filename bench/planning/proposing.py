@@ -18,10 +18,12 @@ from bench.model.goal import Goal
 from bench.model.search import Candidate
 
 _BOLDNESS = 1.5  # draws are wider than the doubt, since a close second teaches more than the leader does
-_TIE, _TIE_DEVIATIONS = 0.005, 0.9  # a change must gain more than both to stay. All that go may lose twice that
+# A change stays in the pick only if it gains more than both of these, in logs and in standard deviations. Together,
+# the changes that are dropped may lose twice as much.
+_TIE, _TIE_DEVIATIONS = 0.005, 0.9
 _MOST_ENUMERATED = 300
 _FEWEST_ROUNDS = 10
-_RESCUE = 5.0  # in logs
+_RESCUE = 5.0  # in logs: the worth of meeting a requirement that the host misses as it is
 
 Scoring = Callable[[Array], Array]  # of candidates in the shape (draw, any, var)
 

@@ -12,7 +12,7 @@ from statistics import fmean
 
 from bench.model.pace import Pace
 from bench.planning.order import round_order
-from bench.planning.pilot import change_seconds, downtime_seconds
+from bench.planning.pilot import downtime_seconds, seconds_a_change
 from bench.planning.plan import Plan, State, Trial
 from bench.planning.windows import Windows
 from bench.scenario.points import Point
@@ -70,7 +70,7 @@ class Rounds:
     def seconds(self, extra: float = 0) -> float:
         """Of one round without its restarts, if each trial is this much longer than it must be."""
         every = [((point.workload, point.label), point) for own in self.points.values() for point in own]
-        each = {name: self.windows.seconds(self.windows.regular(point, extra)) for name, point in dict(every).items()}
+        each = {name: self.windows.seconds(point, extra) for name, point in dict(every).items()}
         return max(sum(each[name] for name, _ in every), 1e-3)
 
     def downtime(self, sides: Sequence[int]) -> float:
@@ -103,10 +103,10 @@ class Rounds:
 
     @cached_property
     def _change(self) -> float:
-        return change_seconds(self.pace, self.plan.measured)
+        return seconds_a_change(self.pace, self.plan.measured)
 
     @cached_property
     def _changes_cheaply(self) -> bool:
         """Whether it pays to take all states of one point together, which changes state for every trial."""
         bare = Windows(self.plan, self.pace, 0)
-        return self._change <= fmean(bare.seconds(bare.regular(point)) for point in self.plan.measured[0].points)
+        return self._change <= fmean(bare.seconds(point) for point in self.plan.measured[0].points)

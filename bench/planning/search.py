@@ -10,13 +10,13 @@ from itertools import pairwise, takewhile
 
 from bench.analysis.tried import STREAK, Tried, described
 from bench.analysis.wording import count_of, format_percent, listing
-from bench.model.pace import AutoRounds, Pace
+from bench.model.pace import Pace
 from bench.model.records import SearchRecord
 from bench.model.search import Candidate, candidate_with, changes_of, name_of, spelled_out
 from bench.planning.auto import MOST_ROUNDS, ManyShortRounds
 from bench.planning.blocks import Block, History, Outlook
 from bench.planning.fitting import FEWEST_ROUNDS
-from bench.planning.pilot import PILOT_CANDIDATES, change_seconds, downtime_seconds
+from bench.planning.pilot import PILOT_CANDIDATES, downtime_seconds, seconds_a_change
 from bench.planning.plan import Plan, State, Trial
 from bench.planning.proposing import Proposer
 from bench.planning.rounds import settling_seconds
@@ -54,7 +54,7 @@ class Searching:
         """It is kept, since a state that is a new object would count as a change of state."""
         if (key := (*(search.pick or {}).items(), search.seconds)) not in self._confirming:
             plan, states = self._space.plan, self._space.ladder(search.pick or {})
-            auto = (plan.scenario.auto or AutoRounds())._replace(budget=search.seconds)
+            auto = plan.auto._replace(budget=search.seconds)
             if sum(not state.record.skipped for state in states) < 2:
                 auto = auto._replace(most=auto.most or _ROUNDS_OF_NO_CHANGE)
             top = [state.name for state in states if state.points and state.side == self._space.base.side][-1]
@@ -222,7 +222,7 @@ class _Decision:
 
     @property
     def _most(self) -> int:
-        each = (self.space.plan.scenario.auto or AutoRounds()).most or MOST_ROUNDS
+        each = self.space.plan.auto.most or MOST_ROUNDS
         return min(each * (1 + self._values), _MOST_CANDIDATES)
 
     @property
@@ -235,8 +235,7 @@ class _Decision:
 
     def _seconds(self, extra: float) -> float:
         """Of one candidate."""
-        windows = self._windows
-        return max(sum(windows.seconds(windows.regular(point, extra)) for point in self.space.base.points), 1e-3)
+        return max(sum(self._windows.seconds(point, extra) for point in self.space.base.points), 1e-3)
 
     @cached_property
     def _restart(self) -> float:
@@ -247,7 +246,7 @@ class _Decision:
     @cached_property
     def _windows(self) -> Windows:
         plan = self.space.plan
-        return Windows(plan, self.pace, change_seconds(self.pace, plan.measured) / len(self.space.base.points))
+        return Windows(plan, self.pace, seconds_a_change(self.pace, plan.measured) / len(self.space.base.points))
 
     @cached_property
     def _tried(self) -> Tried:

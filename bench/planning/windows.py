@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass, replace
 
 from bench.model.metrics import share_beyond
-from bench.model.pace import AutoRounds, Mean, Pace, PointPace
+from bench.model.pace import Mean, Pace, PointPace
 from bench.planning.fitting import FEWEST_ROUNDS
-from bench.planning.pilot import goal_names, name_of
+from bench.planning.pilot import goal_names, pace_key
 from bench.planning.plan import Plan
 from bench.scenario.points import Point
 from bench.workloads import all_tools
@@ -32,7 +32,7 @@ class Windows:
         """It has a long warm-up, whose samples tell how much of that is needed."""
         known, share = self._known(point), self._share
         if known.own_windows:
-            return self.with_(point, *known.own_windows)
+            return self._with_windows(point, *known.own_windows)
         has_tail = any(share_beyond(name.rpartition(".")[2].lower()) for name in goal_names(self.plan.scenario.goal))
         needed = share / 8 if has_tail and not known.seconds.taken else known.needed
         return self._asked(point, self._pilot_warmup(point), self._measure(point, 0, needed))
@@ -40,19 +40,20 @@ class Windows:
     def regular(self, point: Point, extra: float = 0) -> Point:
         known = self._known(point)
         if known.own_windows:
-            return self.with_(point, *known.own_windows)
+            return self._with_windows(point, *known.own_windows)
         warmup = self._pilot_warmup(point)
         if known.settling:  # the upper quartile of the states
             settling = sorted(known.settling)[math.ceil(0.75 * len(known.settling)) - 1]
             warmup = min(max(_WARMUP_MARGIN * settling, _SHORTEST_WARMUP), point.job.warmup)
-        warmup = point.job.warmup if self._auto.keeps_warmup else warmup
+        warmup = point.job.warmup if self.plan.auto.keeps_warmup else warmup
         # A window as long as the time around it is within 30% of the best, whether the noise is slow or quick.
         measure = self._measure(point, known.dead.value + self.change + warmup, known.needed)
         longer = min(warmup + _WARMUP_SHARE * extra, point.job.warmup)
         return self._asked(point, longer, measure + extra - (longer - warmup))
 
-    def seconds(self, point: Point) -> float:
-        """Of a trial with these windows."""
+    def seconds(self, point: Point, extra: float = 0) -> float:
+        """Of a trial with the point's regular windows, its change of state included."""
+        point = self.regular(point, extra)
         known, windows = self._known(point), point.job.warmup + point.job.measure
         if known.own_windows:
             return self.change + max(known.seconds.value, windows * point.fills_windows)
@@ -63,10 +64,10 @@ class Windows:
 
     def held(self, point: Point, warmup: float, measure: float = 0) -> Point:
         """With windows of at least these lengths, even for a program that keeps its own time."""
-        longer = self.with_(point, max(point.job.warmup, warmup), max(point.job.measure, measure))
+        longer = self._with_windows(point, max(point.job.warmup, warmup), max(point.job.measure, measure))
         return replace(longer, fills_windows=True)
 
-    def with_(self, point: Point, warmup: float, measure: float) -> Point:
+    def _with_windows(self, point: Point, warmup: float, measure: float) -> Point:
         job, tool = point.job, all_tools()[point.tool]
         own = next(spec for spec in self.plan.scenario.workloads if spec.name == point.workload)
         takes_fractions = own.longest_warmup % tool.finest_window or own.measure % tool.finest_window
@@ -80,11 +81,7 @@ class Windows:
         interval = min(own.interval, max(math.floor(10 * measure / _SAMPLES_A_WINDOW) / 10, _FINEST_INTERVAL, step))
         longest = (own.longest_warmup + own.measure) * tool.may_keep_own_time
         job = replace(job, warmup=warmup, measure=measure, interval=interval, longest=longest)
-        return replace(point, job=job, auto_warmup=False, fills_windows=self._auto.keeps_warmup and warmup > 0)
-
-    @property
-    def _auto(self) -> AutoRounds:
-        return self.plan.scenario.auto or AutoRounds()
+        return replace(point, job=job, auto_warmup=False, fills_windows=self.plan.auto.keeps_warmup and warmup > 0)
 
     @property
     def _share(self) -> float:
@@ -92,7 +89,7 @@ class Windows:
         return self.plan.seconds / sum(len(state.points) for state in self.plan.measured)
 
     def _known(self, point: Point) -> PointPace:
-        return self.pace.points.get(name_of(point)) or PointPace(dead=Mean(all_tools()[point.tool].overhead))
+        return self.pace.points.get(pace_key(point)) or PointPace(dead=Mean(all_tools()[point.tool].overhead))
 
     def _pilot_warmup(self, point: Point) -> float:
         return min(point.job.warmup, max(_PILOT_SHARE * self._share, _SHORTEST_WARMUP), _LONGEST_PILOT_WARMUP)
@@ -103,7 +100,7 @@ class Windows:
 
     def _asked(self, point: Point, warmup: float, measure: float) -> Point:
         """A window that a flag gave stays as it is."""
-        job, auto = point.job, self._auto
-        return self.with_(
+        job, auto = point.job, self.plan.auto
+        return self._with_windows(
             point, job.warmup if auto.keeps_warmup else warmup, job.measure if auto.keeps_measure else measure
         )

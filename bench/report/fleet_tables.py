@@ -6,10 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from bench.analysis.fleet import COUNTED, FleetComparison, FleetLadder
 from bench.analysis.pooling import Pool
-from bench.analysis.requirements import status_of
+from bench.analysis.requirements import shown_status
 from bench.analysis.rows import Row, summary_rows, telling_point
 from bench.analysis.run_data import OVERALL
-from bench.analysis.wording import format_change, format_interval, format_value, metric_label
+from bench.analysis.wording import (
+    format_change,
+    format_interval,
+    format_value,
+    series_label,
+    series_title,
+)
 from bench.report.document import Cell, Table, verdict_cell
 from bench.report.requirements import status_cell
 
@@ -27,7 +33,7 @@ def ladder_tables(ladder: FleetLadder) -> Iterator[Table]:
                 against = "each step against the one before"
             for row in rows:
                 line = name, telling_point(row, rows), each.pool(row)
-                by_title.setdefault(f"{_title(row)}; {against}", []).append(line)
+                by_title.setdefault(f"{series_title(row)}; {against}", []).append(line)
         yield from (_pooled(("state", "point"), lines, title) for title, lines in by_title.items())
 
 
@@ -35,11 +41,11 @@ def pooled_tables(fleet: FleetComparison) -> Iterator[Table]:
     """Every point of each headline, and then the other metrics."""
     by_title: dict[tuple[str, str], list[_Line]] = {}
     for row in fleet.mean.headline_rows:
-        title = f"{row.workload}: {metric_label(row.metric, row.direction, row.host)}"
+        title = f"{row.workload}: {series_label(row)}"
         by_title.setdefault(("", title), []).append(("", row.point, fleet.pool(row)))
     others = [row for row in summary_rows(fleet.mean.rows) if row.series not in fleet.mean.headline_series]
     for row in others:
-        line = metric_label(row.metric, row.direction, row.host), telling_point(row, others), fleet.pool(row)
+        line = series_label(row), telling_point(row, others), fleet.pool(row)
         by_title.setdefault(("metric", f"{row.workload}: other metrics"), []).append(line)
     yield from (_pooled((first, "point"), lines, title) for (first, title), lines in by_title.items())
 
@@ -54,7 +60,7 @@ def host_table(fleet: FleetComparison, row: Row, most: int | None = None) -> Tab
             *(format_value(value, own.unit) for value in (own.base, own.new)),
             *_change_cells(own)[:2],
             Cell("harmed", verdict="worse") if name in pool.harmed else verdict_cell(own.verdict),
-            status_cell(status_of(checks) if (checks := fleet.members[name].requirements) else ""),
+            status_cell(shown_status(fleet.members[name].requirements)),
         ]
         for name, own in pool.hosts.items()
     ]
@@ -62,12 +68,8 @@ def host_table(fleet: FleetComparison, row: Row, most: int | None = None) -> Tab
         cells[most - most // 4 : -(most // 4)] = [[f"({len(cells) - most} more)", *[""] * 7]]
     head = ("host", "run", "before", "after", *_CHANGE, "requirements")
     point = f", {row.point}" * (row.point not in ("", OVERALL))
-    caption = f"{_title(row)}{point}; each host{', the worst first' * bool(pool.worst)}"
+    caption = f"{series_title(row)}{point}; each host{', the worst first' * bool(pool.worst)}"
     return Table(head, cells, "lrrrrrll", caption).without_empty_columns()
-
-
-def _title(row: Row) -> str:
-    return f"{row.workload}: {metric_label(row.metric, row.direction, row.host)}" + ", overall" * (row.point == OVERALL)
 
 
 def _change_cells(row: Row) -> list[Cell | str]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bench.analysis.ladder import Ladder
-from bench.analysis.requirements import status_of
+from bench.analysis.requirements import shown_status
 from bench.analysis.run_data import RunData
 from bench.analysis.winner import ruled_out_rows
-from bench.analysis.wording import format_change, format_interval, format_value, listing, metric_label
+from bench.analysis.wording import format_change, format_interval, format_value, listing, metric_label, series_label
 from bench.report.document import Cell, Table, verdict_cell
 from bench.report.requirements import status_cell
 
@@ -19,9 +19,8 @@ def ranking_tables(run: RunData, ladder: Ladder) -> Iterator[Table]:
     for ranking in ladder.rankings:
         body: list[list[Cell | str]] = []
         for rank, each in enumerate(ranking.ranked, 1):
-            status = status_of(each.requirements) if each.requirements else ""
             for row in each.headlines:
-                place = " ".join((row.workload, row.point, metric_label(row.metric, row.direction, row.host)))
+                place = " ".join((row.workload, row.point, series_label(row)))
                 body.append(
                     [
                         str(rank),
@@ -32,7 +31,7 @@ def ranking_tables(run: RunData, ladder: Ladder) -> Iterator[Table]:
                         format_change(row.change, row.low, row.high),
                         format_interval(row.low, row.high),
                         verdict_cell(row.verdict),
-                        status_cell(status),
+                        status_cell(shown_status(each.requirements)),
                     ]
                 )
         first = ranking.ranked[0]

@@ -176,12 +176,12 @@ class Chart(Figure):
         self._grow(above + height + below)
         return axes
 
-    def add_rows(self, names: Sequence[str], row_height: float, *, right: float = 0.25, below: float = 0.52) -> Axes:
+    def add_rows(self, names: Sequence[str], row_height: float, *, right: float = 0.25) -> Axes:
         """A panel with a named row at y = 0, 1, 2 ... from the top, and values along x."""
         labels = [wrap(name, 2.1, TEXT) for name in names]
         left = MARGIN + max(text_width(label, TEXT) for label in labels) + 0.12
         row_height = max(row_height, *(text_height(label, TEXT) + 0.06 for label in labels))
-        axes = self.add_panel(row_height * len(names), left=left, right=right, below=below)
+        axes = self.add_panel(row_height * len(names), left=left, right=right)
         axes.set_yticks(range(len(names)), labels)
         axes.set_ylim(len(names) - 0.5, -0.5)
         axes.tick_params(axis="y", length=0, pad=6)

@@ -1,1 +1,1 @@
-"""fio's output in its several forms. Each is read into jobs, which `jobs` adds up to results."""
+"""fio's output in its several forms. Each is read into jobs, which `groups` adds up to results."""

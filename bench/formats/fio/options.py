@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from bench.formats.base import multiple
 from bench.model.loads import format_block_size
 
 PATTERNS = {
@@ -31,7 +32,7 @@ def parse_size(text: str, *, kb_base: int | None = None) -> int:
         raise ValueError(f"'{text[:40]}' is not a size. Write it like 4096, 4k or 1G.")
     number, prefix, iec, byte = match.groups("")
     base = 1000 if kb_base and bool(iec and byte) == (kb_base == 1024) else 1024
-    return int(float(number) * base ** (" kmgtp".index(prefix.lower() or " ")))
+    return int(float(number) * multiple(prefix, base))
 
 
 def block_size(spelling: str, pattern: str, *, kb_base: int | None = None) -> str:

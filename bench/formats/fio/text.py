@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from statistics import median
 
-from bench.formats.base import NUMBER, Result, Unusable, as_words
+from bench.formats.base import NUMBER, Result, Unusable, as_words, multiple
 from bench.formats.fio.contradictions import fixed_size
 from bench.formats.fio.groups import add_up
 from bench.formats.fio.jobs import (
@@ -203,7 +203,7 @@ def _flow(text: str, ios: int | None, block_size: int | None) -> FioFlow:
         if len(rates) == 3 and abs(median(rates) - bandwidth) > _ROUNDING * bandwidth:
             bandwidth = median(rates)  # in two units and as a total, of which one may have lost its carry
         exact = ios / seconds if ios else bandwidth / block_size if block_size else iops
-        carry = 1000 ** " KMGT".index(printed[2].upper() or " ") if printed[1].endswith(".0") else 0
+        carry = multiple(printed[2], 1000) if printed[1].endswith(".0") else 0
         if (ios and abs(exact - iops) <= _ROUNDING * exact + 1) or (carry and abs(exact - iops - carry) < 0.1 * carry):
             iops = exact
         if ios and block_size and any(abs(exact * block_size - rate) <= _ROUNDING * rate for rate in rates):
@@ -239,4 +239,4 @@ def _percentiles(text: str) -> dict[str, float]:
 
 
 def _scaled(amount: re.Match[str], base: int) -> float:
-    return float(float(amount[1]) * base ** " KMGT".index(amount[2].upper() or " "))
+    return float(amount[1]) * multiple(amount[2], base)

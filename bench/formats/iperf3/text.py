@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain, pairwise, repeat
 
-from bench.formats.base import NUMBER, Unusable, as_words, require_short
+from bench.formats.base import NUMBER, Unusable, as_words, multiple, require_short
 from bench.formats.iperf3.prefixes import CLOCK, by_title, without_stamps
 from bench.formats.iperf3.transfer import Connection, Traffic, TrafficInterval, Transfer
 from bench.model.loads import format_block_size
@@ -140,7 +140,7 @@ def _rows(test: str) -> list[_Row]:
     rows, udp = [], "Datagrams" in test
     for row in _ROW.finditer(test):
         scale = 1000 if row["unit"] == "bits" else 1024
-        rate = float(row["rate"]) * scale ** " KMGT".index(row["prefix"] or " ") * (1 if scale == 1000 else 8)
+        rate = float(row["rate"]) * multiple(row["prefix"], scale) * (1 if scale == 1000 else 8)
         start, end = float(row["start"]), float(row["end"])
         counts_retransmits = row["count"] and (row["window"] or row["side"] or not udp)
         figures = Traffic(
@@ -149,7 +149,7 @@ def _rows(test: str) -> list[_Row]:
             float(row["count"]) if counts_retransmits else None,
             float(row["jitter"]) * 1000 if row["jitter"] else None,
             None,
-            float(row["size"]) * 1024 ** " KMGT".index(row["size_prefix"] or " "),
+            float(row["size"]) * multiple(row["size_prefix"], 1024),
             max(float(row["lost"]), 0) if row["lost"] else None,
             max(float(row["datagrams"]), 0) if row["datagrams"] else None,
         )

@@ -11,6 +11,7 @@ from bench.analysis.requirements import Check, status_of
 from bench.analysis.rows import Row, Value
 from bench.analysis.run_data import OVERALL, Series
 from bench.analysis.wording import (
+    change_verb,
     direction_label,
     format_percent,
     format_value,
@@ -98,8 +99,7 @@ def _claim(row: Row, label: str) -> str:
         return f"makes no change to {label}{overall}"
     if row.verdict == "inconclusive" or row.change is None:
         return f"shows {change_label(row)} in {label}{overall}" + " (not established)" * (row.verdict == "inconclusive")
-    verb = "raises" if row.change > 0 else "cuts" if row.verdict == "better" else "lowers"
-    return f"{verb} {label} by {format_percent(abs(row.change))}{overall}"
+    return f"{change_verb(row)} {label} by {format_percent(abs(row.change))}{overall}"
 
 
 def change_label(row: Row) -> str:

@@ -63,7 +63,7 @@ def _best_title(view: RunView, parent: str, named: Named) -> str:
     return f"Best variant{which or ' measured'}: " * (len(named) > 1) + labels.headline(name, [row])
 
 
-def _needed_title(parent: str, named: Named) -> str:
+def _needed_title(_parent: str, named: Named) -> str:
     label = metric_label(named[0][1].metric)
     worse = sorted((each for each in named if each[1].verdict == "worse"), key=lambda each: each[1].gain)
     if not worse:

@@ -107,9 +107,9 @@ def environment(record: RunRecord, prefix: str = "") -> Iterator[Block]:
         yield from _doctor(found.get("doctor") or ())
 
 
-def scenario(record: RunRecord, title: str = "Scenario", level: int = 2) -> Iterator[Block]:
+def scenario(record: RunRecord, title: str = "Scenario") -> Iterator[Block]:
     if record.scenario_text or record.vars:
-        yield Heading(title, level)
+        yield Heading(title)
     if record.vars:
         shown = {
             name: ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
@@ -124,7 +124,7 @@ def scenario(record: RunRecord, title: str = "Scenario", level: int = 2) -> Iter
         digest, _, dirty = record.inputs.commit.partition("-")
         yield Paragraph(f"{digest}{', with uncommitted changes' * bool(dirty)}.", lead="Git commit:")
     for name, text in record.inputs.texts:
-        yield Folded(name, [Code(text, "")])
+        yield Folded(name, [Code(text)])
 
 
 def _doctor(findings: Sequence[Mapping[str, Any]]) -> Iterator[Block]:

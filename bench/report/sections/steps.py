@@ -126,7 +126,7 @@ def costs(comparison: Comparison) -> Iterator[Block]:
 def verdict_of(comparison: Comparison) -> str:
     if status_of(comparison.requirements) == "missed":
         return "missed"
-    verdicts = {row.verdict for row in comparison.headlines}
+    verdicts = comparison.verdicts
     return verdicts.pop() if len(verdicts) == 1 else "mixed"
 
 

@@ -154,10 +154,9 @@ def _warnings(entries: Sequence[Entry]) -> list[str]:
     for entry in entries:
         for text in (*entry.result.warnings, *entry.notes):
             files[text][entry.source.name] = None
+    unlike = "its rate is over twice that of a repeat, and the text does not show whether -b or -l differed"
     for name in _unlike_repeats(entries):
-        files["its rate is over twice that of a repeat, and the text does not show whether -b or -l differed"][name] = (
-            None
-        )
+        files[unlike][name] = None
     return [
         f"{next(iter(names))}{f' and {len(names) - 1} more' if len(names) > 1 else ''}: {text}."
         for text, names in files.items()

@@ -96,7 +96,7 @@ class _Reader:
         return self._batch
 
     def _take(self, file: InputFile, data: bytes) -> None:
-        source = Source(file.shown, _digest(data))
+        source = Source(file.shown, hashlib.sha256(data).hexdigest())
         if is_pack(data):
             self._add(replace(source, runs=[read_pack(data, file.shown, self._label)]))
             return
@@ -121,7 +121,3 @@ class _Reader:
     def _refuse(self, name: str, error: BenchError) -> None:
         text = printable(str(error))
         self._batch.refusals.append((text if text.startswith(name) else f"{name}: {text}").rstrip(".") + ".")
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
