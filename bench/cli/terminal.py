@@ -44,10 +44,10 @@ def echo_json(
 
 
 @contextlib.contextmanager
-def answering(as_json: bool, **more: Any) -> Iterator[None]:
-    """With `--json`, a run that does not start gives its object too."""
+def answering(as_json: bool, **more: Any) -> Iterator[dict[str, Any]]:
+    """With `--json`, a run that does not start gives its object too. The caller may add to its `more` fields."""
     try:
-        yield
+        yield more
     except (BenchError, OSError, KeyboardInterrupt, click.Abort) as error:
         if as_json and isinstance(error, BenchError | OSError):
             refusal = error if isinstance(error, BenchError) else explained_os_error(error)

@@ -38,6 +38,11 @@ class Rerun:
     db: str | None
 
 
+def was_a_search(name: str, db: str | None) -> bool:
+    with open_store(db) as store:
+        return store.run(name).search is not None
+
+
 def prepare(name: str, db: str | None, flags: Mapping[str, Any]) -> Rerun:
     """`flags` are as `parse_request` takes them. Those that have a value go on top of the stored ones."""
     flags = {flag: value for flag, value in flags.items() if value not in (None, ())}

@@ -68,6 +68,8 @@ def test_what_is_refused_or_does_not_start_is_ruled_out_and_the_search_goes_on(b
     assert "did not start" in reasons["first=3"] and reasons["second=4"].endswith("too large.")
     assert result["winner"] is None and result["search"]["trials"] < 15  # it ends once nothing is left
     assert bed.values == ("1", "1") and (bed.folder / "up").read_text() == "1"
+    for flags in ((), ("--rounds", 3)):  # refused for want of its consent, and before it is planned
+        assert json.loads(bench_here("rerun", result["run"], "--json", *flags, code=2).stdout)["winner"] is None
 
 
 def test_killed_in_the_search_and_in_its_confirmation_it_restores_and_resumes(bed, bench_here):

@@ -186,7 +186,9 @@ def rerun(
     from bench.runner import rerunning
 
     terminal.outlive_the_terminal()
-    with terminal.answering(as_json):
+    with terminal.answering(as_json) as more:
+        if as_json and rerunning.was_a_search(run, db):
+            more["winner"] = None
         prepared = rerunning.prepare(run, db, flags)
         user = TerminalUser(detach=detach, as_json=as_json, searches=bool(prepared.request.tune))
         if prepared.request.brief and prepared.record.checkpoint:
