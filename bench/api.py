@@ -17,10 +17,10 @@ from bench.model.errors import BenchError, ExitCode, explained_os_error
 from bench.model.goal import Goal, parse_goal
 from bench.model.records import SettingRecord
 from bench.results import frames
-from bench.results.analyses import Analyses, RunName
+from bench.results.analyses import Analyses
 from bench.results.fleets import FleetAnalyses, compare_named, find_fleet
 from bench.results.frame_display import ShownFrame, with_units
-from bench.store import Store, open_store
+from bench.store import RunName, Store, open_store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

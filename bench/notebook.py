@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from bench import open_results
 from bench.api import Results
 from bench.model.errors import BenchError
-from bench.results.analyses import Analyses, RunName
+from bench.results.analyses import Analyses
 from bench.results.frame_display import with_units
+from bench.store import RunName
 from bench.store.location import DEFAULT
 
 __all__ = ["charts", "chosen_trial", "explained", "find_results", "with_units"]

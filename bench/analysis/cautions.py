@@ -64,7 +64,7 @@ def about_run(run: RunData) -> Iterator[str]:
 def goal_faults(run: RunData, goal: Goal) -> Iterator[str]:
     """The names and units of the goal that do not fit what the run has measured."""
     known = [series.metric for state in run.states for series in run.figures(state.name)]
-    for name in filter(None, (goal.metric, *(each.name for each in goal.requirements))):
+    for name in goal.names:
         if known and not run.named(name):
             yield f"The goal names '{name}', which run {run.record.number} did not measure. {did_you_mean(name, known)}"
     for each in goal.requirements:

@@ -93,8 +93,7 @@ def curves_of(run: RunData, metric: str | None = None) -> list[Curve]:
     if not sweeps:
         return []
     checks = {state.name: checks_of(run, state.name) for state in run.states}
-    names = run.goal.metric, *(requirement.name for requirement in run.goal.requirements)
-    wanted = [*map(run.named, names), run.headlines]
+    wanted = [*map(run.named, run.goal.names), run.headlines]
     curves = []
     for workload, by_others in sweeps.items():
         for section, own in _sections(run, workload).items():

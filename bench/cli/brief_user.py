@@ -10,13 +10,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.wording import count_of, format_value, metric_label
 from bench.cli.layout import echo_warnings
 from bench.cli.terminal_user import TerminalUser
 from bench.model.errors import ExitCode
 from bench.model.quantities import format_duration
 from bench.model.records import TrialRecord
-from bench.planning.fitting import FEWEST_ROUNDS
 from bench.runner.active_run import Outcome
 from bench.runner.checked_plan import CheckedPlan
 from bench.runner.plan_text import change_lines
@@ -80,7 +80,7 @@ class BriefUser(TerminalUser):
         if self._was_cut_off and outcome.code == ExitCode.FAILED:
             too_small = (
                 f"A budget of {format_duration(self._budget)} is too small: the command did not end within it. "
-                f"A verdict takes {FEWEST_ROUNDS} runs of it for each step and the baseline. Give a larger --budget."
+                f"A verdict takes {MIN_ROUNDS} runs of it for each step and the baseline. Give a larger --budget."
             )
             outcome = replace(outcome, problems=[too_small])
         super().leave_with(outcome)
@@ -88,12 +88,12 @@ class BriefUser(TerminalUser):
     def _advice(self, store: Store, number: int) -> Iterator[str]:
         record, good = store.run(number), sum(each.status == "ok" for each in store.attempts(number))
         per_round = record.planned_trials // record.rounds
-        if record.status == "done" and good < FEWEST_ROUNDS * per_round:
+        if record.status == "done" and good < MIN_ROUNDS * per_round:
             a_round = (self._ended - self._began) / good * per_round
-            enough = math.ceil(a_round * FEWEST_ROUNDS * 1.15)
+            enough = math.ceil(a_round * MIN_ROUNDS * 1.15)
             yield (
                 f"A budget of {format_duration(self._budget)} is too small for a verdict, which takes "
-                f"{count_of(FEWEST_ROUNDS, 'round')} of about {format_duration(a_round)} each: "
+                f"{count_of(MIN_ROUNDS, 'round')} of about {format_duration(a_round)} each: "
                 f"give --budget {enough}s or more."
             )
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from bench.analysis.fleet import FleetComparison, FleetLadder
-from bench.cli.layout import echo_blocks
+from bench.cli.layout import WIDTH, echo_blocks
 from bench.model.characters import printable
 from bench.model.errors import BenchError
 from bench.model.fleet import FleetRecord
@@ -19,7 +19,6 @@ from bench.results.analyses import Analyses
 from bench.results.fleets import FleetAnalyses, find_fleet
 from bench.store import Store
 
-_WIDTH = 100
 _MOST_HOSTS = 20  # in one table
 _MOST_HOST_TABLES = 3
 
@@ -52,7 +51,7 @@ def print_fleet_comparison(fleet: FleetComparison, *, markdown: bool = False) ->
 
 def _wrapped(texts: Sequence[str], lead: str = "") -> list[str]:
     """As lines, since a list of hosts makes a sentence long."""
-    wrapper = textwrap.TextWrapper(_WIDTH, lead, "  ", break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(WIDTH, lead, "  ", break_long_words=False, break_on_hyphens=False)
     return [line for text in texts for line in wrapper.wrap(printable(text))]
 
 
@@ -62,7 +61,7 @@ def _echo(
     if markdown:
         echo_blocks([[title], *blocks, [f"Warning: {text}" for text in warnings], sentences], markdown=True)
         return
-    echo_blocks([_wrapped([title]), *blocks], width=_WIDTH)
+    echo_blocks([_wrapped([title]), *blocks], width=WIDTH)
     click.echo()
     echo_findings(warnings, sentences)
 

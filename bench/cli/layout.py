@@ -11,6 +11,8 @@ from bench.report.document import Table
 from bench.report.writers.markdown import for_pasting
 from bench.report.writers.terminal import text_of
 
+WIDTH = 100  # of the tables of results
+
 
 def echo_blocks(blocks: Iterable[Table | list[str]], *, markdown: bool = False, width: int | None = None) -> None:
     """Prints tables and groups of sentences, with an empty line between them. Empty columns are left out."""

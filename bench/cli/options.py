@@ -12,6 +12,12 @@ from bench.model.findings import Consent
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+
+def all_of(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator for several options, which the help lists in this order."""
+    return lambda command: functools.reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
 db_option = click.option(
     "--db", metavar="PATH_OR_URL", help="The results database. Default: $BENCH_DB, else results/bench.db."
 )
@@ -25,32 +31,22 @@ label_option = click.option("--label", metavar="NAME", help="A name for the run.
 tag_option = click.option("--tag", metavar="TAG", multiple=True, help="Tag the run, for `bench list --tag`.")
 
 
-def goal_options(command: F) -> F:
-    """Adds `minimize`, `maximize` and `require`, which `parse_goal` takes."""
-    options = (
-        click.option("--minimize", metavar="METRIC", help="Judge by this metric; lower is better."),
-        click.option("--maximize", metavar="METRIC", help="Judge by this metric; higher is better."),
-        click.option("--require", metavar="EXPRESSION", multiple=True, help="A limit, like 'latency_p99 < 5ms'."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-def fleet_options(command: F) -> F:
-    """Adds the fields of `bench.fleet.controller.Limits`."""
-    options = (
-        click.option("--parallel", type=click.IntRange(1), metavar="N", help="The most hosts of a fleet at once."),
-        click.option("--max-failed", type=click.IntRange(0), metavar="N", help="Past N failed hosts, start no more."),
-        click.option("--cluster", metavar="ADDRESS", help="Drive the hosts from this Dask scheduler's workers."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+# Adds `minimize`, `maximize` and `require`, which `parse_goal` takes.
+goal_options = all_of(
+    click.option("--minimize", metavar="METRIC", help="Judge by this metric; lower is better."),
+    click.option("--maximize", metavar="METRIC", help="Judge by this metric; higher is better."),
+    click.option("--require", metavar="EXPRESSION", multiple=True, help="A limit, like 'latency_p99 < 5ms'."),
+)
+# Adds the fields of `bench.fleet.controller.Limits`.
+fleet_options = all_of(
+    click.option("--parallel", type=click.IntRange(1), metavar="N", help="The most hosts of a fleet at once."),
+    click.option("--max-failed", type=click.IntRange(0), metavar="N", help="Past N failed hosts, start no more."),
+    click.option("--cluster", metavar="ADDRESS", help="Drive the hosts from this Dask scheduler's workers."),
+)
 
 
 def with_goal(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the same options, and gives the command their `goal`."""
+    """Adds `goal_options`, and gives the command their `goal`."""
 
     @functools.wraps(command)
     def parsing(minimize: str | None, maximize: str | None, require: list[str], **options: Any) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 import click
+
+from bench.cli.options import all_of
 
 # These repeat the statuses of bench.model.records, to keep that import out of a command's `--help`.
 STATUSES = ("running", "done", "failed", "interrupted", "paused", "died", "imported")
@@ -30,7 +30,8 @@ def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> dat
         ) from None
 
 
-_OPTIONS = (
+# Adds the fields of `bench.store.housekeeping.RunFilter`.
+filter_options = all_of(
     click.option("--name", metavar="PATTERN", help="Only runs of this scenario. * stands for any text."),
     click.option("--label", metavar="PATTERN", help="Only runs with this label."),
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only runs with this tag. Repeat for several."),
@@ -41,10 +42,3 @@ _OPTIONS = (
     click.option("--quick/--no-quick", default=None, help="Only rehearsals, or none."),
     click.option("--last", metavar="N", type=click.IntRange(min=1), help="Only the newest N of those."),
 )
-
-
-def filter_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The command gets the fields of `bench.store.housekeeping.RunFilter`."""
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function

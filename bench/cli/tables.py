@@ -29,26 +29,23 @@ from bench.analysis.wording import (
     metric_label,
     place_label,
     run_label,
+    series_label,
+    series_title,
 )
 from bench.cli.curves import curve_blocks
-from bench.cli.layout import echo_blocks, echo_warnings
+from bench.cli.layout import WIDTH, echo_blocks, echo_warnings
 from bench.model.records import SettingRecord
 from bench.report.curve_table import curve_findings
 from bench.report.document import Cell, Table, verdict_cell
 from bench.report.rankings import MOST_RULED_OUT, ranking_tables
 from bench.report.requirements import requirement_tables, status_cell
-from bench.results.analyses import Analyses, RunName
-from bench.store import Store
+from bench.results.analyses import Analyses
+from bench.store import RunName
 
 _MOST_SETTINGS_OF_A_KNOB = 8
-_WIDTH = 100
 _LONGEST_HEADING = 13  # of a state's name over a column of figures
 _CHANGE = ("difference", "change", "95% interval", "verdict")
 _Measured = tuple[LadderRow, Value]
-
-
-def print_ladder(store: Store, number: int) -> None:
-    print_run(Analyses(store), number, settings=False)
 
 
 def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
@@ -64,14 +61,14 @@ def print_comparison(comparison: Comparison, *, markdown: bool = False) -> None:
         for series, points in groupby(leading, lambda row: row.series):
             shown = list(points)
             cells = [[row.point, *_level_cells(row), *_change_cells(row)] for row in shown]
-            title = f"{workload}: {metric_label(series.metric, series.direction, series.host)}"
+            title = f"{workload}: {series_label(series)}"
             blocks.append(Table(("point", *headings), cells, "lrrrrrl", title))
             cells = [[row.point, *steadiness] for row in shown if (steadiness := _steadiness_cells(row))]
             blocks.append(Table(("point", "spread", "worst trial"), cells, "lrr", f"{title}, from trial to trial"))
         others = summary_rows([row for row in rows if row not in leading])
         cells = [
             [
-                metric_label(row.metric, row.direction, row.host),
+                series_label(row),
                 telling_point(row, others),
                 *_level_cells(row),
                 *_change_cells(row),
@@ -213,7 +210,7 @@ def _echo(blocks: Sequence[Table | list[str]], warnings: Sequence[str], sentence
     if markdown:
         echo_blocks([*blocks, [f"Warning: {text}" for text in warnings], sentences], markdown=True)
         return
-    echo_blocks(blocks, width=_WIDTH)
+    echo_blocks(blocks, width=WIDTH)
     if warnings or sentences:
         click.echo()
     echo_warnings(warnings)
@@ -248,8 +245,7 @@ def _ladder_tables(rows: Sequence[LadderRow], baseline: str | None) -> Iterator[
     by_title: dict[str, list[_Measured]] = {}
     for row in rows:
         if level := row.level:
-            label = metric_label(level.metric, level.direction, level.host) + ", overall" * (level.point == OVERALL)
-            by_title.setdefault(f"{level.workload}: {label}", []).append((row, level))
+            by_title.setdefault(series_title(level), []).append((row, level))
     for title, own in by_title.items():
         several = len({level.point for _, level in own}) > 1
         for against, group in _by_what_they_are_against(own, baseline).items():
@@ -312,7 +308,7 @@ def _point_tables(analyses: Analyses, run: RunName, metrics: Sequence[str]) -> I
     values = [value for value in analyses.values(run) if value.point != OVERALL]
     for workload, own in groupby(values, lambda value: value.workload):
         cells = [
-            [v.point, metric_label(v.metric, v.direction, v.host), format_value(v.value, v.unit), str(v.n)]
+            [v.point, series_label(v), format_value(v.value, v.unit), str(v.n)]
             for v in own
             if not metrics or v.metric in metrics or "all" in metrics
         ]

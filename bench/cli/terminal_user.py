@@ -106,13 +106,13 @@ class TerminalUser(User):
             self._live = None
 
     def show_result(self, store: Store, number: int) -> None:
-        from bench.cli.tables import print_ladder, run_as_json
+        from bench.cli.tables import print_run, run_as_json
         from bench.results.analyses import Analyses
 
         if self._as_json:
             self._result = run_as_json(Analyses(store), number)
         else:
-            print_ladder(store, number)
+            print_run(Analyses(store), number, settings=False)
 
     def leave_with(self, outcome: Outcome) -> None:
         if self._as_json:

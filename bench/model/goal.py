@@ -65,6 +65,11 @@ class Goal:
     def requirements(self) -> list[Requirement]:
         return [Requirement.parse(text) for text in self.require]
 
+    @property
+    def names(self) -> list[str]:
+        """Of its metric and of those that it limits."""
+        return list(filter(None, (self.metric, *(each.name for each in self.requirements))))
+
     def overridden(self, flags: Goal) -> Goal:
         """A requirement replaces one that limits the same metric from the same side. The others stay."""
         replaced = {each.bound for each in flags.requirements}

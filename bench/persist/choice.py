@@ -13,8 +13,8 @@ from bench.analysis.requirements import checks_of, clause, status_of
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.findings import Consent, hazard_of
 from bench.model.records import RunRecord, StateRecord
-from bench.results.analyses import Analyses, RunName, numbered
-from bench.store import Store
+from bench.results.analyses import Analyses, numbered
+from bench.store import RunName, Store
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
+from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.run_data import RunData
 from bench.analysis.wording import listing
 from bench.model.pace import Pace
 from bench.planning import probes
 from bench.planning.blocks import Block, History, Outlook
-from bench.planning.fitting import FEWEST_ROUNDS
 from bench.planning.forecast import expected_precision, too_few_operations
 from bench.planning.order import next_sides
 from bench.planning.pilot import downtime_seconds
@@ -78,7 +78,7 @@ class _Decision:
         if (
             self.plan.inner_rounds
             or math.isinf(self.left)
-            or (pace.last_round < FEWEST_ROUNDS and len(self.plan.sides) == 1)
+            or (pace.last_round < MIN_ROUNDS and len(self.plan.sides) == 1)
         ):
             most = 0
         if not is_due or not (precision or most) or not (results := self.history.results()):

@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from bench.analysis.intervals import MIN_ROUNDS
 from bench.model.errors import BenchError
 from bench.model.quantities import format_duration
 from bench.planning.plan import Plan, total_seconds
 from bench.scenario.model import Scenario
 
-FEWEST_ROUNDS = 3  # below this there is no interval
 _SHORTEST_MEASURE = 1.0
 _SPARE = 0.05  # of the budget, for the moves between states
 
@@ -24,7 +24,7 @@ def fit_to_budget(scenario: Scenario, budget: float, plan_of: Callable[[Scenario
 
     if seconds(scenario) <= budget:
         return scenario
-    for rounds in range(scenario.rounds, min(scenario.rounds, FEWEST_ROUNDS) - 1, -1):
+    for rounds in range(scenario.rounds, min(scenario.rounds, MIN_ROUNDS) - 1, -1):
         fewer = replace(scenario, rounds=rounds)
         fixed = seconds(_scaled(fewer, 0, shortest=0))
         share = min((budget * (1 - _SPARE) - fixed) / (seconds(fewer) - fixed), 1)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.run_data import RunData
 from bench.analysis.wording import format_percent
 from bench.model.findings import Finding
 from bench.model.pace import Pace
 from bench.model.quantities import format_duration
 from bench.planning.blocks import History
-from bench.planning.fitting import FEWEST_ROUNDS
 from bench.planning.pilot import downtime_seconds
 from bench.planning.plan import Plan, downtimes
 from bench.planning.rounds import Rounds
@@ -27,13 +27,13 @@ def budget_findings(plan: Plan) -> Iterator[Finding]:
         return
     if not plan.scenario.auto or plan.scenario.auto.fewest or not plan.trials:
         return
-    windows, trials = Windows(plan, Pace(), 0), plan.trials_of(FEWEST_ROUNDS)
+    windows, trials = Windows(plan, Pace(), 0), plan.trials_of(MIN_ROUNDS)
     timed = [trial.point for trial in trials if not all_tools()[trial.point.tool].may_keep_own_time]
     least = sum(windows.seconds(point) for point in timed)
     down = sum(each.seconds for _, each in downtimes(trials))
     if least + down > plan.seconds:
         yield Finding(
-            f"A budget of {format_duration(plan.seconds)} is too short: {FEWEST_ROUNDS} rounds of the shortest windows "
+            f"A budget of {format_duration(plan.seconds)} is too short: {MIN_ROUNDS} rounds of the shortest windows "
             f"take about {format_duration(1.2 * (least + down))}{', restarts included' * bool(down)}. "
             "Raise --budget, sweep fewer points, or --skip steps.",
             blocks=least > plan.seconds,  # how long a restart takes is only a guess
@@ -47,7 +47,7 @@ def search_seconds(plan: Plan) -> tuple[float, float]:
     each = sum(windows.seconds(point) for point in plan.measured[0].points)
     states = len(plan.measured) - len(variants) + min(len(values), 3)
     down = sum(downtime_seconds(Pace(), plan.measured[0], state) for state in variants)
-    return each * (len(variants) + 1 + FEWEST_ROUNDS * states), each * 10 * (len(variants) + states) + 6 * down
+    return each * (len(variants) + 1 + MIN_ROUNDS * states), each * 10 * (len(variants) + states) + 6 * down
 
 
 def _too_short_for_a_search(plan: Plan) -> Iterator[Finding]:
@@ -58,7 +58,7 @@ def _too_short_for_a_search(plan: Plan) -> Iterator[Finding]:
     is_known = not any(all_tools()[spec.tool].may_keep_own_time for spec in plan.scenario.workloads)
     if is_known and plan.seconds < least:
         yield Finding(
-            f"A budget of {format_duration(plan.seconds)} is too short: one trial of each value and {FEWEST_ROUNDS} "
+            f"A budget of {format_duration(plan.seconds)} is too short: one trial of each value and {MIN_ROUNDS} "
             f"fresh rounds take about {format_duration(least)}. Give {more}, or search fewer values.",
             blocks=True,
         )
@@ -79,9 +79,7 @@ def too_few_operations(rounds: Rounds) -> str:
 def expected_precision(rounds: Rounds, history: History, seconds_left: float) -> str:
     """It is empty until there are rounds enough to tell."""
     pace = rounds.pace
-    if pace.first_round <= max(min(_ROUNDS_TO_TELL, pace.rounds // 2), FEWEST_ROUNDS) or not (
-        found := history.results()
-    ):
+    if pace.first_round <= max(min(_ROUNDS_TO_TELL, pace.rounds // 2), MIN_ROUNDS) or not (found := history.results()):
         return ""
     from bench.analysis.stopping import expected_width  # it is slow to import, and `bench plan` does without it
 

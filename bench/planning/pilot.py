@@ -64,10 +64,6 @@ def seconds_a_change(pace: Pace, states: Sequence[State]) -> float:
     return pace.changes.get("", Mean(LOOKS_A_MOVE * max(state.look_seconds for state in states))).value
 
 
-def goal_names(goal: Goal) -> list[str]:
-    return list(filter(None, (goal.metric, *(each.name for each in goal.requirements))))
-
-
 def warming_values(samples: Sequence[Sample]) -> list[tuple[float, float]]:
     """The samples' most telling figure, each with its time."""
     first = samples[0]
@@ -94,6 +90,6 @@ def _seconds_needed(measured: Measurement, workload: str, goal: Goal) -> Iterato
             rates.setdefault(split_direction(each.direction)[0], []).append(rate)
     yield from (_FEWEST_OPERATIONS / max(own) for own in rates.values())
     for each in (each for each in measured.metrics if share_beyond(each.name)):
-        if any(is_named(name, each.name, workload, each.direction, each.host) for name in goal_names(goal)):
+        if any(is_named(name, each.name, workload, each.direction, each.host) for name in goal.names):
             own = rates.get(split_direction(each.direction)[0], ())
             yield from (_FEWEST_BEYOND / share_beyond(each.name) / rate for rate in own)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, takewhile
 
+from bench.analysis.intervals import MIN_ROUNDS
 from bench.analysis.tried import STREAK, Tried, described
 from bench.analysis.wording import count_of, format_percent, listing
 from bench.model.pace import Pace
@@ -15,7 +16,6 @@ from bench.model.records import SearchRecord
 from bench.model.search import Candidate, candidate_with, changes_of, name_of, spelled_out
 from bench.planning.auto import MOST_ROUNDS, ManyShortRounds
 from bench.planning.blocks import Block, History, Outlook
-from bench.planning.fitting import FEWEST_ROUNDS
 from bench.planning.pilot import PILOT_CANDIDATES, downtime_seconds, seconds_a_change
 from bench.planning.plan import Plan, State, Trial
 from bench.planning.proposing import Proposer
@@ -175,7 +175,7 @@ class _Decision:
         needed = (_FEWEST_INNER_ROUNDS * inner + ends) * self._seconds(0) + 1.5 * _CONFIRMING_VISITS * restarts
         least, most = (share * self.space.plan.seconds for share in _CONFIRMING_SHARES)
         # In a very short run, the rounds that any verdict needs come first. The leader may yet gain steps.
-        fewest = (FEWEST_ROUNDS + 1) * max(len(self._ladder), len(self.space.own) + 2) * self._seconds(0)
+        fewest = (MIN_ROUNDS + 1) * max(len(self._ladder), len(self.space.own) + 2) * self._seconds(0)
         return max(min(needed * any(self._proposer.pick), most), least, min(fewest, 1.4 * most))
 
     def _inner_rounds(self) -> int:

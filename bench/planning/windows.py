@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+from bench.analysis.intervals import MIN_ROUNDS
 from bench.model.metrics import share_beyond
 from bench.model.pace import Mean, Pace, PointPace
-from bench.planning.fitting import FEWEST_ROUNDS
-from bench.planning.pilot import goal_names, pace_key
+from bench.planning.pilot import pace_key
 from bench.planning.plan import Plan
 from bench.scenario.points import Point
 from bench.workloads import all_tools
@@ -33,7 +33,7 @@ class Windows:
         known, share = self._known(point), self._share
         if known.own_windows:
             return self._with_windows(point, *known.own_windows)
-        has_tail = any(share_beyond(name.rpartition(".")[2].lower()) for name in goal_names(self.plan.scenario.goal))
+        has_tail = any(share_beyond(name.rpartition(".")[2].lower()) for name in self.plan.scenario.goal.names)
         needed = share / 8 if has_tail and not known.seconds.taken else known.needed
         return self._asked(point, self._pilot_warmup(point), self._measure(point, 0, needed))
 
@@ -95,7 +95,7 @@ class Windows:
         return min(point.job.warmup, max(_PILOT_SHARE * self._share, _SHORTEST_WARMUP), _LONGEST_PILOT_WARMUP)
 
     def _measure(self, point: Point, idle: float, needed: float) -> float:
-        longest = 0.8 * self._share / FEWEST_ROUNDS - idle
+        longest = 0.8 * self._share / MIN_ROUNDS - idle
         return max(min(_SHORTEST_MEASURE, point.job.measure), min(max(idle, needed), longest))
 
     def _asked(self, point: Point, warmup: float, measure: float) -> Point:

@@ -21,10 +21,10 @@ from bench.report.view import RunView
 from bench.report.writers.markdown import write_markdown
 from bench.report.writers.notebook import Query, write_notebook
 from bench.report.writers.page import write_page
-from bench.results.analyses import Analyses, RunName
+from bench.results.analyses import Analyses
 from bench.results.fleets import Fleet, FleetAnalyses, find_fleet, fleet_and_pair
 from bench.results.frames import comparison_frame, fleet_ladder_frame, ladder_frame
-from bench.store import Store
+from bench.store import RunName, Store
 
 _REPORTS = Path("reports")
 

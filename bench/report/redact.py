@@ -24,9 +24,8 @@ from bench.model.secrets import is_named_like_a_password
 from bench.report.harmless import WORD, is_harmless, is_own
 from bench.report.redact_scenario import redacted_scenario
 from bench.report.stand_ins import StandIns, host_words
-from bench.results.analyses import RunName
 from bench.results.fleets import Fleet, find_fleet, runs_named
-from bench.store import Store
+from bench.store import RunName, Store
 
 _HIDDEN = "[hidden]"
 _READS = ("run_records", "summaries", "runs", "attempts", "trial_ids", "trial", "trials", "samples", "telemetry")

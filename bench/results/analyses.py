@@ -24,9 +24,7 @@ from bench.model.goal import Goal
 from bench.model.labels import steps_back
 from bench.model.metrics import METRICS
 from bench.model.units import factor
-from bench.store import Store
-
-RunName = int | str | None
+from bench.store import RunName, Store
 
 
 def _in_known_units(trials: Columns) -> Columns:

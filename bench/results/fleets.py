@@ -14,8 +14,8 @@ from bench.analysis.fleet import FleetComparison, FleetLadder, absence, commones
 from bench.analysis.naming import TUNED, StateRef, tuned_of
 from bench.analysis.run_data import RunData
 from bench.model.errors import BenchError, did_you_mean
-from bench.results.analyses import Analyses, RunName
-from bench.store import Store, fleets
+from bench.results.analyses import Analyses
+from bench.store import RunName, Store, fleets
 
 AS_FOUND = "as-found"
 _LONGEST_PROBLEM = 80

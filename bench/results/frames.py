@@ -11,8 +11,9 @@ import pandas as pd
 from bench.analysis.comparison import Comparison
 from bench.analysis.fleet import FleetComparison, FleetLadder
 from bench.analysis.tabulate import LADDER_COLUMNS
-from bench.results.analyses import Analyses, RunName
+from bench.results.analyses import Analyses
 from bench.results.frame_display import COMPARISON_COLUMNS, FLEET_COLUMNS, with_units
+from bench.store import RunName
 
 _MAYBE_UNKNOWN = ("change", "low", "high", "spread", "spread_base", "spread_new", "rounds_needed")
 

@@ -1,1 +1,1 @@
-"""The plan, which is pure, and its execution: journal, trials, restore."""
+"""A run from start to end: the preflight, the trial loop, and resuming, repeating and restoring a run."""

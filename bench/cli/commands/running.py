@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bench.cli import terminal
 from bench.cli.completion import complete_run
 from bench.cli.options import (
+    all_of,
     allow_option,
     db_option,
     detach_option,
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
     from bench.runner.request import Request
     from bench.scenario.document import Document
     from bench.scenario.given import GivenVars
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _set = click.option("--set", "assignments", metavar="K=V", multiple=True, help="Give a var its value.")
 _TIMING_OPTIONS = (
@@ -59,10 +56,6 @@ _SCENARIO_OPTIONS = (
 )
 
 
-def _all_of(options: Sequence[Callable[[Any], Any]]) -> Callable[[F], F]:
-    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
-
-
 def _parsed(
     scenario: Path, files: list[Path], assignments: list[str], **flags: Any
 ) -> tuple[Document, GivenVars, Request]:
@@ -75,7 +68,7 @@ def _parsed(
 
 
 @click.command()
-@_all_of(_SCENARIO_OPTIONS)
+@all_of(*_SCENARIO_OPTIONS)
 # So that `run` can be swapped for `plan` in any command line.
 @click.option("--db", hidden=True, expose_value=False)
 @click.option("--yes", "-y", "--detach", is_flag=True, hidden=True, expose_value=False)
@@ -106,7 +99,7 @@ def plan(**options: Any) -> None:
 
 
 @click.command()
-@_all_of(_SCENARIO_OPTIONS)
+@all_of(*_SCENARIO_OPTIONS)
 @yes_option
 @detach_option
 @json_option
@@ -130,9 +123,9 @@ def run(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any) 
 
 
 @click.command()
-@_all_of(_SCENARIO)
+@all_of(*_SCENARIO)
 @click.option("--budget", metavar="T", help="The time for the search and its proof together. It must be given.")
-@_all_of(_TIMING_OPTIONS[1:3])
+@all_of(*_TIMING_OPTIONS[1:3])
 @click.option("--max-rounds", metavar="N", help="The most trials for each value, and the most fresh rounds.")
 @click.option("--skip", metavar="NAME", multiple=True, help="Leave out a var of the search, or a step.")
 @label_option
@@ -165,7 +158,7 @@ def tune(yes: bool, detach: bool, as_json: bool, db: str | None, **options: Any)
 @click.command()
 @click.argument("run", shell_complete=complete_run)
 @_set
-@_all_of(_TIMING_OPTIONS)
+@all_of(*_TIMING_OPTIONS)
 @goal_options
 @label_option
 @tag_option
@@ -201,7 +194,7 @@ def rerun(
 @click.option("--limit", "-l", metavar="PATTERN", help="Only the hosts and groups that match, as in Ansible.")
 @click.option("--as", "var", metavar="VAR", help="The var that takes each host's SSH destination.")
 @fleet_options
-@_all_of(_SCENARIO_OPTIONS)
+@all_of(*_SCENARIO_OPTIONS)
 @yes_option
 @json_option
 @db_option
