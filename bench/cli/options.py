@@ -37,7 +37,7 @@ goal_options = all_of(
     click.option("--maximize", metavar="METRIC", help="Judge by this metric; higher is better."),
     click.option("--require", metavar="EXPRESSION", multiple=True, help="A limit, like 'latency_p99 < 5ms'."),
 )
-# Adds the fields of `bench.fleet.controller.Limits`.
+# Adds the fields of `bench.fleet.starting.Limits`.
 fleet_options = all_of(
     click.option("--parallel", type=click.IntRange(1), metavar="N", help="The most hosts of a fleet at once."),
     click.option("--max-failed", type=click.IntRange(0), metavar="N", help="Past N failed hosts, start no more."),
