@@ -23,6 +23,6 @@ def test_the_help_lists_each_command_once_under_its_job(bench_here):
 def test_a_main_command_has_examples_that_parse(bench_here, name):
     examples = re.findall(r"(?m)^  bench (.+?)(?: {2,}.*)?$", bench_here(name, "--help").stdout)
     assert name in [example.split()[0] for example in examples]
-    for command, *words in map(shlex.split, examples):
-        cli.get_command(None, command).make_context(command, list(words))
+    for command, *words in map(shlex.split, examples):  # click keeps the help flags of its first context
+        cli.get_command(None, command).make_context(command, list(words), **cli.context_settings)
         assert all((ROOT / word).exists() for word in words if word.startswith("scenarios/"))
