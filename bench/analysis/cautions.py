@@ -26,6 +26,7 @@ from bench.analysis.wording import (
     listing,
     metric_label,
     place_label,
+    series_label,
 )
 from bench.model.errors import did_you_mean
 from bench.model.goal import Goal
@@ -63,7 +64,7 @@ def about_run(run: RunData) -> Iterator[str]:
 def goal_faults(run: RunData, goal: Goal) -> Iterator[str]:
     """The names and units of the goal that do not fit what the run has measured."""
     known = [series.metric for state in run.states for series in run.figures(state.name)]
-    for name in filter(None, (goal.metric, *(each.name for each in goal.requirements))):
+    for name in goal.names:
         if known and not run.named(name):
             yield f"The goal names '{name}', which run {run.record.number} did not measure. {did_you_mean(name, known)}"
     for each in goal.requirements:
@@ -125,7 +126,7 @@ def about_signs(comparison: Comparison) -> Iterator[str]:
         if better and worse:
             yield (
                 f"The points of {overall.workload} disagree about {comparison.subject}: "
-                f"{metric_label(overall.metric, overall.direction, overall.host)} is better at {better}, but worse at "
+                f"{series_label(overall)} is better at {better}, but worse at "
                 f"{worse}, so the overall {format_change(overall.change)} does not speak for each. "
                 "Decide point by point."
             )
@@ -170,7 +171,7 @@ def _lost_trials(run: RunData, states: Sequence[str]) -> Iterator[str]:
 
 
 def _reboots(run: RunData, states: Sequence[str]) -> Iterator[str]:
-    """For a run that has not stored its sides, so that its visits cannot be counted."""
+    """Only for older runs: they lack `sides`, so their intervals cannot allow for reboots."""
     sides = defaultdict(list)
     for state in () if any(state.sides for state in run.record.states) else states:
         sides[run.state(state).boot_side].append(state)
