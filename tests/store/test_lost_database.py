@@ -242,9 +242,20 @@ def test_a_label_given_during_a_run_stays(store):
     assert stored("new") == TRIALS[:2]
 
 
-@pytest.mark.parametrize("killed", [False, True])
-@pytest.mark.parametrize("how", ["deleted", "number taken", "in mid-run"])
+@pytest.mark.parametrize(
+    ("db", "how", "killed"),
+    [
+        ("sqlite", "deleted", False),
+        ("sqlite", "number taken", True),
+        ("sqlite", "in mid-run", False),
+        ("postgresql", "deleted", True),
+        ("postgresql", "number taken", False),
+        ("postgresql", "in mid-run", True),
+    ],
+    indirect=["db"],
+)
 def test_the_commands_see_a_resumed_run_whole(store, place, bed, bench_here, how, killed):
+    """Each pair of database, harm and ending occurs. test_every_trial_comes_back_once has all combinations."""
     copy_before_the_run(place)
     bed.kill_at("trial 2 2", "run", bed.scenario(rounds=2), "--yes", "--label", "mine")
     place.copy("mid")
