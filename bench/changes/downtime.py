@@ -21,7 +21,14 @@ from bench.model.errors import BenchError, HostUnfit
 from bench.model.records import HostEnvironment
 from bench.system.booting import next_kernel_finding
 from bench.system.environment import KERNEL
-from bench.system.hypervisor import Hypervisor, hypervisor_of, hypervisors_on, outdated_qemu, reboot_findings
+from bench.system.hypervisor import (
+    Hypervisor,
+    hypervisor_of,
+    hypervisors_on,
+    outdated_qemu,
+    reboot_findings,
+    restart_name,
+)
 
 REBOOT_COMMAND = "if [ -d /run/systemd/system ]; then systemctl reboot; else reboot; fi"
 _MOST_REQUESTS = 6  # the first few may end only because the host is going down
@@ -149,7 +156,7 @@ class Downtimes:
 
     def refuse_other_kernels(self) -> None:
         """Before measuring on. A restore never calls it."""
-        for change in filter(None, map(self._kernel_change, self._hosts.values())):
+        if change := next(filter(None, map(self._kernel_change, self._hosts.values())), None):
             raise HostUnfit(f"{change} Later trials could not be compared with the earlier ones. Start a new run.")
 
     def _kernel_change(self, host: Host) -> str | None:
@@ -160,13 +167,13 @@ class Downtimes:
     def _stop_guests(self, journal: Journal) -> None:
         if journal.reboot.stopping:
             for vm, hypervisor in (guests := _guests(journal)).items():
-                hypervisor.stop_guests(journal.host, [vm], journal.hold.run_to_its_end)
+                hypervisor.stop_guest(journal.host, vm, journal.hold.run_to_its_end)
             journal.reboot.start_guests, journal.reboot.stopping = _start_commands(guests), False
             journal.try_to_save()
 
     def _refuse_other_qemus(self, journal: Journal, only: str = "") -> None:
         for vm in () if self.undoing else _managed_guests(journal):
-            if only in ("", f"VM {vm}") and (reason := outdated_qemu(journal.host, vm)):
+            if only in ("", restart_name(vm)) and (reason := outdated_qemu(journal.host, vm)):
                 raise HostUnfit(f"VM {vm} {reason}, and start a new run.")
 
     def _get_ready(self, journals: Sequence[Journal], seconds: float) -> None:
@@ -206,11 +213,11 @@ def _managed_guests(journal: Journal) -> dict[str, Hypervisor]:
 
 def _start_guests(journal: Journal) -> None:
     for vm, hypervisor in _guests(journal).items():
-        hypervisor.start_guests(journal.host, [vm], journal.hold.run_to_its_end)
+        hypervisor.start_guest(journal.host, vm, journal.hold.run_to_its_end)
 
 
 def _start_commands(guests: Mapping[str, Hypervisor]) -> list[str]:
-    return [command for vm, hypervisor in guests.items() for command in hypervisor.start_commands([vm])]
+    return [hypervisor.start_command(vm) for vm, hypervisor in guests.items()]
 
 
 def pending_settings(journal: Journal, undo: Undo) -> dict[Setting, Reading]:

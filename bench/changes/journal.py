@@ -248,7 +248,7 @@ def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
             "status": "written" if each["written"] else "saved",
             "found": found.get(setting["key"], each["old"] if setting["restart"] or setting["reboot"] else None),
         }
-    starts = [command for vm in data["vms"] for command in hypervisor_of(vm).start_commands([vm])]
+    starts = [hypervisor_of(vm).start_command(vm) for vm in data["vms"]]
     reboot = {
         "guests": data["vms"],
         "start_guests": starts if data["vms_stopped"] else None,

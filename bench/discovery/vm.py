@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from glob import escape
 from pathlib import PurePosixPath
 
@@ -47,15 +47,28 @@ class RunningVm:
     facts: Mapping[str, str]
 
 
-def guest_of(arguments: VmArguments, hosts: Hosts) -> Host:
-    if arguments.guest not in hosts:
-        raise BenchError(
-            f"VM {arguments.vm} is running, but no host '{arguments.guest}' answers for it. Check that host's `ssh`."
-        )
-    return hosts[arguments.guest]
+def found_vars(
+    host: Host,
+    arguments: VmArguments,
+    known: Vars,
+    hosts: Hosts,
+    describe: Callable[[Host], RunningVm],
+    findings: Iterable[Finding],
+) -> FoundVars:
+    """`describe` gets the guest. An error joins the hypervisor's own `findings`, so that the user hears all at once."""
+    try:
+        if (guest := hosts.get(arguments.guest)) is None:
+            raise BenchError(
+                f"VM {arguments.vm} is running, but no host '{arguments.guest}' answers for it. "
+                "Check that host's `ssh`."
+            )
+        found = _vars_of(host, guest, describe(guest), arguments, known)
+    except BenchError as error:
+        found = FoundVars(findings=[Finding(str(error), blocks=True)])
+    return replace(found, findings=[*findings, *found.findings])
 
 
-def found_vars(host: Host, guest: Host, vm: RunningVm, arguments: VmArguments, known: Vars) -> FoundVars:
+def _vars_of(host: Host, guest: Host, vm: RunningVm, arguments: VmArguments, known: Vars) -> FoundVars:
     _refuse_other_machine(guest, vm, arguments)
     disk = f"VM {arguments.vm}'s {arguments.disk}"
     values, why = {arguments.vcpus: str(vm.vcpus)}, {arguments.vcpus: f"those of VM {arguments.vm}"}

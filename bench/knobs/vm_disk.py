@@ -16,7 +16,7 @@ from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.model.quantities import parse_switch
 from bench.model.registry import platform_parts
-from bench.system.hypervisor import STORED_FORMS, VmName, hypervisor_for, hypervisor_of
+from bench.system.hypervisor import STORED_FORMS, VmName, hypervisor_for, hypervisor_of, restart_name
 
 DEFAULT = "default"  # the value of an option that the configuration does not name
 DIRECT_CACHE_MODES = ("none", "directsync")
@@ -129,7 +129,7 @@ class VmDisk(Knob[VmDiskArguments]):
 
 
 def option_setting(title: str, where: Mapping[str, str]) -> Setting:
-    vm = f"VM {where['vm']}"
+    vm = restart_name(where["vm"])
     return Setting(VmDisk.name, f"{vm} {title}", where, restart=vm)
 
 

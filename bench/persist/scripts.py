@@ -10,7 +10,7 @@ from shlex import quote
 from bench.knobs import ConfFile, restart_and_wait
 from bench.model.characters import printable
 from bench.persist.settings import HostTuning, PersistentSetting, in_undo_order, not_known
-from bench.system.hypervisor import StartHook, all_hypervisors, hypervisor_of
+from bench.system.hypervisor import StartHook, all_hypervisors, hypervisor_of, restart_name
 
 HOME = "/etc/bench-tuning"
 UNIT = "bench-tuning.service"
@@ -158,7 +158,9 @@ def _last_words(settings: Sequence[PersistentSetting]) -> list[str]:
     if any(each.setting.reboot for each in settings):
         return _say("Reboot this host to finish.")
     ways = {
-        f"VM {each.persistence.vm}" if each.persistence.vm else each.setting.restart: each.persistence.restart_with
+        restart_name(each.persistence.vm)
+        if each.persistence.vm
+        else each.setting.restart: each.persistence.restart_with
         for each in settings
     }
     return _say(*(f"Restart {what} to finish{how and f', with {how}'}." for what, how in ways.items() if what))

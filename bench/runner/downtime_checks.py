@@ -13,7 +13,7 @@ from bench.model.findings import Consent, Finding
 from bench.model.records import SettingRecord
 from bench.planning.plan import REBOOT, Downtime, Plan
 from bench.system.booting import next_kernel_finding
-from bench.system.hypervisor import hypervisor_of
+from bench.system.hypervisor import hypervisor_of, restart_name
 
 
 def downtime_findings(plan: Plan, hosts: Mapping[str, Host], *, goes_on_by_itself: bool) -> Iterator[Finding]:
@@ -46,7 +46,7 @@ def downtime_findings(plan: Plan, hosts: Mapping[str, Host], *, goes_on_by_itsel
 
 def _boots(host: Host, downtime: Downtime) -> bool:
     if downtime.host == host.spec.hypervisor:
-        return downtime.what in (REBOOT, f"VM {host.spec.vm}")
+        return downtime.what in (REBOOT, restart_name(str(host.spec.vm)))
     return (downtime.host, downtime.what) == (host.name, REBOOT)
 
 

@@ -57,11 +57,11 @@ class Hypervisor(ABC):
         """Shell text that shuts a VM down cleanly if it runs, and waits for that."""
 
     @abstractmethod
-    def start_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
-        """Start those that do not run. The host may only just have booted."""
+    def start_guest(self, host: Host, vm: str, write: Write) -> None:
+        """Start a VM unless it runs, or raise `start_failure`. The host may only just have booted."""
 
     @abstractmethod
-    def start_commands(self, vms: Sequence[str]) -> list[str]:
+    def start_command(self, vm: str) -> str:
         """The same as shell text, for the undo script."""
 
     @abstractmethod
@@ -100,11 +100,22 @@ class Hypervisor(ABC):
     def start_hook(self, vm: str, commands: Mapping[str, str], heading: str, home: str) -> StartHook:
         """For permanent pins, each under the comment that is its key. It may keep notes in `home`."""
 
-    def stop_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
+    def stop_guest(self, host: Host, vm: str, write: Write) -> None:
         """The host's own shutdown would cut the power of a slow guest, or suspend it."""
-        for vm in vms:
-            if not (done := write(self.stop_command(vm))).ok:
-                raise CommandFailed(f"{host.name}: {done.reason}")
+        if not (done := write(self.stop_command(vm))).ok:
+            raise CommandFailed(f"{host.name}: {done.reason}")
+
+
+def start_failure(host: Host, vm: str, reason: str) -> BenchError:
+    return BenchError(
+        f"{host.name}: VM {vm} cannot be started: {reason.rstrip('.')}. "
+        "Once that is repaired, `bench restore` puts the host back and `bench resume` goes on."
+    )
+
+
+def restart_name(vm: str) -> str:
+    """The `Setting.restart` of the settings that a restart of this VM brings into force."""
+    return f"VM {vm}"
 
 
 @cache

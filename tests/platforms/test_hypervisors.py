@@ -76,21 +76,21 @@ def test_guests_are_stopped_and_started_only_through_write_and_safely_twice(hype
     def write(command):
         return host.run(command, check=False)
 
-    hypervisor.stop_guests(host, [own.vm], lambda command: host.run("true"))
+    hypervisor.stop_guest(host, own.vm, lambda command: host.run("true"))
     assert own.process()
     for _ in range(2):
-        hypervisor.stop_guests(host, [own.vm], write)
+        hypervisor.stop_guest(host, own.vm, write)
         assert own.process() is None
     with pytest.raises(BenchError, match=own.vm):
         hypervisor.locate(host, own.vm)
 
-    hypervisor.start_guests(host, [own.vm], write)
+    hypervisor.start_guest(host, own.vm, write)
     started = own.process()
-    hypervisor.start_guests(host, [own.vm], write)
+    hypervisor.start_guest(host, own.vm, write)
     assert own.process() == hypervisor.process(host, own.vm) == started is not None
 
-    hypervisor.stop_guests(host, [own.vm], write)
-    for command in hypervisor.start_commands([own.vm]) * 2:
+    hypervisor.stop_guest(host, own.vm, write)
+    for command in [hypervisor.start_command(own.vm)] * 2:
         host.run(command)
     assert own.process()
 
@@ -107,8 +107,8 @@ def test_a_vms_threads_are_found(hypervisor, own, host):
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="pinning shows only with two CPUs")
 def test_the_start_hook_pins_at_each_start_until_it_is_removed(hypervisor, own, host, tmp_path):
     def cpus_after_a_restart():
-        for step in (hypervisor.stop_guests, hypervisor.start_guests):
-            step(host, [own.vm], lambda command: host.run(command, check=False))
+        for step in (hypervisor.stop_guest, hypervisor.start_guest):
+            step(host, own.vm, lambda command: host.run(command, check=False))
         return os.sched_getaffinity(threads_of(hypervisor, own, host)["vcpu:1"].id)
 
     cpu = max(os.sched_getaffinity(0))

@@ -12,6 +12,7 @@ from xml.etree.ElementTree import Element, fromstring
 from pydantic import AfterValidator
 
 from bench.hosts import CommandFailed, Host
+from bench.knobs.vm_disk import DEFAULT
 from bench.model.errors import BenchError, did_you_mean
 
 NEXT_BOOT = "urn:bench:next-boot"  # the namespace of bench's metadata
@@ -90,7 +91,7 @@ class Definition:
 
     def option(self, device: str, name: str) -> str | None:
         """None if there is no such device."""
-        return attribute(self.devices[device], "driver", name, "default") if device in self.devices else None
+        return attribute(self.devices[device], "driver", name, DEFAULT) if device in self.devices else None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from xml.etree.ElementTree import Element
 
 from bench.discovery import Finder, FoundVars, Hosts, Vars
@@ -13,16 +13,14 @@ from bench.discovery.vm import (
     VmArguments,
     cpus_of_process,
     found_vars,
-    guest_of,
     links_by_identity,
     pinned_already,
     shared_cores,
     zfs_cache,
 )
 from bench.hosts import Host
-from bench.knobs.vm_disk import DIRECT_CACHE_MODES, CacheMode
+from bench.knobs.vm_disk import DEFAULT, DIRECT_CACHE_MODES, CacheMode
 from bench.model.arguments import Arguments, CpuList
-from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.platforms.libvirt import checks
 from bench.platforms.libvirt.domain import Connection, Definition, DiskName, Domain, VmName, attribute
@@ -44,20 +42,15 @@ class LibvirtVm(Finder[LibvirtVmArguments]):
     def find(self, host: Host, arguments: LibvirtVmArguments, known: Vars, hosts: Hosts) -> FoundVars:
         connection = Connection.to(host)
         domain = connection.domain(arguments.vm)
-        own = attribute(domain.disk(arguments.disk), "driver", "cache", "default")
+        own = attribute(domain.disk(arguments.disk), "driver", "cache", DEFAULT)
         findings = list(checks.refusals(host, domain))
         if domain.state != "running" or arguments.disk not in domain.live.disks:
             return FoundVars(findings=findings)
         if own not in DIRECT_CACHE_MODES and arguments.cache in DIRECT_CACHE_MODES:
             text = f"As found, VM {domain.name}'s {arguments.disk} is read through the host's cache (cache={own})"
             findings.append(Finding(f"{text}, so that state measures the host's memory, and the others the storage."))
-        try:
-            guest = guest_of(arguments, hosts)
-            vm = _described(connection, domain, guest, arguments.disk, arguments.cache or own)
-            found = found_vars(host, guest, vm, arguments, known)
-        except BenchError as error:
-            found = FoundVars(findings=[Finding(str(error), blocks=True)])
-        return replace(found, findings=[*findings, *found.findings])
+        describe = partial(_described, connection, domain, arguments.disk, arguments.cache or own)
+        return found_vars(host, arguments, known, hosts, describe, findings)
 
 
 class NeighboursArguments(Arguments):
@@ -85,7 +78,7 @@ class LibvirtNeighbours(Finder[NeighboursArguments]):
         return FoundVars(findings=[*shared_cores(host, others, arguments.cpus), *pinned])
 
 
-def _described(connection: Connection, domain: Domain, guest: Host, name: str, cache: str) -> RunningVm:
+def _described(connection: Connection, domain: Domain, name: str, cache: str, guest: Host) -> RunningVm:
     host, xml, disk = connection.host, domain.live.xml, domain.live.disks[name]
     path = attribute(disk, "source", "file") or attribute(disk, "source", "dev")
     volume = path or attribute(disk, "source", "volume") or attribute(disk, "source", "name") or name
@@ -111,7 +104,7 @@ def _described(connection: Connection, domain: Domain, guest: Host, name: str, c
         limits=[f"{each.tag}={each.text}" for each in disk.iterfind("iotune/*") if re.match("total|read", each.tag)],
         facts={
             "storage type": kind,
-            "disk cache mode": attribute(disk, "driver", "cache", "default"),
+            "disk cache mode": attribute(disk, "driver", "cache", DEFAULT),
             "VM CPU type": xml.findtext("cpu/model") or attribute(xml, "cpu", "mode", "default"),
             "libvirt": ", ".join(versions),
         },

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from bench.hosts import CommandFailed, Host
+from bench.knobs.vm_disk import DEFAULT
 from bench.model.errors import BenchError
 from bench.platforms.libvirt import commands, threads
 from bench.platforms.libvirt.domain import Connection, disk_name, vm_name
-from bench.system.hypervisor import Hypervisor, Write
+from bench.system.hypervisor import Hypervisor, Write, start_failure
 from bench.system.qemu import Qemu
 
-START_TRIES, POLL_SECONDS = 60, 10  # the daemon, its networks and its storage come up after sshd
+_START_TRIES, _POLL_SECONDS = 60, 10  # the daemon, its networks and its storage come up after sshd
 
 
 class Libvirt(Hypervisor):
@@ -43,19 +44,15 @@ class Libvirt(Hypervisor):
         except CommandFailed as error:
             yield f"it cannot tell whether that would start other guests ({error}). Repair that"
 
-    def start_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
-        for vm, command in zip(vms, self.start_commands(vms), strict=True):
-            if not (done := write(command)).ok:
-                raise BenchError(
-                    f"{host.name}: VM {vm} cannot be started: {done.reason.rstrip('.')}. "
-                    "Once that is repaired, `bench restore` puts the host back and `bench resume` goes on."
-                )
+    def start_guest(self, host: Host, vm: str, write: Write) -> None:
+        if not (done := write(self.start_command(vm))).ok:
+            raise start_failure(host, vm, done.reason)
 
-    def start_commands(self, vms: Sequence[str]) -> list[str]:
+    def start_command(self, vm: str) -> str:
         again = f"""tries=0; until said=$(%s 2>&1); do
-  [ $((tries += 1)) -lt {START_TRIES} ] || {{ echo "$said" >&2; exit 1; }}; sleep {POLL_SECONDS}
+  [ $((tries += 1)) -lt {_START_TRIES} ] || {{ echo "$said" >&2; exit 1; }}; sleep {_POLL_SECONDS}
 done"""
-        return [again % f" {commands.start(vm)}" for vm in vms]
+        return again % f" {commands.start(vm)}"
 
     def ends_at_reboot(self, host: Host, vm: str) -> str | None:
         action = Connection(host).domain(vm).live.xml.findtext("on_reboot", "restart")
@@ -74,7 +71,7 @@ done"""
         domain, disk = Connection(host).domain(vm), disk_name(disk)
         domain.disk(disk)
         number = domain.live.option(domain.stored.queue_owner(disk), "iothread")
-        return None if number in (None, "default") else f"iothread{number}"
+        return None if number in (None, DEFAULT) else f"iothread{number}"
 
     def locate(self, host: Host, vm: str) -> dict[str, str]:
         domain = Connection.to(host).domain(vm)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import shlex
 
+from bench.knobs.vm_disk import DEFAULT
+
 _LOCK_TRIES = 2160  # about six hours, enough for the backup of a large disk
 # The request is repeated, since a guest that is still booting does not hear it. When the time is up, `qm` says "got
 # timeout" only if it had pressed the power button, and not if it had asked the guest's agent.
@@ -50,13 +52,13 @@ def restart(vm: str) -> str:
 
 
 def set_option(vm: str, option: str, value: str) -> str:
-    words = ["--delete", option] if value == "default" else [f"--{option}", value]
+    words = ["--delete", option] if value == DEFAULT else [f"--{option}", value]
     return _script(vm, f'patiently qm set "$vm" {shlex.join(words)} || fail')
 
 
 def set_drive_option(vm: str, disk: str, option: str, value: str) -> str:
     """`qm set` takes a drive whole. It is read just before, so that a disk moved or grown meanwhile stays so."""
-    added = "" if value == "default" else shlex.quote(f",{option}={value}")
+    added = "" if value == DEFAULT else shlex.quote(f",{option}={value}")
     edit = f"""edit() {{
   config=$(qm config "$vm") || return
   drive=$(printf '%s\\n' "$config" | sed -n {shlex.quote(f"s/^{disk}: /,/p")} | sed 's/,{option}=[^,]*//; s/^,//')

@@ -14,7 +14,7 @@ from bench.platforms.proxmox import commands
 from bench.platforms.proxmox.hook import start_hook
 from bench.platforms.proxmox.node import Node, disk_name, vm_id
 from bench.platforms.proxmox.parsing import parse_votes
-from bench.system.hypervisor import Hypervisor, Write
+from bench.system.hypervisor import Hypervisor, Write, start_failure
 
 READY_SECONDS = 600  # for quorum and storage after a boot
 POLL_SECONDS = 5.0
@@ -59,21 +59,17 @@ class Proxmox(Hypervisor):
                     f"`ha-manager crm-command node-maintenance enable {node.name()}`."
                 )
 
-    def start_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
-        for vm in vms:
-            deadline, failures = time.monotonic() + READY_SECONDS, 0
-            while obstacle := _obstacle_to_start(Node(host), vm) or _try_start(write, vm):
-                failures += "did not start" in obstacle
-                if time.monotonic() >= deadline or failures >= _START_TRIES:
-                    raise BenchError(
-                        f"{host.name}: VM {vm} cannot be started: {obstacle.rstrip('.')}. "
-                        "Once that is repaired, `bench restore` puts the host back and `bench resume` goes on."
-                    )
-                time.sleep(POLL_SECONDS)
+    def start_guest(self, host: Host, vm: str, write: Write) -> None:
+        deadline, failures = time.monotonic() + READY_SECONDS, 0
+        while obstacle := _obstacle_to_start(Node(host), vm) or _try_start(write, vm):
+            failures += "did not start" in obstacle
+            if time.monotonic() >= deadline or failures >= _START_TRIES:
+                raise start_failure(host, vm, obstacle)
+            time.sleep(POLL_SECONDS)
 
-    def start_commands(self, vms: Sequence[str]) -> list[str]:
+    def start_command(self, vm: str) -> str:
         again = f"tries=0; until %s; do [ $((tries += 1)) -lt {READY_SECONDS // 10} ] || exit 1; sleep 10; done"
-        return [again % commands.start(vm) for vm in vms]
+        return again % commands.start(vm)
 
     def ends_at_reboot(self, host: Host, vm: str) -> str | None:
         return "reboot: 0" if Node(host).vm(vm).config.current.get("reboot") == "0" else None

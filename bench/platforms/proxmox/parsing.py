@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bench.knobs.vm_disk import DEFAULT, DIRECT_CACHE_MODES
+
 DISK_NAME = r"(?:scsi|virtio|sata|ide)[0-9]{1,2}"
 _BYTES_PER = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 
@@ -76,13 +78,13 @@ def parse_drive(text: str) -> Drive:
 
 def cache_mode(options: Mapping[str, str], storage: Mapping[str, Any]) -> str:
     """The one that QEMU gets for a drive with these options."""
-    if (mode := options.get("cache", "default")) != "default":
+    if (mode := options.get("cache", DEFAULT)) != DEFAULT:
         return mode
     return "writeback" if storage["type"] == "btrfs" and not storage.get("nocow") else "none"
 
 
 def default_aio(drive: Drive, storage: Mapping[str, Any]) -> str:
-    is_direct = cache_mode(drive.options, storage) in ("none", "directsync")
+    is_direct = cache_mode(drive.options, storage) in DIRECT_CACHE_MODES
     if storage["type"] in ("lvm", "cifs") or (storage["type"] == "rbd" and storage.get("krbd") and not is_direct):
         return "native" if is_direct else "threads"
     return "io_uring"

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from urllib.parse import unquote
 
 from bench.discovery import Finder, FoundVars, Hosts, Vars
-from bench.discovery.vm import RunningVm, VmArguments, found_vars, guest_of, links_by_identity, zfs_cache
+from bench.discovery.vm import RunningVm, VmArguments, found_vars, links_by_identity, zfs_cache
 from bench.hosts import Host
-from bench.knobs.vm_disk import DIRECT_CACHE_MODES
-from bench.model.errors import BenchError
-from bench.model.findings import Finding
+from bench.knobs.vm_disk import DEFAULT, DIRECT_CACHE_MODES
 from bench.platforms.proxmox import checks
 from bench.platforms.proxmox.node import DiskName, Node, Vm, VmId
 from bench.platforms.proxmox.parsing import Drive, cache_mode, default_aio, parse_properties
@@ -38,11 +35,7 @@ class ProxmoxVm(Finder[ProxmoxVmArguments]):
         refusals = list(checks.refusals(node, vm))
         if vm.status != "running":
             return FoundVars(findings=refusals)
-        try:
-            found = found_vars(host, guest_of(arguments, hosts), _described(node, vm, arguments.disk), arguments, known)
-        except BenchError as error:
-            found = FoundVars(findings=[Finding(str(error), blocks=True)])
-        return replace(found, findings=[*refusals, *found.findings])
+        return found_vars(host, arguments, known, hosts, lambda _: _described(node, vm, arguments.disk), refusals)
 
 
 def _described(node: Node, vm: Vm, disk: str) -> RunningVm:
@@ -71,7 +64,7 @@ def _described(node: Node, vm: Vm, disk: str) -> RunningVm:
         limits=[f"{key}={value}" for key, value in drive.options.items() if re.fullmatch(r"(m?bps|iops)(_rd)?", key)],
         facts={
             "storage type": str(storage["type"]),
-            "disk cache mode": drive.options.get("cache", "default"),
+            "disk cache mode": drive.options.get("cache", DEFAULT),
             "disk aio by default": default_aio(drive, storage),
             "VM CPU type": config.get("cpu", "default"),
             "Proxmox": host.run("pveversion", check=False).stdout.partition(" ")[0].strip() or "unknown",

@@ -6,12 +6,12 @@ from bench.platforms.proxmox.hypervisor import Proxmox
 from bench.system.hypervisor import hypervisor_on, reboot_findings
 
 
-def stop_guests(host, vms):
-    Proxmox().stop_guests(host, vms, lambda command: host.run(command, check=False))
+def stop_guest(host, vm):
+    Proxmox().stop_guest(host, vm, lambda command: host.run(command, check=False))
 
 
-def start_guests(host, vms):
-    Proxmox().start_guests(host, vms, lambda command: host.run(command, check=False))
+def start_guest(host, vm):
+    Proxmox().start_guest(host, vm, lambda command: host.run(command, check=False))
 
 
 @pytest.fixture(autouse=True)
@@ -81,15 +81,15 @@ def test_not_being_able_to_tell_blocks(pve, host, question, answer):
 
 def test_the_vm_is_started_once_the_api_and_its_storage_are_up(pve, host):
     pve.add_vm()
-    stop_guests(host, ["101"])
-    stop_guests(host, ["101"])
+    stop_guest(host, "101")
+    stop_guest(host, "101")
     assert pve.pid() is None
 
     pve.fault("api", 2)
     pve.fault("storage", 2)
-    start_guests(host, ["101"])
+    start_guest(host, "101")
     pid = pve.pid()
-    start_guests(host, ["101"])
+    start_guest(host, "101")
     assert pve.pid() == pid is not None
     assert len(pve.calls("pvesh get /nodes/localhost/storage")) == 3
     assert len(pve.calls("qm start")) == 2
@@ -108,4 +108,4 @@ def test_what_keeps_the_vm_down_is_named(pve, host, monkeypatch, spoil, message)
     pve.add_vm(start=False)
     spoil(pve)
     with pytest.raises(BenchError, match=f"VM 101 cannot be started: .*{message}.*bench restore"):
-        start_guests(host, ["101"])
+        start_guest(host, "101")
