@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from bench.changes.events import Listener
@@ -56,6 +57,17 @@ class RunContext:
         self.until(host, lambda: host.run("true", timeout=30), f"{host.name} to answer")
         if not host.is_local:
             self.until(host, lambda: has_finished_booting(host) or None, f"{host.name} to finish booting")
+
+
+@contextlib.contextmanager
+def best_effort() -> Iterator[None]:
+    """For a step that the run can do without. Only a lost connection gets through."""
+    try:
+        yield
+    except HostLost:
+        raise
+    except BenchError:
+        return
 
 
 def has_finished_booting(host: Host) -> bool:

@@ -231,7 +231,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
     def lost(self) -> HoldLost:
         return HoldLost(f"{self.host.name}: this run no longer holds it. Its lease has run out, or it was taken over.")
 
-    def library(self, name: str = "", *, fenced: bool = True) -> str:
+    def library(self, name: str, *, fenced: bool = True) -> str:
         values = {
             "folder": self.folder.path,
             "token": self.holder.token,
@@ -242,7 +242,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         }
         given = " ".join(f"b_{key}={shlex.quote(value)}" for key, value in values.items())
         claim = f'b_claim="{claims.FOLDER}"/{self._own("", "bench-claim")}'
-        return f"{given} {claim}\n{_shell('hold')}{_shell(name) if name else ''}"
+        return f"{given} {claim}\n{_shell('hold')}{_shell(name)}"
 
     def run(self, script: str, *, timeout: float | None = 120, check: bool = True) -> Completed:
         done = self.host.run(f"{self.library('write')}\n{script}", timeout=timeout, check=False)

@@ -148,7 +148,7 @@ class Journal:
         """The journal's text, or None if the host has it already."""
         if self._state() == self._on_disk:
             return None
-        self._on_disk = "in doubt"
+        self.forget_what_is_saved()
         if not self.is_needed:
             return ""
         entries, library = self.entries.values(), PRELUDE + self.hold.library("undo", fenced=False)

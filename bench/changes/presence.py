@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from bench.changes import claims, units
-from bench.changes.context import RunContext
+from bench.changes.context import RunContext, best_effort
 from bench.changes.folder import Holder, StateFolder
 from bench.changes.hold import Hold, HoldLost
 from bench.changes.identity import identity_of
 from bench.changes.journal import Journal
 from bench.changes.lease import Lease
 from bench.changes.taking import acquire, check_free
-from bench.hosts import Host, HostLost
+from bench.hosts import Host
 from bench.knobs import Setting
 from bench.model.checkpoint import Checkpoint
 from bench.model.errors import BenchError
@@ -53,10 +53,10 @@ class _Visit:
         self._leased = False
 
     def begin(self, clean_ups: Sequence[str] = ()) -> None:
-        with _best_effort():
+        with best_effort():
             self.hold.sign()
         if not self.hold.host.is_local:  # there, the end of bench's process shows at once
-            with _best_effort():
+            with best_effort():
                 self.hold.take()
                 self.lease.start()
                 self._leased = True
@@ -116,7 +116,7 @@ class Presence:
         for journal in self.journals.values():
             journal.hold.sign(self._holder)
         for visit in self._visits.values():
-            with _best_effort():
+            with best_effort():
                 visit.hold.sign(self._holder)
 
     def renew(self, window: float = 0) -> None:
@@ -129,7 +129,7 @@ class Presence:
     def company(self) -> Iterator[str]:
         """Warnings of the other runs that are on the hosts now."""
         for hold in self._holds.values():
-            with _best_effort():
+            with best_effort():
                 hold.notice_reboot()
                 yield from claims.company(hold.host, hold.identity, hold.others())
 
@@ -137,7 +137,7 @@ class Presence:
         """Leave the commands on the host, where its lease runs them if bench dies."""
         self._clean_ups[host] = commands
         if host in self.journals or not self.hosts[host].is_local:
-            with _best_effort():
+            with best_effort():
                 self._holds[host].save_clean_ups(commands)
 
     def is_another_host(self, name: str) -> bool:
@@ -161,13 +161,3 @@ class Presence:
         return {name: it.hold for name, it in self.journals.items()} | {
             name: it.hold for name, it in self._visits.items()
         }
-
-
-@contextlib.contextmanager
-def _best_effort() -> Iterator[None]:
-    try:
-        yield
-    except HostLost:
-        raise
-    except BenchError:
-        return

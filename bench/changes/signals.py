@@ -17,7 +17,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Signals:
-    def __init__(self, *, give_back: bool = True) -> None:
+    def __init__(self, *, give_back: bool) -> None:
         self._give_back = give_back
         self.received: int | None = None
         self._pending = False

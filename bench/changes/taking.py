@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from bench.changes import decide
-from bench.changes.context import RunContext
+from bench.changes.context import RunContext, best_effort
 from bench.changes.entries import Entry, Status
 from bench.changes.folder import Contents, Holder, StateFolder
 from bench.changes.hold import Hold
 from bench.changes.journal import Journal, entries_of, token_in
 from bench.changes.receipt import Receipt
 from bench.changes.settings import is_pending, keeps_edits, read_settings, shown
-from bench.hosts import HostLost
 from bench.knobs import Reading, Setting
 from bench.model.errors import BenchError, NotRestored
 
@@ -123,7 +122,9 @@ def take_over(journal: Journal, context: RunContext) -> bool:
         return False
     hold.take()
     journal.held = True
-    _as_far_as_the_disk_allows(hold.sign, journal.lease.start)
+    for step in (hold.sign, journal.lease.start):
+        with best_effort():  # a full disk must not stop a restore
+            step()
     hold.wait_until_idle(context)
     contents = hold.folder.contents()
     receipt, text = contents.receipt(token, hold.stem), contents.journal(hold.stem)
@@ -135,7 +136,8 @@ def take_over(journal: Journal, context: RunContext) -> bool:
         context.listener.say("\n".join(receipt.lines(journal.host.name)))
         _follow_receipt(journal, receipt)
         hold.accept_receipt()
-        _as_far_as_the_disk_allows(journal.lease.start)
+        with best_effort():
+            journal.lease.start()
     refresh_found(journal, all_of_them=not was_held or bool(receipt))
     return True
 
@@ -172,14 +174,3 @@ def _follow_receipt(journal: Journal, receipt: Receipt) -> None:
             undone=shown(setting.key) in receipt.undone,
             keeps_edits=keeps_edits(setting),
         )
-
-
-def _as_far_as_the_disk_allows(*steps: Callable[[], None]) -> None:
-    """A full disk must not stop a restore."""
-    for step in steps:
-        try:
-            step()
-        except HostLost:
-            raise
-        except BenchError:
-            continue

@@ -10,8 +10,8 @@ from importlib.resources import files
 
 from bench.model.secrets import MARK
 
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-_TOKEN = re.compile(rf"\$({_NAME})|\$\{{({_NAME})\}}|\$\(|<<-?[ \t]*({_NAME})|.", re.DOTALL)
+NAME = r"[A-Za-z_][A-Za-z0-9_]*"  # of a shell variable, and so of a scenario's var
+_TOKEN = re.compile(rf"\$({NAME})|\$\{{({NAME})\}}|\$\(|<<-?[ \t]*({NAME})|.", re.DOTALL)
 
 
 def with_values(text: str, values: Mapping[str, str], exported: Collection[str] = ()) -> str:
@@ -61,9 +61,9 @@ def with_values(text: str, values: Mapping[str, str], exported: Collection[str] 
 def readable(text: str) -> str:
     """What `with_values` gave, on one line and with the values in their places. It is for people, never for a shell."""
     values = {}
-    while assignment := re.match(rf"""(bench_{_NAME})=((?:'[^']*'|"'")+); """, text):
+    while assignment := re.match(rf"""(bench_{NAME})=((?:'[^']*'|"'")+); """, text):
         values[assignment[1]], text = assignment[2], text[assignment.end() :]
-    text = re.sub(rf'("?)\$\{{(bench_{_NAME})\}}\1', lambda use: values.get(use[2], use[0]), text)
+    text = re.sub(rf'("?)\$\{{(bench_{NAME})\}}\1', lambda use: values.get(use[2], use[0]), text)
     return " ".join(text.split())
 
 

@@ -14,8 +14,9 @@ from bench.model.arguments import Arguments
 from bench.model.errors import BenchError
 from bench.model.findings import Finding
 from bench.system.booting import UNKNOWN, read_boot_lines
+from bench.system.topology import CPU
 
-CPUIDLE = "/sys/devices/system/cpu/cpuidle"
+CPUIDLE = f"{CPU}/cpuidle"
 HALTPOLL = "haltpoll"
 _MODULE = "cpuidle-haltpoll"
 _FORCE = "cpuidle_haltpoll.force=1"

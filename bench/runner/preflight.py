@@ -42,7 +42,7 @@ from bench.scenario.discover import finder_entries, undecided
 from bench.scenario.document import Document
 from bench.scenario.goal import goal_problems
 from bench.scenario.model import Scenario
-from bench.scenario.points import count_points
+from bench.scenario.points import most_trials
 from bench.scenario.reader import Reader
 from bench.scenario.secrets import open_passwords
 from bench.scenario.timing import MAX_TRIALS, too_many_trials
@@ -98,7 +98,7 @@ class Preflight:
             self.hosts.setdefault(name, open_host(spec)).spec = spec
         self._unused = unused_parts(scenario, searches=self.request.tune is not False)
         scenario = self.request.applied_to(scenario)
-        trials = (1 + len(scenario.all_steps)) * sum(map(count_points, scenario.workloads)) * scenario.most_rounds
+        trials = most_trials(scenario)
         if trials > MAX_TRIALS:
             raise BenchError(too_many_trials(trials))
         return scenario

@@ -17,7 +17,7 @@ from bench.scenario.document import Document
 from bench.scenario.goal import read_goal
 from bench.scenario.hosts import check_host_name, host_names, read_hosts
 from bench.scenario.model import Scenario, TelemetrySpec
-from bench.scenario.points import count_points, options_under, points_of
+from bench.scenario.points import most_trials, options_under, points_of
 from bench.scenario.reader import Reader
 from bench.scenario.search import read_search
 from bench.scenario.secrets import check_secret_uses
@@ -70,7 +70,7 @@ def build_scenario(document: Document, variables: Variables, auto_cpus: AutoCpus
     if scenario.max_rounds < scenario.rounds:
         reader.problem(sections["max_rounds"], f"max_rounds is below the {rounds} rounds always run. Raise it.")
     _check_names(reader, scenario)
-    trials = (1 + len(scenario.all_steps)) * sum(map(count_points, scenario.workloads)) * scenario.most_rounds
+    trials = most_trials(scenario)
     if trials > timing.MAX_TRIALS:
         reader.problem(sections["workloads"], timing.too_many_trials(trials))
     else:
@@ -119,20 +119,18 @@ def _check_names(reader: Reader, scenario: Scenario) -> None:
         if step.after is not None and step.after not in ladder:
             reader.problem(step.line, f"after: no step is named '{step.after}'. {did_you_mean(step.after, ladder)}")
         earlier.append(step.name)
-    for var in scenario.search.values if scenario.search else ():
-        if scenario.search and var in (*_RESERVED_NAMES, "tuned", *earlier):
+    if search := scenario.search:
+        for var in (var for var in search.values if var in (*_RESERVED_NAMES, "tuned", *earlier)):
             reader.problem(
-                scenario.search.line, f"the search's var '{var}' will name a step, and that name is taken. Rename it."
+                search.line, f"the search's var '{var}' will name a step, and that name is taken. Rename it."
             )
 
 
 def _check_options(reader: Reader, scenario: Scenario) -> None:
     """Let each tool judge every point of every state, and blame the line that set the option last."""
-    stacks = [scenario.steps[:height] for height in range(len(scenario.steps) + 1)]
-    stacks += [(*scenario.steps_under(top.after), top) for top in (*scenario.variants, *scenario.references)]
     for spec in scenario.workloads:
         tool = all_tools()[spec.tool]()
-        for stack in stacks:
+        for stack in scenario.stacks:
             if stack and spec.name not in stack[-1].options:
                 continue
             for point in points_of(spec, options_under(spec, stack)):

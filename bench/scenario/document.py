@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.discovery import VarValue, all_offers
+from bench.hosts.shelltext import NAME
 from bench.model.errors import BenchError, did_you_mean
 from bench.model.inputs import Inputs
 from bench.model.quantities import parse_switch
 from bench.scenario.inputs import InputReader
 from bench.scenario.reader import Reader
 from bench.scenario.tree import Items, Keys, Node, is_null, parse_tree, read_text, without_lines
-from bench.scenario.variables import NAME, Declared, names_in
+from bench.scenario.variables import Declared, names_in
 
 MAX_VARS = 200
 _STEP_LISTS = ("steps", "variants", "references")

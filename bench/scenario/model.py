@@ -120,6 +120,12 @@ class Scenario:
     def most_rounds(self) -> int:
         return max(self.max_rounds, self.rounds) if self.precision and not self.auto else self.rounds
 
+    @property
+    def stacks(self) -> list[tuple[Step, ...]]:
+        """The steps that each state has on top of the baseline, which itself has none."""
+        ladder = [self.steps[:height] for height in range(len(self.steps) + 1)]
+        return ladder + [(*self.steps_under(top.after), top) for top in (*self.variants, *self.references)]
+
     def steps_under(self, top: str | None) -> tuple[Step, ...]:
         """The ladder up to and including the step `top`; all of it for None."""
         names = ["baseline", *(step.name for step in self.steps)]

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from bench.scenario.model import OptionValue, Step, WorkloadSpec
+from bench.scenario.model import OptionValue, Scenario, Step, WorkloadSpec
 from bench.workloads import Job
 
 
@@ -23,6 +23,10 @@ class Point:
 
 def count_points(spec: WorkloadSpec) -> int:
     return math.prod(len(value) for value in spec.options.values() if isinstance(value, tuple))
+
+
+def most_trials(scenario: Scenario) -> int:
+    return (1 + len(scenario.all_steps)) * sum(map(count_points, scenario.workloads)) * scenario.most_rounds
 
 
 def options_under(spec: WorkloadSpec, steps: Iterable[Step]) -> dict[str, OptionValue]:

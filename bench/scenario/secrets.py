@@ -8,7 +8,7 @@ from bench.model.secrets import MARK, is_named_like_a_password
 from bench.scenario.document import Document
 from bench.scenario.model import Scenario
 from bench.scenario.reader import Reader
-from bench.scenario.tree import Items, Keys, Node, Text, texts
+from bench.scenario.tree import Items, Keys, Node, Text
 from bench.scenario.variables import Variables, names_in
 from bench.workloads import all_tools
 
@@ -41,7 +41,7 @@ def _closed_texts(node: Node, path: tuple[str, ...], shell: Collection[str]) -> 
         for item in node:
             yield from _closed_texts(item, path, shell)
     else:
-        yield from texts(node)
+        yield node
 
 
 def open_passwords(scenario: Scenario) -> Iterator[str]:

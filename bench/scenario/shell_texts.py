@@ -40,11 +40,9 @@ def shell_texts(scenario: Scenario) -> list[ShellText]:
 
 
 def _of_workloads(scenario: Scenario) -> Iterator[ShellText]:
-    stacks = [scenario.steps[:height] for height in range(len(scenario.steps) + 1)]
-    stacks += [(*scenario.steps_under(top.after), top) for top in (*scenario.variants, *scenario.references)]
     for spec in scenario.workloads:
         tool = all_tools()[spec.tool]
-        for stack in stacks:
+        for stack in scenario.stacks:
             options = {"before_trial": spec.before_trial, **options_under(spec, stack)}
             for host in _each(options.get(next(iter(tool.host_options), "host"), "local")):
                 for key in ("before_trial", *tool.shell_options):

@@ -7,12 +7,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from bench.discovery import VarValue
-from bench.hosts.shelltext import with_values
+from bench.hosts.shelltext import NAME, with_values
 from bench.model.arguments import plain_key
 from bench.model.errors import BenchError
 from bench.scenario.tree import Items, Keys, Node, Text, texts
 
-NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$(?:({NAME})|\{{({NAME})\}})")
 _LONGEST_TEXT = 64 << 10
 

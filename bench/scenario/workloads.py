@@ -48,13 +48,13 @@ def read_workload(context: Context, name: Text, node: Node, windows: Windows) ->
     tool = reader.text(context.settled(own.get("tool")), "tool")
     if tool is None:
         return None
-    if tool.lower() not in all_tools():
+    if (tool_name := tool.lower()) not in all_tools():
         reader.problem(tool, f"there is no tool '{tool}'. {did_you_mean(tool, all_tools())}")
         return None
-    keys = with_sections_spelled_out(context, tool.lower(), keys, {})
+    keys = with_sections_spelled_out(context, tool_name, keys, {})
     wanted = {key: value for key, value in keys.items() if not any(map(context.variables.is_declined, names_in(value)))}
     try:
-        options = read_options(context, tool.lower(), Keys(wanted), {})
+        options = read_options(context, tool_name, Keys(wanted), {})
         before_trial = _read_before_trial(context, own.get("before_trial"))
     except Unsettled as unsettled:
         if unsettled.reason and not optional:
@@ -62,10 +62,10 @@ def read_workload(context: Context, name: Text, node: Node, windows: Windows) ->
         return None
     reader.name(name, "a workload's name")
     fixed = {key: value for key, value in options.items() if isinstance(value, str)}
-    options = {**all_tools()[tool.lower()]().sweeps(Job(str(name), fixed, 0, 0, inputs=context.inputs)), **options}
+    options = {**all_tools()[tool_name]().sweeps(Job(str(name), fixed, 0, 0, inputs=context.inputs)), **options}
     return WorkloadSpec(
         str(name),
-        tool.lower(),
+        tool_name,
         {key: value for key, value in options.items() if value is not None},
         warmup=windows.warmup,
         max_warmup=windows.max_warmup,
@@ -75,7 +75,7 @@ def read_workload(context: Context, name: Text, node: Node, windows: Windows) ->
         line=name.line,
         option_lines={key.lower(): key.line for key in keys},
         inputs=context.inputs,
-        metrics=read_metrics(context, all_tools()[tool.lower()], own.get("metrics")),
+        metrics=read_metrics(context, all_tools()[tool_name], own.get("metrics")),
         before_trial=before_trial,
     )
 

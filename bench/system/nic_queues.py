@@ -29,9 +29,7 @@ class Masks:
 
 
 def carrying_ports(files: Files, *interfaces: str) -> list[str]:
-    """The physical ports behind the interfaces, each once. A virtual interface stands for itself."""
-    links = read_links(files)
-    return list(dict.fromkeys(port for name in interfaces for port in links.ports(name) or [name]))
+    return read_links(files).carrying_ports(interfaces)
 
 
 def read_channels(host: Host, port: str) -> Sizes:
@@ -56,7 +54,7 @@ def count_queues(host: Host, interface: str) -> int:
 
 def mask_path(port: str, kind: str, queue: int | str) -> str:
     """`kind` is rps or xps."""
-    return f"{NET}/{port}/queues/{kind[0].replace('x', 't')}x-{queue}/{kind}_cpus"
+    return f"{NET}/{port}/queues/{'rx' if kind == 'rps' else 'tx'}-{queue}/{kind}_cpus"
 
 
 def read_masks(files: Files, port: str) -> Masks:

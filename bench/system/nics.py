@@ -51,6 +51,10 @@ class Links:
         """The physical ports behind bridges, bonds and VLANs. A VM's tap is none; veth and `lo` have none."""
         return [name for name in self.below(interface) if name in self.physical]
 
+    def carrying_ports(self, interfaces: Iterable[str]) -> list[str]:
+        """The physical ports behind the interfaces, each once. A virtual interface stands for itself."""
+        return list(dict.fromkeys(port for name in interfaces for port in self.ports(name) or [name]))
+
 
 def read_links(files: Files) -> Links:
     paths = files.glob(f"{NET}/*", f"{NET}/*/lower_*", f"{NET}/*/device")
@@ -79,7 +83,11 @@ def physical_ports(files: Files, interface: str | None = None) -> list[str]:
 
 def driver_of(files: Files, port: str) -> str:
     """Empty for a virtual interface."""
-    found = re.search(r"^DRIVER=(.*)", files.read(f"{NET}/{port}/device/uevent") or "", re.MULTILINE)
+    return driver_in(files.read(f"{NET}/{port}/device/uevent") or "")
+
+
+def driver_in(uevent: str) -> str:
+    found = re.search(r"^DRIVER=(.*)", uevent, re.MULTILINE)
     return found[1] if found else ""
 
 

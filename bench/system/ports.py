@@ -9,7 +9,7 @@ from glob import escape
 
 from bench.hosts import Files
 from bench.system.interrupts import parse_interrupts
-from bench.system.nics import NET, Irq, device_path, port_irqs, read_links
+from bench.system.nics import NET, Irq, device_path, driver_in, port_irqs, read_links
 from bench.system.topology import cpus_in
 
 _UP = ("up", "unknown")  # some virtual NICs never say more than `unknown`
@@ -107,8 +107,7 @@ def watched_ports(files: Files, interfaces: Sequence[str]) -> list[str]:
     """
     links = read_links(files)
     if interfaces:
-        behind = [port for name in interfaces if name in links.lower for port in links.ports(name) or [name]]
-        return list(dict.fromkeys(behind))
+        return links.carrying_ports(name for name in interfaces if name in links.lower)
     states = files.read_all(f"{NET}/*/operstate")
     return [port for port in sorted(links.physical) if states.get(f"{NET}/{port}/operstate", "").strip() in _UP]
 
@@ -130,14 +129,13 @@ def read_ports(files: Files, names: Sequence[str]) -> list[Port]:
 
 
 def _port(name: str, device: str, irqs: Sequence[Irq], texts: Mapping[str, str]) -> Port:
-    driver = re.search(r"^DRIVER=(.*)", texts.get(f"{NET}/{name}/device/uevent", ""), re.MULTILINE)
     return Port(
         name=name,
         state=texts.get(f"{NET}/{name}/operstate", "").strip(),
         mtu=_count(texts.get(f"{NET}/{name}/mtu")),
         speed=_count(texts.get(f"{NET}/{name}/speed")) or None,
         duplex=texts.get(f"{NET}/{name}/duplex", "").strip(),
-        driver=driver[1] if driver else "",
+        driver=driver_in(texts.get(f"{NET}/{name}/device/uevent", "")),
         device=device,
         numa_node=_count(texts.get(f"{device}/numa_node")),
         local_cpus=cpus_in(texts.get(f"{device}/local_cpulist")),

@@ -65,7 +65,7 @@ class Qemu:
             raise CommandFailed(f"{host.name}: QEMU's threads cannot be listed: {done.reason}")
         return {name: Thread(int(number), *rest) for name, number, *rest in map(str.split, done.stdout.splitlines())}
 
-    def pin_command(self, thread: str, cpus: str, mark: str = "") -> str:
+    def pin_command(self, thread: str, cpus: str, mark: str) -> str:
         missing = shlex.quote(f"The {self.title} has no thread {thread}.")
         return f"""(threads=$({self.list_command}) || {{ code=$?; ! {still_runs_command(mark)} || code=1; exit $code; }}
 id=$(printf '%s\\n' "$threads" | while read -r name id _; do [ "$name" != {shlex.quote(thread)} ] || echo "$id"; done)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from bench.hosts import Host
 from bench.model.cpusets import format_cpu_list, parse_cpu_list
 from bench.model.findings import Finding
+from bench.system.topology import CPU
 
 # This moves the shell into a new private folder, in memory if the host allows. The shell removes it when it ends.
 # TERM is caught so that the shell outlives its tool and can still remove the folder.
@@ -34,7 +35,7 @@ def unusable_cpus(host: Host, cpus: Iterable[int]) -> Finding | None:
         return None
     if host.system != "Linux":
         return Finding(f"{host.name}: bench cannot pin a tool on {host.system}. Set its CPUs to `none`.", blocks=True)
-    online = (host.read("/sys/devices/system/cpu/online") or "").strip()
+    online = (host.read(f"{CPU}/online") or "").strip()
     # Asked for every CPU, the kernel grants those that may be used.
     asked = host.run(["taskset", "-c", online or "0-1023", "cat", "/proc/self/status"], check=False)
     granted = re.search(r"Cpus_allowed_list:\s*(\S+)", asked.stdout)

@@ -19,6 +19,7 @@ from bench.workloads.options import Options, read_by
 
 _PORTS = range(20000, 32000)  # below those that Linux and AIX give to outgoing connections
 _ATTEMPTS = 5
+_START_SECONDS = 60
 _READY = "bench: listening"
 _TAKEN = "bench: port taken"
 
@@ -69,7 +70,7 @@ class NetworkOptions(Options):
     )
 
 
-def traffic_address(client: Host, server: Host, given: str | None = None) -> str:
+def traffic_address(client: Host, server: Host, given: str) -> str:
     """The IP address at which `client` reaches `server`."""
     address = given or ("127.0.0.1" if client.name == server.name else server.address)
     if not address and server.is_local:
@@ -92,7 +93,7 @@ def serving(
     *,
     count: int,
     limit: float,
-    first_port: int | None = None,
+    first_port: int | None,
     explain: Callable[[Completed], str] = lambda done: done.reason,
 ) -> Iterator[Listeners]:
     """Runs `commands(ports)` side by side on `count` consecutive free ports, until the block ends.
@@ -127,8 +128,8 @@ done
 echo "{_READY}"; wait"""
 
 
-def _comes_up(process: Process, seconds: float = 60) -> bool:
-    for _ in range(round(seconds / 0.01)):
+def _comes_up(process: Process) -> bool:
+    for _ in range(round(_START_SECONDS / 0.01)):
         if _READY in process.output():
             return True
         if process.ends_within(0.01):

@@ -20,6 +20,7 @@ from pydantic import (
 
 from bench.model.cpusets import parse_cpu_list
 from bench.model.errors import did_you_mean
+from bench.model.quantities import parse_switch
 
 
 @dataclass(frozen=True)
@@ -143,3 +144,4 @@ def _pinned_cpus(text: str) -> list[int]:
 
 
 PinnedCpus = Annotated[tuple[int, ...], read_by(_pinned_cpus)]
+OnOff = Annotated[bool, read_by(parse_switch)]

@@ -23,6 +23,7 @@ from bench.model.records import Measurement, Metric
 from bench.system.programs import missing_program
 from bench.workloads.base import Job, Session, Workload
 from bench.workloads.common import unusable_cpus
+from bench.workloads.fio.checks import fio_version
 from bench.workloads.fio.command import milliseconds, phases, read_trial, trial_script
 from bench.workloads.fio.handover import MOST_JOBS, START_SECONDS, Handover
 from bench.workloads.listeners import NetworkOptions, NotListening, serving, traffic_address
@@ -97,8 +98,7 @@ class TcpRr(Workload):
         return list(dict.fromkeys(finding for options in all_options for finding in self._check(options, session)))
 
     def describe(self, job: Job, session: Session) -> Mapping[str, Mapping[str, Mapping[str, str]]]:
-        said = {name: session.hosts[name].run("fio --version", check=False).stdout for name in self.hosts(job)}
-        return {name: {"tools": {"fio": text.strip().removeprefix("fio-")}} for name, text in said.items()}
+        return {name: {"tools": {"fio": fio_version(session.hosts[name])}} for name in self.hosts(job)}
 
     def run(self, job: Job, session: Session) -> Measurement:
         options = TcpRrOptions.of(job.options)

@@ -55,7 +55,7 @@ def _pinned_already(host: Host, guest: Guest) -> Iterator[Finding]:
 
 def _shared_with_corosync(node: Node, interfaces: tuple[str, ...]) -> Iterator[Finding]:
     links = read_links(node.host)
-    tuned = dict.fromkeys(port for name in interfaces for port in links.ports(name) or [name])
+    tuned = links.carrying_ports(interfaces)
     carriers = {name: links.ports(name) for name in sorted(_corosync_interfaces(node))}
     if shared := [port for port in tuned if any(port in ports for ports in carriers.values())]:
         fact = f"Corosync runs over {', '.join(shared)}."

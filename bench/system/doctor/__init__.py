@@ -18,6 +18,7 @@ from bench.system.doctor.locality import check_locality
 from bench.system.doctor.neighbours import check_daemons, check_load, check_steal
 from bench.system.doctor.power import check_governor, check_idle_states
 from bench.system.doctor.routes import routes_between, routes_to_peer
+from bench.system.nic_queues import carrying_ports
 from bench.system.nics import physical_ports
 from bench.system.ports import read_ports, watched_ports
 from bench.system.topology import read_topology
@@ -48,9 +49,9 @@ def examine(
     topology = read_topology(files)
     if topology.cpus and (missing := set(cpus).difference(topology.cpus)):
         raise BenchError(f"--cpus names {name_cpus(missing)}. Choose among the host's: {name_cpus(topology.cpus)}.")
-    in_use = [port for name in interfaces for port in physical_ports(files, name) or [name]]
+    in_use = carrying_ports(files, *interfaces) if interfaces else []
     routes = routes_to_peer(host, peer, interfaces) if host and peer else []
-    ports = read_ports(files, list(dict.fromkeys(in_use)) or physical_ports(files))
+    ports = read_ports(files, in_use or physical_ports(files))
     pinned = {"The workload": cpus} if cpus else {}
     view = HostView(files, topology, ports, frozenset(in_use), pinned, routes, samples, peer.name if peer else None)
     return _worst_first([*_diagnose(view), *check_locality(view)])

@@ -29,7 +29,7 @@ def routes_between(client: Host, server: Host, server_address: str | None = None
     }
 
 
-def routes_to_peer(host: Host, peer: Host, interfaces: Sequence[str] = ()) -> list[PeerLink]:
+def routes_to_peer(host: Host, peer: Host, interfaces: Sequence[str]) -> list[PeerLink]:
     """Over every network that the two share, since SSH's is seldom the fast one; or only over these interfaces."""
     routes = [routes_between(host, peer).get(host.name)]
     for interface, addresses in addresses_by_interface(peer).items():
@@ -37,6 +37,5 @@ def routes_to_peer(host: Host, peer: Host, interfaces: Sequence[str] = ()) -> li
         # An address that the host cannot reach leaves by its default route, and is answered from elsewhere.
         if route and route.peer_interface == interface:
             routes.append(route)
-    links = read_links(host)
-    wanted = {*interfaces, *links.above(interfaces)}
+    wanted = {*interfaces, *read_links(host).above(interfaces)}
     return [route for route in dict.fromkeys(routes) if route and (not wanted or route.interface in wanted)]

@@ -22,6 +22,10 @@ _UNSEEN = (
 )
 
 
+def fio_version(host: Host) -> str:
+    return host.run("fio --version", check=False).stdout.strip().removeprefix("fio-")
+
+
 def check_build(host: Host, all_options: Sequence[FioOptions]) -> Iterator[Finding]:
     """Builds and kernels differ, and `--parse-only` passes a missing engine: each is tried on a read of fio itself."""
     for engine in dict.fromkeys(options.ioengine for options in all_options):

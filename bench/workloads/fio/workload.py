@@ -92,8 +92,7 @@ class Fio(Workload):
         facts = {"disk under test": "; ".join(dict.fromkeys(self._disk(host, *place) for place in places))}
         if job_file := self._job_file(job):
             facts |= {f"section {name} of {job.workload}": text for name, text in job_file.facts().items()}
-        version = host.run("fio --version", check=False).stdout.strip().removeprefix("fio-")
-        return {host.name: {"tools": {"fio": version}, "facts": facts}}
+        return {host.name: {"tools": {"fio": checks.fio_version(host)}, "facts": facts}}
 
     def prepare(self, job: Job, session: Session) -> None:
         host = session.hosts[self.hosts(job)[0]]

@@ -9,9 +9,8 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from bench.model.cpusets import format_cpu_list
-from bench.model.quantities import parse_switch
 from bench.workloads.listeners import HostAddress, NetworkOptions
-from bench.workloads.options import OptionProblem, PinnedCpus, passing_on, read_by, whole_number
+from bench.workloads.options import OnOff, OptionProblem, PinnedCpus, passing_on, read_by, whole_number
 
 DEFAULT_PORT = 5201
 UDP_BITRATE = "1M"  # iperf3's default, made visible
@@ -44,15 +43,12 @@ def _path_mtu(text: str) -> int | None:
     return None if text == "none" else whole_number(576, 65535)(text)
 
 
-_Switch = Annotated[bool, read_by(parse_switch)]
-
-
 @passing_on(
     {
         "length window fq-rate pacing-timer": Annotated[str, _matching(_AMOUNT, "1400, 128K or 10M")],
         "congestion tos dscp flowlabel": Annotated[str, _matching(r"\w{1,32}", "16, 0x10, ef or bbr")],
         "set-mss": Annotated[int, read_by(whole_number(88, 9216))],
-        "no-delay dont-fragment repeating-payload udp-counters-64bit skip-rx-copy": _Switch,
+        "no-delay dont-fragment repeating-payload udp-counters-64bit skip-rx-copy": OnOff,
     }
 )
 class Iperf3Options(NetworkOptions):
@@ -87,10 +83,10 @@ class Iperf3Options(NetworkOptions):
     bitrate: Annotated[str, _matching(f"{_AMOUNT}(/[0-9]{{1,4}})?", "100M or 10G, in bit/s")] = Field(
         "", description=f"In bit/s, for each stream. Default: no limit, or {UDP_BITRATE} for UDP."
     )
-    reverse: _Switch = Field(False, description="The server sends. Default: off.")
-    bidir: _Switch = Field(False, description="Both ends send. Default: off.")
-    udp: _Switch = Field(False, description="UDP in place of TCP. Default: off.")
-    zerocopy: _Switch = Field(False, description="The sender does not copy its data. Default: off.")
+    reverse: OnOff = Field(False, description="The server sends. Default: off.")
+    bidir: OnOff = Field(False, description="Both ends send. Default: off.")
+    udp: OnOff = Field(False, description="UDP in place of TCP. Default: off.")
+    zerocopy: OnOff = Field(False, description="The sender does not copy its data. Default: off.")
 
     @classmethod
     def proper_name(cls, typed: str) -> str:

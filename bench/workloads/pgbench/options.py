@@ -8,9 +8,10 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from bench.model.quantities import parse_duration, parse_switch
+from bench.model.quantities import parse_duration
 from bench.system.postgres import data_folder, scratch_folder
 from bench.workloads.options import (
+    OnOff,
     OptionProblem,
     OptionsWithVariables,
     PinnedCpus,
@@ -91,13 +92,12 @@ def _definitions(text: str) -> tuple[str, ...]:
 
 
 _USE_A_SECRET = "declare the var `password: {secret: true, env: PGPASSWORD}` and write `env_PGPASSWORD: $password`"
-_Switch = Annotated[bool, read_by(parse_switch)]
 _Count = Annotated[int, read_by(whole_number(1, 100_000))]
 
 
 @passing_on(
     {
-        "connect vacuum_all foreign_keys unlogged_tables": _Switch,
+        "connect vacuum_all foreign_keys unlogged_tables": OnOff,
         "max_tries partitions": Annotated[int, read_by(whole_number(0, 100_000))],
         "fillfactor": Annotated[int, read_by(whole_number(10, 100))],
         "protocol": Annotated[str, read_by(_like("simple|extended|prepared", "simple, extended or prepared"))],
@@ -137,7 +137,7 @@ class PgbenchOptions(OptionsWithVariables):
     scratch: Annotated[str, read_by(scratch_folder)] = Field(
         "", description="`true` makes a server for the run, in /var/tmp. A path that does not exist yet makes it there."
     )
-    initialize: _Switch = Field(
+    initialize: OnOff = Field(
         False, description="Drops and fills pgbench's tables, once for the run. A scratch server always gets them."
     )
     scale: _Count | None = Field(None, description="The size of those tables, at 15 MB each. Default: 1.")
@@ -149,15 +149,15 @@ class PgbenchOptions(OptionsWithVariables):
     builtin: Annotated[Weighted, read_by(_builtins)] = Field(
         (), description="`tpcb-like` (the default), `simple-update`, `select-only`, or a mix: `select@9, tpcb@1`."
     )
-    select_only: _Switch = Field(False, description="The same as `builtin: select-only`.")
-    skip_some_updates: _Switch = Field(False, description="The same as `builtin: simple-update`.")
+    select_only: OnOff = Field(False, description="The same as `builtin: select-only`.")
+    skip_some_updates: OnOff = Field(False, description="The same as `builtin: simple-update`.")
     file: Annotated[Weighted, read_by(_weighted)] = Field(
         (), description="Also `script`. Your script, beside the scenario, or a mix: `read.sql@9, write.sql@1`."
     )
     define: Annotated[tuple[str, ...], read_by(_definitions)] = Field(
         (), description="Variables for your script: `a=1, b=2`."
     )
-    no_vacuum: _Switch = Field(False, description="Default: pgbench vacuums only before a built-in script that writes.")
+    no_vacuum: OnOff = Field(False, description="Default: pgbench vacuums only before a built-in script that writes.")
     latency_limit: Annotated[float | None, read_by(_milliseconds)] = Field(
         None, description="In ms, or with a unit. With `rate`, a transaction that is this late is skipped."
     )
