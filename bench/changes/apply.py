@@ -57,7 +57,11 @@ class Apply:
     def items(
         self, changes: Mapping[Item, Sequence[Change]], aim: Aim, readings: Readings, *, slow_only: bool
     ) -> tuple[list[Setting], int]:
-        """What was written, and how many of the items are done. The others must be found and read anew."""
+        """Write the items of one round trip. Returns the settings written, and how many items are done.
+
+        The other items must be found and read anew. With `slow_only`, a downtime is due, so a write that it would
+        drop is left for later.
+        """
         items, parts = list(changes), list[_Part]()
         for index, item in enumerate(items):
             due = decide.next_writes(item, changes[item], aim, readings)
@@ -138,7 +142,10 @@ class Apply:
     def _excuse(
         self, journal: Journal, item: Item, write: Write, failure: Completed, stages: Sequence[dict[Setting, Entry]]
     ) -> None:
-        """`stages` begin with the entries before this item."""
+        """Raise ValueRefused, unless the knob excuses the failure.
+
+        `stages` are the journal's entries before this item, after it, and after each later item of the round trip.
+        """
         if (why := excuse(write.setting, failure)) is None:
             journal.entries = stages[1]
             raise ValueRefused(

@@ -87,7 +87,7 @@ def is_back(entry: Entry, target: str, result: ReadResult, *, tried: bool = Fals
 
 
 def not_back(entries: Entries, values: Mapping[Place, str], readings: Readings, tries: Tries) -> dict[Place, str]:
-    """Those of the targets that are not reached."""
+    """The settings in `values` that do not have their value yet."""
     return {
         place: value
         for place, value in values.items()
@@ -96,7 +96,7 @@ def not_back(entries: Entries, values: Mapping[Place, str], readings: Readings, 
 
 
 def read_back(entry: Entry, result: ReadResult) -> Entry:
-    """The entry of a setting that has reached its target."""
+    """The entry of a setting that has reached its target. It stays `written` while its restart is due."""
     if entry.status in (Status.WRITTEN, Status.EDITED) and not is_pending(entry.setting, result):
         return replace(entry, status=Status.SAVED)
     return entry

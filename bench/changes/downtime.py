@@ -135,7 +135,7 @@ class Downtimes:
             journal.try_to_save()
 
     def refuse_new_guests(self, journals: Iterable[Journal]) -> None:
-        """Between trials, on a host that has to reboot to be as it was: HA, or a person, may have brought some."""
+        """Between trials. A guest that HA or a person has started would block the reboot that restores its host."""
         if time.monotonic() < self._next_look:
             return
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
@@ -155,7 +155,7 @@ class Downtimes:
         self.refuse_other_kernels()
 
     def refuse_other_kernels(self) -> None:
-        """Before measuring on. A restore never calls it."""
+        """Called before the trials go on, and never by a restore."""
         if change := next(filter(None, map(self._kernel_change, self._hosts.values())), None):
             raise HostUnfit(f"{change} Later trials could not be compared with the earlier ones. Start a new run.")
 
@@ -177,7 +177,10 @@ class Downtimes:
                 raise HostUnfit(f"VM {vm} {reason}, and start a new run.")
 
     def _get_ready(self, journals: Sequence[Journal], seconds: float) -> None:
-        """A value that the owner had set by hand is lost in a downtime too, and other states count on it."""
+        """Journal the settings that bench has not written, and lengthen the lease by the downtime's `seconds`.
+
+        A downtime also drops a value that the owner had set by hand, and other states count on that value.
+        """
         for journal in journals:
             unsaved = (it for it, entry in journal.entries.items() if entry.status in (Status.FOUND, Status.EXPOSED))
             group = next_group(journals)
@@ -207,7 +210,7 @@ def _guests(journal: Journal) -> dict[str, Hypervisor]:
 
 
 def _managed_guests(journal: Journal) -> dict[str, Hypervisor]:
-    """A scenario may also name a VM of a hypervisor that bench does not know."""
+    """Those whose hypervisor runs on the host. A scenario may also name a VM of one that bench does not know."""
     return {vm: hypervisor for vm, hypervisor in _guests(journal).items() if hypervisor.runs_on(journal.host)}
 
 
@@ -221,7 +224,7 @@ def _start_commands(guests: Mapping[str, Hypervisor]) -> list[str]:
 
 
 def pending_settings(journal: Journal, undo: Undo) -> dict[Setting, Reading]:
-    """Those that wait for a restart or a reboot."""
+    """The settings that wait for a restart or a reboot."""
     slow = [it for it, entry in journal.entries.items() if needs_downtime(it) and entry.status != Status.FOUND]
     if slow:
         undo.read(journal)

@@ -29,7 +29,8 @@ class Entry:
     group: int = 0  # counts up across all hosts, with each item that is written
     reset: str | None = None  # what another write made of it, before bench wrote it too
     left: tuple[str, ...] = ()  # the values that bench has given it since it was saved
-    # Journalled shell text, by value and under "" and "ready" for its restart. It serves when the knob is broken.
+    # Shell text that serves when the knob is broken. The key "=VALUE" has the write of that value, "" the restart,
+    # and "ready" the wait after the restart.
     commands: dict[str, str] = field(default_factory=dict, compare=False)
 
     @classmethod

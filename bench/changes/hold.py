@@ -28,7 +28,7 @@ from bench.model.errors import BenchError
 
 _ORPHAN_SECONDS = 10  # how long an ordinary write may go on after its run has died
 _LONGEST_LINK_CHANGE = 600
-# What releases up to 159cb29 left beside a journal. A timer among them would write over what is restored.
+# The files that release 0.1.0 left beside a journal. A timer among them would write over what is restored.
 _OLD_TIMERS = " ".join(f'"$b_folder"/timer.{"[0-9a-f]" * 8}.{end}' for end in ("armed", "fired", "cancelled"))
 _OLD_WRITE = 'read -r b_pid b_boot b_rest < "$b_folder/busy" && b_stamp "$b_pid" && [ "${b_stamp%-*}" = "$b_boot" ]'
 
@@ -61,7 +61,7 @@ class Hold:
         self.claimed: set[Setting] = set()
         self.read_back = False  # True once an ended run's journal has been verified against the host
         self._process = secrets.token_hex(4)
-        self._turn = 0  # 0 for a host that is not held, or that can take no file at all
+        self._turn = 0  # counts each `take`; 0 while the host is not held, or can take no file at all
 
     @cached_property
     def identity(self) -> Identity:
@@ -76,7 +76,7 @@ class Hold:
         return self.folder.file(f"undo-{self.stem}.sh")
 
     def is_ours(self, contents: Contents) -> bool | None:
-        """Whether this very process holds the host. None if nobody does."""
+        """Whether this process holds the host. None if nobody does."""
         holds = contents.own(self.holder.token, self.stem, "hold.")
         return all(each.startswith(self._process) for each in holds) if holds else None
 
@@ -136,9 +136,10 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         timeout: float | None = BRIEF_SECONDS,
         short_lease: float | None = None,
     ) -> list[Completed]:
-        """The results of those that ran. The `journal` is on the disk before the first; an empty one is removed.
+        """Run the commands in one round trip, and return the results of those that ran.
 
-        With `short_lease`, the host puts itself back that many seconds after the last, unless it hears from bench.
+        The `journal` is on the disk before the first command; an empty one is removed. With `short_lease`, the host
+        puts itself back that many seconds after the last command, unless it hears from bench.
         """
         if journal is not None:
             commands = [WriteCommand(self._journal_command(journal)), *commands]
@@ -166,7 +167,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         return self.write([WriteCommand(command)], timeout=None)[0]
 
     def renew(self, seconds: float | None, *, aside: bool = False) -> bool:
-        """None ends the lease. Returns whether the hold stands."""
+        """Give the lease `seconds` from now, or end it with None. Returns whether the hold stands."""
         script = f"{self.library('write')}\nb_renew {'off' if seconds is None else math.ceil(seconds)} || exit 9"
         done = self.host.run_aside(PRELUDE + script, 20) if aside else self.host.run(script, timeout=60, check=False)
         if done.code != 9 and not done.ok:
@@ -232,6 +233,7 @@ rm -f {_OLD_TIMERS if self.changes else ""} "$b_own".new.*; [ -n "$b_hold" ]"""
         return HoldLost(f"{self.host.name}: this run no longer holds it. Its lease has run out, or it was taken over.")
 
     def library(self, name: str, *, fenced: bool = True) -> str:
+        """Shell text: this hold's `b_` variables, then hold.sh, then the script `name`.sh."""
         values = {
             "folder": self.folder.path,
             "token": self.holder.token,

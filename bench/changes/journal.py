@@ -51,8 +51,8 @@ class Journal:
         self.unfinished: list[str] = []
         self.last_commands: list[str] = []
         self.found_by_key: dict[str, str] = {}  # format 1 kept no more than this of a setting that was not moved
-        # Writes since their restart, where no read can tell: each value, or None if the write is in doubt. It is not
-        # saved, since an undo may find the disk full: whoever loads a journal doubts every write in it.
+        # Writes that wait for their restart, where no read shows that: each value, or None if the write is in doubt.
+        # It is not saved, since an undo may find the disk full. Whoever loads a journal doubts every write in it.
         self.unstarted: dict[Setting, str | None] = {}
         self._on_disk: object = None
 
@@ -86,7 +86,7 @@ class Journal:
         return results
 
     def note_write(self, setting: Setting, value: str | None = None) -> None:
-        """Before a write, and with its value once it has succeeded."""
+        """Call it before a write without a value, and again with the value once the write has succeeded."""
         if shows(setting) != "both":
             self.unstarted[setting] = value
 

@@ -41,6 +41,8 @@ class RestoreOptions:
 
 @dataclass
 class _Progress:
+    """How far the restore has come on one host."""
+
     taken: bool = False
     away: str = ""  # why it cannot be reached
     stuck: str = ""  # why it is not this run's to write, or why a downtime failed or was declined

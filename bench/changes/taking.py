@@ -22,7 +22,7 @@ class WrongHost(NotRestored):
 
 
 def check_free(folder: StateFolder, token: str, context: RunContext) -> list[Hold]:
-    """Raise unless the host is free, or this run's. Returns the holds of an ended run whose host reads as it was."""
+    """Raise unless the host is free, or this run's. Returns the holds that an ended run has left on a restored host."""
     contents, name = folder.contents(), folder.host.name
     holder = contents.holder
     stems = [stem for stem in contents.journals if token_in(contents.journal(stem) or "") != token]
@@ -152,7 +152,7 @@ def take_back(journal: Journal, context: RunContext) -> None:
 
 
 def refresh_found(journal: Journal, *, all_of_them: bool) -> None:
-    """A change that bench did not make is not bench's to undo.
+    """Read the `found` settings anew, since a change that bench did not make is not bench's to undo.
 
     While bench's writes are in force, only an edited file counts as one: anything else may be their late effect.
     """

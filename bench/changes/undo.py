@@ -20,7 +20,7 @@ from bench.model.errors import BenchError
 
 
 class Undo:
-    """One attempt, over several round trips. A downtime begins a new one."""
+    """One attempt to put settings back, over several round trips. A downtime begins a new one."""
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
@@ -30,7 +30,7 @@ class Undo:
         self._singly = False  # after a write has hung, lest it hold up the others again
 
     def read(self, journal: Journal) -> None:
-        """Whatever may have to go back, and has not been read since the last write on its machine."""
+        """Read each setting that may have to go back, unless that was done since the last write on its machine."""
         due = (each for each, entry in journal.entries.items() if entry.status != Status.FOUND)
         self.readings |= journal.read(it for it in due if (journal.host.name, it) not in self.readings)
 

@@ -51,7 +51,7 @@ def setting_lines(entries: Collection[Entry]) -> Iterator[Line]:
 
 
 def restart_lines(entries: Collection[Entry]) -> list[Line]:
-    """A written setting that names a restart has had consent for it."""
+    """The restarts of the written settings. Each has had consent, or its setting would not have been written."""
     written = [entry for entry in entries if entry.status == Status.WRITTEN and entry.setting.restart]
     # A service that an earlier write brought about may have gone with the undo of that write.
     found = {entry.setting.restart for entry in written if entry.found is not None}

@@ -1,4 +1,4 @@
-"""Run a command or read a file, locally or over OpenSSH; and facts about a host."""
+"""Run a command or read a file, locally or over OpenSSH."""
 
 from bench.hosts.base import Files, Host, HostLost, LocalHost
 from bench.hosts.process import CommandFailed, Completed, Process

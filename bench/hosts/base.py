@@ -22,7 +22,7 @@ from bench.model.errors import BenchError
 PRELUDE = 'LC_ALL=C; PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin"; export LC_ALL PATH\n'
 # Scripts travel on standard input, since the length of a command line is limited.
 RUN_INPUT = 'eval "$(command -p cat)"'
-_RUN_LINE = 'IFS= read -r line && eval "$(eval "$line")"'  # what follows the line is the lifeline
+_RUN_LINE = 'IFS= read -r line && eval "$(eval "$line")"'  # the input then stays open, see `supervised`
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _GREP_COMPLAINED = 123  # from xargs
 KeyT = TypeVar("KeyT")

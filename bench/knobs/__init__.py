@@ -1,6 +1,6 @@
-"""What a knob is. It finds and reads settings, and says in shell text how to write them; the runner does the rest.
+"""What a knob is. It finds and reads settings, and says in shell text how to write them; `changes` does the rest.
 
-Writes are shell text so that the same words serve the run, the undo script on the host, the timed undo and
+Writes are shell text so that the same words serve the run, the undo script on the host, the lease and
 `bench persist`. Each family of knobs has a file in this package, where a class with a `name` is found by itself.
 """
 
@@ -215,6 +215,7 @@ class Knob(ABC, Generic[ArgumentsT]):
         return ""
 
     def shows(self, setting: Setting) -> Shows:
+        """What `read` shows of a setting that has a `restart`: see `Shows`."""
         return "both"
 
     def restart_named(self, arguments: ArgumentsT) -> str:
@@ -237,7 +238,7 @@ class Knob(ABC, Generic[ArgumentsT]):
         return ()
 
     def check_boot(self, host: Host, settings: Sequence[SettingRecord]) -> Iterable[Finding]:
-        """Internal. The same for a host that boots during the run, given all that the run sets there."""
+        """Internal. As `check`, for a host that boots during the run. It is given all that the run sets there."""
         return ()
 
 
@@ -263,5 +264,5 @@ def fail(message: str) -> str:
 
 
 def gone(message: str) -> str:
-    """For a transient setting that no longer exists."""
+    """As `fail`, for a transient setting that no longer exists."""
     return f"({fail(message)}; exit 77)"

@@ -93,7 +93,7 @@ def for_application(host: Host, arguments: ApplicationArguments, changes: list[C
 
 
 def application_findings(host: Host, arguments: ApplicationArguments, *, later: bool) -> Iterator[Finding]:
-    """With `later`, the plan has no setting to ask the consents for."""
+    """With `later`, the settings do not exist yet, so the findings must ask for their consents."""
     slips = [
         slip
         for name in RESTART_ARGUMENTS
@@ -124,7 +124,7 @@ def slips_in(host: Host, about: str, text: str, *, later: bool) -> Iterator[Find
 
 
 def enter(where: Mapping[str, str]) -> str:
-    """`bench restore` and the undo script may start anywhere."""
+    """Shell text that enters the folder where the run began: a restore may start anywhere."""
     return f"cd {quote(where['folder'])} 2>/dev/null"
 
 

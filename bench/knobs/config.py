@@ -105,7 +105,7 @@ new=$(head -c "$at" "$file" && printf %s "$edit" && tail -c "+$((at + cut + 1))"
         return rewrite_file(setting.where["path"], '"${new%.}"', compose)
 
     def undo_command(self, setting: Setting, value: str) -> str:
-        """It is given the old value in its own quotes, which `same` overlooks."""
+        """The same write. Having it makes bench go back to the old text with its quotes, which `same` overlooks."""
         return self.write_command(setting, value)
 
     def check_command(self, setting: Setting, value: str) -> str:

@@ -105,7 +105,7 @@ class Scenario:
     precision: float | None
     telemetry: TelemetrySpec
     goal: Goal = field(default_factory=Goal)
-    auto: AutoRounds | None = None  # `rounds` then only tell how long a run without a budget takes
+    auto: AutoRounds | None = None  # with it, `rounds` only sets how long a run without a budget takes
     search: Search | None = None
 
     def for_search(self) -> Scenario:

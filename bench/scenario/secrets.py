@@ -30,6 +30,7 @@ def check_secret_uses(reader: Reader, document: Document, variables: Variables) 
 
 
 def _closed_texts(node: Node, path: tuple[str, ...], shell: Collection[str]) -> Iterator[Text]:
+    """The keys and values in which no secret may stand."""
     is_option = (len(path) == 3 and path[0] == "workloads") or (len(path) == 4 and path[1] == "with")
     if is_option and (path[-1] in shell or path[-1].startswith("env_")):
         return

@@ -42,7 +42,7 @@ class BootLoader(ABC):
 
     @abstractmethod
     def edit(self, name: str, words: str, owner: str, *, as_found: bool) -> str:
-        """Shell text that replaces a parameter by `words`. With those `as_found`, the files are as they were.
+        """Shell text that replaces a parameter by `words`. With `as_found` they are the old ones: the edit is undone.
 
         `owner` (`run`, or `kept` for `bench persist`) is part of each file name, so that the two never undo each other.
         """

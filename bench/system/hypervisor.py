@@ -43,7 +43,7 @@ class Hypervisor(ABC):
 
     @abstractmethod
     def other_guests(self, host: Host, vms: Sequence[str]) -> list[str]:
-        """Those that run."""
+        """The running guests, other than `vms`."""
 
     @abstractmethod
     def reboot_blockers(self, host: Host, vms: Sequence[str]) -> Iterable[str]:
@@ -62,7 +62,7 @@ class Hypervisor(ABC):
 
     @abstractmethod
     def start_command(self, vm: str) -> str:
-        """The same as shell text, for the undo script."""
+        """`start_guest` as shell text, for the undo script."""
 
     @abstractmethod
     def ends_at_reboot(self, host: Host, vm: str) -> str | None:
@@ -98,10 +98,10 @@ class Hypervisor(ABC):
 
     @abstractmethod
     def start_hook(self, vm: str, commands: Mapping[str, str], heading: str, home: str) -> StartHook:
-        """For permanent pins, each under the comment that is its key. It may keep notes in `home`."""
+        """`commands` are the permanent pins, each under its comment. The hook may keep notes in the folder `home`."""
 
     def stop_guest(self, host: Host, vm: str, write: Write) -> None:
-        """The host's own shutdown would cut the power of a slow guest, or suspend it."""
+        """Called before a reboot, since the host's own shutdown would cut the power of a slow guest, or suspend it."""
         if not (done := write(self.stop_command(vm))).ok:
             raise CommandFailed(f"{host.name}: {done.reason}")
 

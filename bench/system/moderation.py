@@ -1,4 +1,4 @@
-"""What drivers make of `rx-usecs` and `tx-usecs`. From the `set_coalesce` of each; others take it as it is."""
+"""What Intel's drivers make of `rx-usecs` and `tx-usecs`, by the source of each driver's `set_coalesce`."""
 
 from __future__ import annotations
 
@@ -34,6 +34,6 @@ def resets_link(driver: str, usecs: int) -> bool:
 
 
 def least_moderation(drivers: set[str]) -> int:
-    """The technote's 1 µs, or else the nearest that all these drivers take as a time and without a reset."""
+    """1 µs, or else the nearest value that all these drivers take as a time and without a reset."""
     fit = (usecs for usecs in (1, 0) if not any(quirk_of(it, usecs) or resets_link(it, usecs) for it in drivers))
     return next(fit, _LEAST)

@@ -79,7 +79,7 @@ def has_ntuple(host: Host, port: str) -> bool:
 
 
 def read_rules(host: Host, port: str) -> list[Rule]:
-    """None on a NIC that has no steering, or that is gone. Any other failure must not pass for that."""
+    """Empty for a NIC that has no steering, or that is gone. Any other failure must not pass for that."""
     done = host.run(f"ethtool -n {shlex.quote(port)}", check=False)
     if not done.ok and not re.search("not supported|No such device|Invalid argument", done.stderr):
         raise CommandFailed(f"{host.name}: the flow rules of {port} cannot be read: {done.reason}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from bench.hosts import CommandFailed, Host
 
-NOT_RUNNING = 77  # as a write says that its setting is gone
+NOT_RUNNING = 77  # the exit code by which a write says that its setting no longer exists
 # It needs only perl-base, which has no JSON module. The socket serves one client at a time and a hypervisor uses it
 # too, so the visit is short. A thread must belong to the process behind the socket: in a container, QEMU's ids differ.
 _LIST_THREADS = rf"""use IO::Socket::UNIX;

@@ -95,11 +95,11 @@ class Workload(ABC):
         return list(dict.fromkeys(job.options.get(option, "local") for option in self.host_options))
 
     def sweeps(self, job: Job) -> Mapping[str, tuple[str, ...]]:
-        """Those that the tool adds to the scenario's own. The job may have problems, and lacks its swept options."""
+        """The sweeps that the tool adds to the scenario's. The job may have problems, and lacks its swept options."""
         return {}
 
     def lone_sections(self, job: Job) -> Iterable[str]:
-        """Internal: those of its file that run by themselves, so that their figures carry no section's name."""
+        """Internal: the sections of its file that run alone, so that their figures carry no section's name."""
         return ()
 
     def notes(self, job: Job) -> Iterable[str]:

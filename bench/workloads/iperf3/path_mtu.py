@@ -1,4 +1,4 @@
-"""Internal: the check that a path carries packets of a size, end to end."""
+"""The check that a path carries packets of a size, end to end."""
 
 from __future__ import annotations
 
