@@ -68,6 +68,8 @@ def test_what_is_refused_or_does_not_start_is_ruled_out_and_the_search_goes_on(b
     assert "did not start" in reasons["first=3"] and reasons["second=4"].endswith("too large.")
     assert result["winner"] is None and result["search"]["trials"] < 15  # it ends once nothing is left
     assert bed.values == ("1", "1") and (bed.folder / "up").read_text() == "1"
+    for flags in ((), ("--rounds", 3)):  # refused for want of its consent, and before it is planned
+        assert json.loads(bench_here("rerun", result["run"], "--json", *flags, code=2).stdout)["winner"] is None
 
 
 def test_killed_in_the_search_and_in_its_confirmation_it_restores_and_resumes(bed, bench_here):
@@ -101,7 +103,7 @@ def test_what_can_be_known_is_said_before_anything_changes(bed, bench_here):
     assert stored_run().search is None
 
 
-def test_the_report_shows_what_was_tried_and_redacts_it(bed, bench_here):
+def test_the_report_shows_what_was_tried_and_redacts_it(bed, bench_here, no_png):
     run = 'echo "{\\"throughput\\": ${#NAME}, \\"latency_p99\\": 5}"; [ "$NAME" != okapi-gone ]'
     search = {"each": {"name": ["zebrafinch-long", "okapi-gone"]}, "with": {"w": {"env_NAME": "$name"}}}
     path = searching(bed, workloads={"w": {"tool": "command", "run": run, "env_NAME": "ab"}}, search=search)
