@@ -21,7 +21,14 @@ from bench.model.errors import BenchError, HostUnfit
 from bench.model.records import HostEnvironment
 from bench.system.booting import next_kernel_finding
 from bench.system.environment import KERNEL
-from bench.system.hypervisor import Hypervisor, hypervisor_of, hypervisors_on, outdated_qemu, reboot_findings
+from bench.system.hypervisor import (
+    Hypervisor,
+    hypervisor_of,
+    hypervisors_on,
+    outdated_qemu,
+    reboot_findings,
+    restart_name,
+)
 
 REBOOT_COMMAND = "if [ -d /run/systemd/system ]; then systemctl reboot; else reboot; fi"
 _MOST_REQUESTS = 6  # the first few may end only because the host is going down
@@ -128,7 +135,7 @@ class Downtimes:
             journal.try_to_save()
 
     def refuse_new_guests(self, journals: Iterable[Journal]) -> None:
-        """Between trials, on a host that has to reboot to be as it was: HA, or a person, may have brought some."""
+        """Between trials. A guest that HA or a person has started would block the reboot that restores its host."""
         if time.monotonic() < self._next_look:
             return
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
@@ -148,8 +155,8 @@ class Downtimes:
         self.refuse_other_kernels()
 
     def refuse_other_kernels(self) -> None:
-        """Before measuring on. A restore never calls it."""
-        for change in filter(None, map(self._kernel_change, self._hosts.values())):
+        """Called before the trials go on, and never by a restore."""
+        if change := next(filter(None, map(self._kernel_change, self._hosts.values())), None):
             raise HostUnfit(f"{change} Later trials could not be compared with the earlier ones. Start a new run.")
 
     def _kernel_change(self, host: Host) -> str | None:
@@ -160,17 +167,20 @@ class Downtimes:
     def _stop_guests(self, journal: Journal) -> None:
         if journal.reboot.stopping:
             for vm, hypervisor in (guests := _guests(journal)).items():
-                hypervisor.stop_guests(journal.host, [vm], journal.hold.run_to_its_end)
+                hypervisor.stop_guest(journal.host, vm, journal.hold.run_to_its_end)
             journal.reboot.start_guests, journal.reboot.stopping = _start_commands(guests), False
             journal.try_to_save()
 
     def _refuse_other_qemus(self, journal: Journal, only: str = "") -> None:
         for vm in () if self.undoing else _managed_guests(journal):
-            if only in ("", f"VM {vm}") and (reason := outdated_qemu(journal.host, vm)):
+            if only in ("", restart_name(vm)) and (reason := outdated_qemu(journal.host, vm)):
                 raise HostUnfit(f"VM {vm} {reason}, and start a new run.")
 
     def _get_ready(self, journals: Sequence[Journal], seconds: float) -> None:
-        """A value that the owner had set by hand is lost in a downtime too, and other states count on it."""
+        """Journal the settings that bench has not written, and lengthen the lease by the downtime's `seconds`.
+
+        A downtime also drops a value that the owner had set by hand, and other states count on that value.
+        """
         for journal in journals:
             unsaved = (it for it, entry in journal.entries.items() if entry.status in (Status.FOUND, Status.EXPOSED))
             group = next_group(journals)
@@ -200,21 +210,21 @@ def _guests(journal: Journal) -> dict[str, Hypervisor]:
 
 
 def _managed_guests(journal: Journal) -> dict[str, Hypervisor]:
-    """A scenario may also name a VM of a hypervisor that bench does not know."""
+    """Those whose hypervisor runs on the host. A scenario may also name a VM of one that bench does not know."""
     return {vm: hypervisor for vm, hypervisor in _guests(journal).items() if hypervisor.runs_on(journal.host)}
 
 
 def _start_guests(journal: Journal) -> None:
     for vm, hypervisor in _guests(journal).items():
-        hypervisor.start_guests(journal.host, [vm], journal.hold.run_to_its_end)
+        hypervisor.start_guest(journal.host, vm, journal.hold.run_to_its_end)
 
 
 def _start_commands(guests: Mapping[str, Hypervisor]) -> list[str]:
-    return [command for vm, hypervisor in guests.items() for command in hypervisor.start_commands([vm])]
+    return [hypervisor.start_command(vm) for vm, hypervisor in guests.items()]
 
 
 def pending_settings(journal: Journal, undo: Undo) -> dict[Setting, Reading]:
-    """Those that wait for a restart or a reboot."""
+    """The settings that wait for a restart or a reboot."""
     slow = [it for it, entry in journal.entries.items() if needs_downtime(it) and entry.status != Status.FOUND]
     if slow:
         undo.read(journal)

@@ -51,8 +51,8 @@ class Journal:
         self.unfinished: list[str] = []
         self.last_commands: list[str] = []
         self.found_by_key: dict[str, str] = {}  # format 1 kept no more than this of a setting that was not moved
-        # Writes since their restart, where no read can tell: each value, or None if the write is in doubt. It is not
-        # saved, since an undo may find the disk full: whoever loads a journal doubts every write in it.
+        # Writes that wait for their restart, where no read shows that: each value, or None if the write is in doubt.
+        # It is not saved, since an undo may find the disk full. Whoever loads a journal doubts every write in it.
         self.unstarted: dict[Setting, str | None] = {}
         self._on_disk: object = None
 
@@ -86,7 +86,7 @@ class Journal:
         return results
 
     def note_write(self, setting: Setting, value: str | None = None) -> None:
-        """Before a write, and with its value once it has succeeded."""
+        """Call it before a write without a value, and again with the value once the write has succeeded."""
         if shows(setting) != "both":
             self.unstarted[setting] = value
 
@@ -148,7 +148,7 @@ class Journal:
         """The journal's text, or None if the host has it already."""
         if self._state() == self._on_disk:
             return None
-        self._on_disk = "in doubt"
+        self.forget_what_is_saved()
         if not self.is_needed:
             return ""
         entries, library = self.entries.values(), PRELUDE + self.hold.library("undo", fenced=False)
@@ -248,7 +248,7 @@ def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
             "status": "written" if each["written"] else "saved",
             "found": found.get(setting["key"], each["old"] if setting["restart"] or setting["reboot"] else None),
         }
-    starts = [command for vm in data["vms"] for command in hypervisor_of(vm).start_commands([vm])]
+    starts = [hypervisor_of(vm).start_command(vm) for vm in data["vms"]]
     reboot = {
         "guests": data["vms"],
         "start_guests": starts if data["vms_stopped"] else None,

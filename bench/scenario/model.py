@@ -105,7 +105,7 @@ class Scenario:
     precision: float | None
     telemetry: TelemetrySpec
     goal: Goal = field(default_factory=Goal)
-    auto: AutoRounds | None = None  # `rounds` then only tell how long a run without a budget takes
+    auto: AutoRounds | None = None  # with it, `rounds` only sets how long a run without a budget takes
     search: Search | None = None
 
     def for_search(self) -> Scenario:
@@ -119,6 +119,12 @@ class Scenario:
     @property
     def most_rounds(self) -> int:
         return max(self.max_rounds, self.rounds) if self.precision and not self.auto else self.rounds
+
+    @property
+    def stacks(self) -> list[tuple[Step, ...]]:
+        """The steps that each state has on top of the baseline, which itself has none."""
+        ladder = [self.steps[:height] for height in range(len(self.steps) + 1)]
+        return ladder + [(*self.steps_under(top.after), top) for top in (*self.variants, *self.references)]
 
     def steps_under(self, top: str | None) -> tuple[Step, ...]:
         """The ladder up to and including the step `top`; all of it for None."""

@@ -8,7 +8,7 @@ from bench.model.secrets import MARK, is_named_like_a_password
 from bench.scenario.document import Document
 from bench.scenario.model import Scenario
 from bench.scenario.reader import Reader
-from bench.scenario.tree import Items, Keys, Node, Text, texts
+from bench.scenario.tree import Items, Keys, Node, Text
 from bench.scenario.variables import Variables, names_in
 from bench.workloads import all_tools
 
@@ -30,6 +30,7 @@ def check_secret_uses(reader: Reader, document: Document, variables: Variables) 
 
 
 def _closed_texts(node: Node, path: tuple[str, ...], shell: Collection[str]) -> Iterator[Text]:
+    """The keys and values in which no secret may stand."""
     is_option = (len(path) == 3 and path[0] == "workloads") or (len(path) == 4 and path[1] == "with")
     if is_option and (path[-1] in shell or path[-1].startswith("env_")):
         return
@@ -41,7 +42,7 @@ def _closed_texts(node: Node, path: tuple[str, ...], shell: Collection[str]) -> 
         for item in node:
             yield from _closed_texts(item, path, shell)
     else:
-        yield from texts(node)
+        yield node
 
 
 def open_passwords(scenario: Scenario) -> Iterator[str]:

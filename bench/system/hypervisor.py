@@ -43,7 +43,7 @@ class Hypervisor(ABC):
 
     @abstractmethod
     def other_guests(self, host: Host, vms: Sequence[str]) -> list[str]:
-        """Those that run."""
+        """The running guests, other than `vms`."""
 
     @abstractmethod
     def reboot_blockers(self, host: Host, vms: Sequence[str]) -> Iterable[str]:
@@ -57,12 +57,12 @@ class Hypervisor(ABC):
         """Shell text that shuts a VM down cleanly if it runs, and waits for that."""
 
     @abstractmethod
-    def start_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
-        """Start those that do not run. The host may only just have booted."""
+    def start_guest(self, host: Host, vm: str, write: Write) -> None:
+        """Start a VM unless it runs, or raise `start_failure`. The host may only just have booted."""
 
     @abstractmethod
-    def start_commands(self, vms: Sequence[str]) -> list[str]:
-        """The same as shell text, for the undo script."""
+    def start_command(self, vm: str) -> str:
+        """`start_guest` as shell text, for the undo script."""
 
     @abstractmethod
     def ends_at_reboot(self, host: Host, vm: str) -> str | None:
@@ -98,13 +98,24 @@ class Hypervisor(ABC):
 
     @abstractmethod
     def start_hook(self, vm: str, commands: Mapping[str, str], heading: str, home: str) -> StartHook:
-        """For permanent pins, each under the comment that is its key. It may keep notes in `home`."""
+        """`commands` are the permanent pins, each under its comment. The hook may keep notes in the folder `home`."""
 
-    def stop_guests(self, host: Host, vms: Sequence[str], write: Write) -> None:
-        """The host's own shutdown would cut the power of a slow guest, or suspend it."""
-        for vm in vms:
-            if not (done := write(self.stop_command(vm))).ok:
-                raise CommandFailed(f"{host.name}: {done.reason}")
+    def stop_guest(self, host: Host, vm: str, write: Write) -> None:
+        """Called before a reboot, since the host's own shutdown would cut the power of a slow guest, or suspend it."""
+        if not (done := write(self.stop_command(vm))).ok:
+            raise CommandFailed(f"{host.name}: {done.reason}")
+
+
+def start_failure(host: Host, vm: str, reason: str) -> BenchError:
+    return BenchError(
+        f"{host.name}: VM {vm} cannot be started: {reason.rstrip('.')}. "
+        "Once that is repaired, `bench restore` puts the host back and `bench resume` goes on."
+    )
+
+
+def restart_name(vm: str) -> str:
+    """The `Setting.restart` of the settings that a restart of this VM brings into force."""
+    return f"VM {vm}"
 
 
 @cache

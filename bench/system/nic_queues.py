@@ -29,9 +29,7 @@ class Masks:
 
 
 def carrying_ports(files: Files, *interfaces: str) -> list[str]:
-    """The physical ports behind the interfaces, each once. A virtual interface stands for itself."""
-    links = read_links(files)
-    return list(dict.fromkeys(port for name in interfaces for port in links.ports(name) or [name]))
+    return read_links(files).carrying_ports(interfaces)
 
 
 def read_channels(host: Host, port: str) -> Sizes:
@@ -56,7 +54,7 @@ def count_queues(host: Host, interface: str) -> int:
 
 def mask_path(port: str, kind: str, queue: int | str) -> str:
     """`kind` is rps or xps."""
-    return f"{NET}/{port}/queues/{kind[0].replace('x', 't')}x-{queue}/{kind}_cpus"
+    return f"{NET}/{port}/queues/{'rx' if kind == 'rps' else 'tx'}-{queue}/{kind}_cpus"
 
 
 def read_masks(files: Files, port: str) -> Masks:
@@ -81,7 +79,7 @@ def has_ntuple(host: Host, port: str) -> bool:
 
 
 def read_rules(host: Host, port: str) -> list[Rule]:
-    """None on a NIC that has no steering, or that is gone. Any other failure must not pass for that."""
+    """Empty for a NIC that has no steering, or that is gone. Any other failure must not pass for that."""
     done = host.run(f"ethtool -n {shlex.quote(port)}", check=False)
     if not done.ok and not re.search("not supported|No such device|Invalid argument", done.stderr):
         raise CommandFailed(f"{host.name}: the flow rules of {port} cannot be read: {done.reason}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from bench.hosts import CommandFailed, Host
 
-NOT_RUNNING = 77  # as a write says that its setting is gone
+NOT_RUNNING = 77  # the exit code by which a write says that its setting no longer exists
 # It needs only perl-base, which has no JSON module. The socket serves one client at a time and a hypervisor uses it
 # too, so the visit is short. A thread must belong to the process behind the socket: in a container, QEMU's ids differ.
 _LIST_THREADS = rf"""use IO::Socket::UNIX;
@@ -65,7 +65,7 @@ class Qemu:
             raise CommandFailed(f"{host.name}: QEMU's threads cannot be listed: {done.reason}")
         return {name: Thread(int(number), *rest) for name, number, *rest in map(str.split, done.stdout.splitlines())}
 
-    def pin_command(self, thread: str, cpus: str, mark: str = "") -> str:
+    def pin_command(self, thread: str, cpus: str, mark: str) -> str:
         missing = shlex.quote(f"The {self.title} has no thread {thread}.")
         return f"""(threads=$({self.list_command}) || {{ code=$?; ! {still_runs_command(mark)} || code=1; exit $code; }}
 id=$(printf '%s\\n' "$threads" | while read -r name id _; do [ "$name" != {shlex.quote(thread)} ] || echo "$id"; done)
