@@ -134,7 +134,9 @@ class Controller(contextlib.ExitStack):
                 self._tell(f"[{len(ended)}/{len(order)}] {job.member.name}", answer)
         problems = []
         if len(ended) < len(order) and not self._engine.is_stopped:
-            why = "The canary failed" if plan.has_canary and ended[0] else f"More than {plan.max_failed} failed"
+            why = (
+                "The canary failed" if plan.has_canary and ended[0] else f"That is past --max-failed {plan.max_failed}"
+            )
             problems.append(f"{why}, so bench started none of the other {count_of(len(order) - len(ended), 'host')}.")
         with contextlib.suppress(BenchError):  # the outcome says so if the database is away
             fleets.update(store, self._record())

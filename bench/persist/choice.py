@@ -75,7 +75,7 @@ def choose(review: Analyses, run: RunName, named: str | None, keep: Collection[s
     idle, evidence = _without_effect(ladder, state, set(dropped), keep)
     gone = frozenset({*dropped, *idle})
     twin = _twin(ladder, state, gone)
-    reasons += [*evidence, *_outcome(review, ladder, state, twin)]
+    reasons += [*evidence, *_outcome(review, ladder, state, twin, is_named=bool(named))]
     return Choice(record, state, gone, reasons, twin.name if twin else None)
 
 
@@ -147,7 +147,9 @@ def _twin(ladder: Ladder, state: StateRecord, gone: Collection[str]) -> StateRec
     return next((rung.state for rung in ladder.rungs if not rung.unmeasured and set(_steps(rung.state)) == steps), None)
 
 
-def _outcome(review: Analyses, ladder: Ladder, state: StateRecord, twin: StateRecord | None) -> Iterator[str]:
+def _outcome(
+    review: Analyses, ladder: Ladder, state: StateRecord, twin: StateRecord | None, *, is_named: bool
+) -> Iterator[str]:
     if twin is None:
         command = "tune" if ladder.run.search else "run"
         yield f"This combination of steps was never measured. Measure it first, with `bench {command} --skip STEP`."
@@ -159,8 +161,10 @@ def _outcome(review: Analyses, ladder: Ladder, state: StateRecord, twin: StateRe
     number = ladder.run.number
     for start in (rung.state for rung in ladder.rungs if not rung.unmeasured and rung.state is not twin):
         # The best rung's reason has already given its gain over the baseline.
-        told = start.kind == "baseline" and twin.name in (
-            each and each.state for each in (ladder.best, ladder.best_secure)
+        told = (
+            not is_named
+            and start.kind == "baseline"
+            and twin.name in (each and each.state for each in (ladder.best, ladder.best_secure))
         )
         if start.kind in ("as-found", "baseline") and not told:
             with suppress(NothingToCompare):

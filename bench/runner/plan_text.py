@@ -102,7 +102,7 @@ def time_lines(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
 def _auto_lines(plan: Plan) -> Iterator[str]:
     counts = ((len(plan.measured), "state"), (len(plan.measured[0].points) if plan.measured else 0, "point"))
     yield (
-        f"As many short rounds of {' x '.join(count_of(*count) for count in counts)} as pay. Total time: about "
+        f"As many short rounds of {' x '.join(count_of(*count) for count in counts)} as fit. Total time: about "
         f"{format_duration(plan.seconds)}, which --budget changes. A pilot then says what precision to expect."
     )
     if precision := plan.scenario.precision:

@@ -98,7 +98,7 @@ def test_failures_stop_the_fleet(hosts_of, bench):
     assert list(hosts.runs()) == ["h0"]
     # Another host is the canary now. The first then fails again, which is one too many.
     said = bench("resume", "--yes", "--parallel=1", "--max-failed=0", "--db", hosts.db, code=1).stderr
-    assert "h1 goes first" in said and "More than 0 failed" in said
+    assert "h1 goes first" in said and "past --max-failed 0" in said
     assert {name: run.status for name, run in hosts.runs().items()} == {"h0": "failed", "h1": "done"}
     assert hosts.changed() == []
 
