@@ -102,7 +102,7 @@ class FleetPlan:
         if rest:
             why = f", because {self.why_one_at_a_time}" if self.why_one_at_a_time else ""
             yield f"{'Then: ' * self.has_canary}{count_of(rest, 'host')}, {self.parallel} at a time{why}."
-            yield f"After {count_of(self.max_failed + 1, 'failure')}, no more are started (--max-failed {self.max_failed})."
+            yield f"After {count_of(self.max_failed + 1, 'failure')}, no more are started (--max-failed)."
         turns = self.has_canary + math.ceil(rest / self.parallel)
         each = max(check.seconds for check in self.checks.values())
         yield f"A host takes about {format_duration(each)}, and the fleet about {format_duration(turns * each)}."

@@ -67,7 +67,7 @@ def test_the_best_rung_keeps_a_step_that_gains_nothing_alone(persisted):
     applied, said = persisted()
     assert applied == "110" and "State pin of run 1" in said and "largest established gain" in said
     assert persisted("1:harm")[0] == persisted("tuned")[0] == persisted("1", "--state", "harm")[0] == "111"
-    assert "Against baseline: pin" in persisted("--state", "pin")[1]
+    assert "Against baseline: the ladder up to pin cuts" in persisted("--state", "pin")[1]
     applied, said = persisted("--drop", "irq", "--drop", "harm")
     assert applied == "010" and "never measured" in said
 
