@@ -56,6 +56,14 @@ def test_a_large_fleet_names_only_its_worst_hosts(store):
     assert chart.get_figheight() < 9
 
 
+def test_the_figures_of_huge_changes_fit_the_forest_plot(store):
+    add_fleet(store, {"a": 1, "b": 500, "c": 800}, rounds=4)
+    chart = Results(store).chart("forest")
+    (axes,) = chart.axes
+    assert all(text.get_window_extent().x1 <= chart.bbox.x1 for text in axes.texts)
+    assert "512x" in [label.get_text() for label in axes.get_xticklabels()]
+
+
 def test_redacting_hides_the_inventory(store, bench_here, monkeypatch):
     names = {"zanzibar": 0.7, "node7": 0.7, "kilimanjaro.example.net": 1.3}
     own = {

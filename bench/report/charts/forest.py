@@ -19,7 +19,7 @@ from bench.report.view import ChartChoices, NothingToDraw, choose, chosen_rows
 
 _MOST_NAMED = 40  # a larger fleet has a line for each host, and then names only its worst
 _WORST_NAMED = 10
-_RIGHT = 1.9
+_RIGHT, _PER_LETTER = 1.9, 0.085  # inches for the figures beside the plot: at least, and for each character
 _LOOKS = {
     "harmed": Look(RED, RED, marker="X"),
     "worse": Look(ORANGE, ORANGE, marker="s"),
@@ -50,11 +50,11 @@ def draw(fleet: FleetComparison, choices: ChartChoices) -> Chart:
     with styled():
         chart = Chart(title, labels.subtitle(mean.series, mean.direction, *about, quick=fleet.mean.quick))
         chart.add_key([(word, look) for word, look in _LOOKS.items() if any(look is each[2] for each in marks)])
-        panels = []
+        panels, right = [], max(_RIGHT, *(_PER_LETTER * len(_figures(row)) for _, row, _ in (*marks, *average)))
         if len(marks) > _MOST_NAMED:
-            panels.append(_every_host(chart, marks))
+            panels.append(_every_host(chart, marks, right))
             chart.add_note(f"The {'worst' if pool.worst else 'last'} {_WORST_NAMED}, and the mean of all:")
-        panels.append(_named(chart, [*(marks[:_WORST_NAMED] if panels else marks), *average]))
+        panels.append(_named(chart, [*(marks[:_WORST_NAMED] if panels else marks), *average], right))
         for axes in panels:
             _scale(axes, [row for _, row, _ in marks], mean)
         panels[-1].set_xlabel(f"change in {metric_label(mean.metric, host=mean.host)}")
@@ -70,23 +70,24 @@ def _word(pool: Pool, name: str) -> str:
     return "harmed" if name in pool.harmed else "not established" if verdict == "inconclusive" else verdict
 
 
-def _named(chart: Chart, marks: Sequence[_Mark]) -> Axes:
-    axes = chart.add_rows([name for name, _, _ in marks], 0.22, right=_RIGHT)
+def _figures(row: Row) -> str:
+    interval = format_interval(row.low, row.high)
+    return labels.change_label(row) + f" ({interval})" * bool(interval)
+
+
+def _named(chart: Chart, marks: Sequence[_Mark], right: float) -> Axes:
+    axes = chart.add_rows([name for name, _, _ in marks], 0.22, right=right)
     _plot(axes, marks, size=6, thickness=1.4)
     for at, (_, row, look) in enumerate(marks):
-        interval = format_interval(row.low, row.high)
-        text, weight = (
-            labels.change_label(row) + f" ({interval})" * bool(interval),
-            "bold" if look is _MEAN else "normal",
-        )
+        text, weight = _figures(row), "bold" if look is _MEAN else "normal"
         axes.text(1.02, at, text, transform=axes.get_yaxis_transform(), va="center", size=SMALL, weight=weight)
         if look is _MEAN:
             axes.axhspan(at - 0.5, at + 0.5, color=PALE, linewidth=0, zorder=0)
     return axes
 
 
-def _every_host(chart: Chart, marks: Sequence[_Mark]) -> Axes:
-    axes = chart.add_panel(3.2, right=_RIGHT, below=0.4)
+def _every_host(chart: Chart, marks: Sequence[_Mark], right: float) -> Axes:
+    axes = chart.add_panel(3.2, right=right, below=0.4)
     _plot(axes, marks, size=3 if len(marks) < 150 else 1.8, thickness=0.7 if len(marks) < 150 else 0.3)
     axes.set_ylim(1.02 * len(marks), -0.03 * len(marks))
     axes.set_yticks([])
@@ -120,7 +121,11 @@ def _scale(axes: Axes, rows: Sequence[Row], mean: Row) -> None:
         step = math.ceil((high - low) / 6 / math.log(2))
         ticks = [2.0 ** (step * power) - 1 for power in range(-7, 8)]
     ticks = [round(float(tick), 6) for tick in ticks if tick > -0.99 and low <= _log(tick) <= high]
-    axes.set_xticks([*map(_log, ticks)], [f"{100 * tick:+.4g}%" if tick else "0" for tick in ticks])
+    axes.set_xticks([*map(_log, ticks)], [*map(_tick_label, ticks)])
     axes.set_xlim(low, high)
     axes.axvline(0, color=INK, linewidth=0.9)
     axes.axvline(_log(mean.change), color=MUTED, linewidth=0.9, linestyle="--")
+
+
+def _tick_label(change: float) -> str:
+    return f"{change + 1:.0f}x" if change > 9 else f"{100 * change:+.4g}%" if change else "0"
