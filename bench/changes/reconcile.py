@@ -27,6 +27,7 @@ from bench.changes.settings import (
 )
 from bench.changes.taking import refresh_found
 from bench.changes.undo import Undo
+from bench.hosts import Host, HostLost
 from bench.knobs import Change, Item, Reading, ReadResult, Setting, Unreadable
 from bench.model.errors import BenchError, ServiceDown
 from bench.model.findings import Consent
@@ -47,7 +48,7 @@ class Reconciler:
         """`found` has every setting that any state touches, as the plan read it."""
         self._by_name, self._journals = journals, list(journals.values())
         self._hosts = {name: journal.host for name, journal in journals.items()}
-        self._downtimes, self._context = downtimes, context
+        self._downtimes, self._context, self._allowed = downtimes, context, allowed
         self._apply = Apply(journals, allowed)
         self._changes: dict[Item, list[Change]] = {}
         self._failures: dict[Item, BenchError] = {}
@@ -68,6 +69,15 @@ class Reconciler:
 
     def move_to(self, items: Sequence[Item]) -> None:
         self._reach(self._layers_first(items) if self._has_layers else items)
+
+    def fall_back_to(self, items: Sequence[Item]) -> None:
+        """After a failed move. Hosts that answer go first: one of them may have to start the guest that does not."""
+        present = {name: journal for name, journal in self._by_name.items() if _answers(journal.host)}
+        if len(present) < len(self._by_name):
+            partial = Reconciler(present, self._downtimes, self._context, self._allowed, {})
+            partial._has_layers, partial._changes = self._has_layers, self._changes
+            partial.move_to([item for item in items if item.host in present])
+        self.move_to(items)
 
     def _layers_first(self, items: Sequence[Item]) -> list[Item]:
         """What a layer disturbs is set after it. If a layer is to change, that is taken off first."""
@@ -217,6 +227,13 @@ class Reconciler:
         for journal in self._journals:
             journal.reboot.boot = journal.reboot.purpose = ""
             journal.save()
+
+
+def _answers(host: Host) -> bool:
+    try:
+        return host.run("true", timeout=30, check=False).ok
+    except HostLost:
+        return False
 
 
 def _in_force(setting: Setting, reading: Reading) -> str:

@@ -161,7 +161,7 @@ class TrialLoop:
         self._store(self._secrets.out_of_trial(record))
         if is_stuck:  # an earlier item may fail while the value is there, so all of the search's are taken back first
             try:
-                self._reconciler.move_to(Space(self._plan).base.items)
+                self._reconciler.fall_back_to(Space(self._plan).base.items)
             except BenchError as another:
                 if isinstance(another, HostUnfit):  # the next trial meets any other
                     raise

@@ -99,6 +99,9 @@ class StandIn:
         """`backup`, `deaf`, `start`, `hold-start`, `paused`, `storage` or `api`: see pve.pl."""
         (self.folder / "faults" / name).write_text(str(times))
 
+    def refuse_to_start_with(self, option):
+        self.answer("refused_option", option)
+
     def kill_at_the_restart(self, arguments):
         """Run bench until the VM is down, then kill it, and the restart too, which would finish by itself."""
         self.fault("hold-start", 1)

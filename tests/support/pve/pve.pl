@@ -82,7 +82,9 @@ sub qm {
             Machine::write_file("$folder/held", getpgrp);
             select undef, undef, undef, 0.02 while -e "$folder/held";
         }
-        die "start failed: QEMU exited with code 1\n" if fault('start');
+        my $refused = Machine::slurp("$folder/answers/refused_option");
+        my $is_refused = $refused && grep { /\Q$refused/ } values %{ $config->{current} };
+        die "start failed: QEMU exited with code 1\n" if $is_refused || fault('start');
         $machine->start($config->{current});
         run_hook($config, 'post-start');
     } elsif ($command eq 'shutdown') {
