@@ -200,7 +200,9 @@ class LocalHost(Host):
 
     def _launch(self, script: str, *, stdin: bytes, limit: float | None, lifeline: bool = False) -> Process:
         sudo = ["sudo", "-n"] if self.spec.sudo and os.geteuid() != 0 else []
-        return Process([*sudo, "sh", "-c", script], stdin=stdin, limit=limit, lifeline=lifeline)
+        # Here the input is a whole file, which sh reads by itself in half the time. A trial runs a dozen commands.
+        arguments = [] if script == RUN_INPUT else ["-c", script]
+        return Process([*sudo, "sh", *arguments], stdin=stdin, limit=limit, lifeline=lifeline)
 
 
 def _as_script(command: str | Sequence[str]) -> str:

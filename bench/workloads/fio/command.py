@@ -24,7 +24,7 @@ from bench.workloads.fio.sections import Section
 
 MEASURING_JOB = "bench-measure"
 _LOGS = ("lat", "iops", "bw")
-_LOG_MARK = "\n== bench log "
+_LOG_MARK = "\n==> "  # as tail names each file
 _MISREAD = re.compile(r"[;#]|\s$")  # fio cuts a name at `;` or `#` and trims it, and would then open another file
 
 
@@ -92,8 +92,7 @@ def _job_name(section: str, number: int) -> str:
 def trial_script(command: str) -> str:
     """Runs the command and prints its logs after it, so that a trial is one round trip."""
     logs = " ".join(f"*_{kind}.*.log" for kind in _LOGS)
-    show = f"""[ -s "$log" ] && printf '%s\\n' "{_LOG_MARK}$log" && cat "$log" """
-    return f"{IN_TEMPORARY_FOLDER}{command}\ncode=$?\nfor log in {logs}; do {show}; done\nexit $code"
+    return f"{IN_TEMPORARY_FOLDER}{command}\ncode=$?\necho\ntail -v -n +1 {logs} 2>/dev/null\nexit $code"
 
 
 def read_trial(job: Job, command: str, done: Completed, sections: Sequence[str] = ("",)) -> Measurement:
@@ -161,7 +160,8 @@ def _samples(job: Job, printed: list[str], section: int, totals: Mapping[str, Fi
     logs: dict[str, dict[str, list[Log]]] = defaultdict(lambda: defaultdict(list))
     for name, _, text in (part.partition("\n") for part in printed):
         phase, kind, number = re.split("[_.]", name)[:3]
-        logs[phase][number].append(Log(kind, [text]))
+        if text:
+            logs[phase][number].append(Log(kind, [text]))
     samples: list[Sample] = []
     for phase, seconds in phases(job).items():
         warmup = phase == WARMUP_JOB
