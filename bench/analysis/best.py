@@ -47,7 +47,7 @@ def best_of(baseline: str, against_baseline: Sequence[Comparison], checks: Mappi
     if status_of(checks[baseline]) == "met":
         met = [each for each in met if each.gain > 0]
     if not met:
-        return Best(baseline, f"No step measured better than {baseline}{among}.{_hope(against_baseline, 0)}", False)
+        return Best(baseline, f"Nothing measured better than {baseline}{among}.{_hope(against_baseline, 0)}", False)
     best = max(met, key=lambda each: (each.is_established, each.gain))
     if best.is_established:
         reason = f"It has the largest established gain over {baseline}{among}"

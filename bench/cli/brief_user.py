@@ -45,15 +45,17 @@ class BriefUser(TerminalUser):
     def show_plan(self, checked: CheckedPlan) -> None:
         settings = (each for state in checked.plan.measured for each in state.record.settings)
         restarts = dict.fromkeys(f"A change of state restarts {each.restart}." for each in settings if each.restart)
-        lines = [*change_lines(checked), *restarts, f"Measuring for {format_duration(self._budget)}."]
+        lines = [*change_lines(checked), *restarts]
         if not any(finding.blocks for finding in checked.findings):
             self.when_planned()
-            self.show("\n".join(lines))
+            if lines:
+                self.show("\n".join(lines))
         echo_warnings(checked.warnings)
 
     def started(self, number: int, log: str) -> None:
         self._began = time.monotonic()
         self.record(f"Run {number} has started.")
+        self.show(f"Measuring for {format_duration(self._budget)}.")
 
     def finished(self, trial: TrialRecord) -> None:
         self._ended, has_failed = time.monotonic(), bool(trial.reason)

@@ -106,6 +106,11 @@ def test_bad_input_changes_nothing(bed, bench_here, words, said):
     assert bed.events == [] and not Path("mine.yaml").exists()
 
 
+def test_without_yes_it_shows_the_change_and_does_not_say_that_it_measures(bed, bench_here):
+    said = bench_here("try", "--file", "a=2", *TRIAL, code=2).stderr
+    assert "1 -> 2" in said and "Add --yes" in said and "Measuring" not in said
+
+
 def test_a_restart_is_in_the_short_plan(bed, bench_here):
     step = ("--apply", "file: {path: a, value: 2, restart: sh tool restart}")
     said = bench_here("try", *step, "--allow", "restarts", *TRIAL, code=2).stderr

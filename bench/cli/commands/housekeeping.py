@@ -54,7 +54,8 @@ def label_run(store: Store, run: str, label: str | None, remove: bool) -> None:
     click.echo(f"Run {number} is labelled '{label}'." if label else f"Run {number} has no label.")
     sharing = [each.number for each in store.summaries() if label and each.label == label]
     if len(sharing) > 1:
-        click.echo(f"warning: {len(sharing)} runs have that label. It names the newest, {sharing[-1]}.", err=True)
+        newest = f"It names the newest, {sharing[-1]}, and '{label}~1' names the one before."
+        click.echo(f"{len(sharing)} runs have that label. {newest}", err=True)
 
 
 @click.command()
