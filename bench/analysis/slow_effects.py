@@ -22,6 +22,7 @@ from bench.model.quantities import format_duration
 
 _NEIGHBOURS = 4  # on each side
 _ERROR_RATE = 0.07  # for all states of a run together
+_FEW_PROBES = 7
 _AFTER = 0.6  # the weight of the trials after a probe, which lie closer to its window
 _SMALLEST = 0.02
 _SHORTEST_ADVICE = 30  # seconds of warm-up: a short probe may have seen only the start of an effect
@@ -63,7 +64,8 @@ def held_states(run: RunData) -> list[Held]:
     headlines = filter(None, (_steadiest_headline(run, workload) for workload in run.workloads if run.probes))
     found = [each for series in headlines for each in _contrasts(run, series)]
     probes = sum(len(each.values) for each in found)
-    return [_judged(each, _ERROR_RATE * len(each.values) / probes) for each in found]
+    # The schedule looks again after each probe, so every further one is a further chance of a false warning.
+    return [_judged(each, _ERROR_RATE * len(each.values) / probes * min(_FEW_PROBES / probes, 1)) for each in found]
 
 
 def slow_effect_warnings(run: RunData, states: Sequence[str]) -> Iterator[str]:

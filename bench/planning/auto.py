@@ -28,8 +28,8 @@ from bench.planning.rounds import FEWEST_PASSES, Rounds, downtime_share
 from bench.scenario.points import Point
 from bench.scenario.timing import MAX_TRIALS
 
-MOST_ROUNDS = 200  # more time goes into longer windows
-_MOST_FIXED_TRIALS = 5000  # where no window can be lengthened
+# By default a run ends at whichever of these comes later. More time goes into longer windows.
+MOST_ROUNDS, _MOST_TRIALS = 200, 5000
 _GROWTH = 0.15  # of the rounds so far: how many more there are before the next look at the results
 _MOST_FAILURES = 3
 
@@ -88,7 +88,7 @@ class _Decision:
         from bench.analysis.stopping import precise_states
 
         held = held_states(RunData(results[1], results[0])) if most and pace.probing else ()
-        to_probe = probes.still_to_probe(self._working, held, most)
+        to_probe = probes.still_to_probe(self._working, held, most, self._trial_seconds)
         retired = set(precise_states(*results, precision) if precision else ())
         if unprobed := {state for state, _ in to_probe} & retired:  # a probe needs short trials around it
             retired -= {*unprobed, *(state.name for state in self.plan.measured[:2])}
@@ -159,12 +159,16 @@ class _Decision:
 
     @cached_property
     def _probe_seconds(self) -> float:
-        return probes.probe_seconds(self.plan, self._rounds.seconds(self.pace.extra) / max(self._rounds.trials_each, 1))
+        return probes.probe_seconds(self.plan, self._trial_seconds)
+
+    @cached_property
+    def _trial_seconds(self) -> float:
+        return self._rounds.seconds(self.pace.extra) / max(self._rounds.trials_each, 1)
 
     @property
     def _most_rounds(self) -> int:
         each = sum(len(state.points) for state in self.plan.measured)
-        usual = max(MOST_ROUNDS, _MOST_FIXED_TRIALS // each * self._has_fixed_windows)
+        usual = max(MOST_ROUNDS, _MOST_TRIALS // each)
         return min(self.plan.auto.most or usual, MAX_TRIALS // each)
 
     @property

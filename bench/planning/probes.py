@@ -35,7 +35,7 @@ def probe_seconds(plan: Plan, trial_seconds: float) -> float:
     """It is 0 where the time allows no probe that is much longer than a trial."""
     each = plan.seconds / len(_targets({state: state.points for state in plan.measured}))
     asked = min(max(spec.longest_warmup for spec in plan.scenario.workloads), _LONGER_SHARE * each)
-    seconds = min(max(_SECONDS, asked), _FIRST_SHARE * each)
+    seconds = min(max(_SECONDS, asked, 3 * trial_seconds), _FIRST_SHARE * each)
     return seconds if seconds >= max(_SHORTEST, 2 * trial_seconds) else 0
 
 
@@ -43,17 +43,20 @@ def affordable(plan: Plan, seconds: float, spent: float, downtime_share: float) 
     return max(int((_WHOLE_SHARE * (1 - downtime_share) * plan.seconds - spent) / seconds), 0) if seconds else 0
 
 
-def still_to_probe(points: Mapping[State, Sequence[Point]], held: Iterable[Held], most: int) -> list[tuple[str, str]]:
+def still_to_probe(
+    points: Mapping[State, Sequence[Point]], held: Iterable[Held], most: int, trial_seconds: float
+) -> list[tuple[str, str]]:
     """A state is probed until a slow effect is found or ruled out, unless the noise leaves no hope of either."""
     known = {(each.state, each.series.workload): each for each in held}
     every = _targets(points)
     steps = [each for each in every if each[0] != every[0][0]] or every
     turns = max((known[each].probes for each in steps if each in known), default=0)
+    size = _SIZE * min(max(1.1 - trial_seconds / _SECONDS, 0.25), 1)  # long trials hold a part of the effect already
 
     def wants_more(target: tuple[str, str], each: Held) -> bool:
-        if abs(each.change) > 1.3 * each.visible or abs(each.change) + 2.3 * each.error < _SIZE:
+        if abs(each.change) > 1.3 * each.visible or abs(each.change) + 2.3 * each.error < size:
             return False
-        has_hope = each.seconds > 0.9 * _SECONDS and 2 * each.noise / math.sqrt(each.probes + most / len(steps)) < _SIZE
+        has_hope = each.seconds > 0.9 * _SECONDS and 2 * each.noise / math.sqrt(each.probes + most / len(steps)) < size
         is_its_turn = target in steps or each.probes <= turns / _BASELINE_EVERY
         return abs(each.change) > 0.8 * each.visible or (has_hope and is_its_turn)
 

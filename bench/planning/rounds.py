@@ -18,6 +18,7 @@ from bench.planning.windows import Windows
 from bench.scenario.points import Point
 
 FEWEST_PASSES = 4
+_MOST_PASSES = 200  # each restarts something, unless `max_rounds` asks for more
 _LONGEST_SETTLING = 30.0  # after a restart
 
 
@@ -85,7 +86,8 @@ class Rounds:
         a_round, share = self.seconds(), downtime_share(self.plan)
         rounds = max(downtime * (1 - share) / share / a_round, 1)
         paying = round(min(seconds / (downtime + rounds * a_round), most_rounds / rounds))
-        fitting = int(min(seconds / (downtime + a_round), most_rounds))
+        allowed = max(self.plan.auto.most or 0, _MOST_PASSES) - self.pace.passes
+        fitting = int(min(seconds / (downtime + a_round), most_rounds, allowed))
         return max(min(max(paying, FEWEST_PASSES - self.pace.passes), fitting), 1)
 
     def fitted(self, seconds: float, most: int) -> tuple[int, float]:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from bench.model.goal import Goal
 from bench.model.pace import Pace
+from bench.planning import auto
 from bench.planning.forecast import budget_findings
 from tests.support import simulation
 from tests.support.simulation import TECHNOTE, Run, Shape, World
@@ -65,6 +66,22 @@ def test_a_slow_gain_is_warned_of():
     assert seen >= 0.8 and false <= 0.2
 
 
+def test_an_hour_goes_into_more_rounds_and_not_into_longer_trials():
+    run = Run(Shape(budget=3600), World(gain=0.1, arrival=20), 1).go()
+    assert last_job(run).measure < 1.5 and counted(run)[-1].round > 1000 and run.warns_of_a_slow_effect()
+
+
+def test_a_slow_gain_is_warned_of_where_long_trials_hold_a_part_of_it(monkeypatch):
+    monkeypatch.setattr(auto, "_MOST_TRIALS", 1)
+    runs = list(simulation.runs(Shape(budget=7200), World(gain=0.1, arrival=20), 6))
+    assert last_job(runs[0]).measure > 8 and sum(run.warns_of_a_slow_effect() for run in runs) >= 5
+
+
+def test_a_long_run_makes_no_more_than_200_passes_over_its_restarts():
+    run = Run(Shape(budget=3600, restart=(1, 1)), World(), 1).go()
+    assert run.pace.passes <= 200 < counted(run)[-1].round and run.now == pytest.approx(3600, rel=0.05)
+
+
 @settings(max_examples=25)
 @given(st.integers(1, 4), st.integers(1, 3), st.sampled_from([200, 400, 3000]), COSTLY, COSTLY, st.integers(0, 99))
 def test_it_fills_its_budget_with_whole_rounds(states, points, budget, restart, reboot, seed):
@@ -72,7 +89,7 @@ def test_it_fills_its_budget_with_whole_rounds(states, points, budget, restart, 
     assert run.now == pytest.approx(budget, rel=0.05)
     rounds = Counter(trial.round for trial in counted(run))
     assert set(rounds.values()) == {states * points} and len(counted(run)) == len(run.settled)
-    assert sorted(rounds) == list(range(1, len(rounds) + 1)) and 3 <= len(rounds) <= 200
+    assert sorted(rounds) == list(range(1, len(rounds) + 1)) and 3 <= len(rounds) <= 5000 // (states * points)
 
 
 @pytest.mark.parametrize("shape", [Shape(3, 2, 120), Shape(3, 1, 300, restart=(2, 10))])

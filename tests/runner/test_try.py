@@ -32,7 +32,7 @@ TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")
 def three_rounds(monkeypatch):
     """The cap on trials ends these runs, and not the clock."""
     monkeypatch.setattr(auto, "MOST_ROUNDS", 3)
-    monkeypatch.setattr(auto, "_MOST_FIXED_TRIALS", 1)
+    monkeypatch.setattr(auto, "_MOST_TRIALS", 1)
 
 
 def test_it_ends_with_a_sentence_and_saves_a_scenario_that_does_the_same(bed, bench_here):
@@ -129,7 +129,7 @@ def test_a_budget_that_is_too_small_is_said(bed, bench_here):
 
 @pytest.mark.parametrize(("each", "trials"), [(0.05, 1200), (1, 60), (10.1, 6), (14, 4), (70, 1)])
 def test_the_budget_is_filled_and_kept(monkeypatch, each, trials):
-    monkeypatch.setattr(auto, "_MOST_FIXED_TRIALS", 1300)
+    monkeypatch.setattr(auto, "_MOST_TRIALS", 1300)
     monkeypatch.setattr(probes, "_FIRST_SHARE", 0)
     text = scenario_text([("file", "a=2")], ["true"], None, False, "1m")
     scenario = parse_request(budget="1m").applied_to(build_scenario(parse_document(text, "try"), Variables()))
