@@ -44,7 +44,9 @@ def command_line(hardware: Hardware, folder: Path, port: int, tap_queues: Sequen
 
     command = ["qemu-system-x86_64", "-name", "bench-lab,debug-threads=on", "-nodefaults", "-display", "none"]
     command += ["-machine", "q35,sata=off,smbus=off", "-m", str(hardware.memory_mb)]
-    command += ["-accel", "kvm", "-cpu", "host"] if hardware.kvm else ["-accel", "tcg,thread=multi"]
+    # Before QEMU 8.1, one CPU's thread may run code that another has just patched. Linux 6.12 then panics on an int3.
+    threads = "single" if hardware.full else "multi"
+    command += ["-accel", "kvm", "-cpu", "host"] if hardware.kvm else ["-accel", f"tcg,thread={threads}"]
     command += ["-smp", f"{hardware.cpus},sockets={hardware.sockets},cores={hardware.cpus // hardware.sockets}"]
     command += ["-pidfile", str(folder / "qemu.pid"), "-qmp", f"unix:{file('qmp.sock')},server=on,wait=off"]
     command += ["-chardev", f"file,id=console,append=on,path={file('console.log')}", "-serial", "chardev:console"]
