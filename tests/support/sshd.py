@@ -69,14 +69,17 @@ class Sshd:
         )
         self.destination = f"-F {shlex.quote(str(self.folder / 'ssh_config'))} test-host"
 
+    @property
+    def command(self):
+        """The server in the foreground, also for a test that has a VM start it."""
+        program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
+        return [program, "-D", "-f", str(self.folder / "sshd_config")]
+
     def start(self):
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)  # sshd insists on it when it runs as root
         (self.folder / "pid").unlink(missing_ok=True)
-        program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
-        self._server = subprocess.Popen(
-            [*self._wrapper, program, "-D", "-f", self.folder / "sshd_config", "-E", self.folder / "log"]
-        )
+        self._server = subprocess.Popen([*self._wrapper, *self.command, "-E", self.folder / "log"])
         wait_until((self.folder / "pid").exists, "sshd to listen")
         return self
 

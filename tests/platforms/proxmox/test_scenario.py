@@ -71,7 +71,7 @@ def test_the_vm_steps_are_measured_and_undone(bench_here, pve, given):
 
 def test_a_guest_that_never_comes_back_gets_its_old_options_again(bench_here, pve, sshd, given, monkeypatch):
     sshd.stop()
-    server = shlex.join([shutil.which("sshd", path="/usr/sbin"), "-D", "-f", f"{sshd.folder}/sshd_config"])
+    server = shlex.join(sshd.command)
     boot = f"grep -q aio=native {pve.config_file()} && exec sleep 3600; exec {server} -o PidFile={pve.folder}/sshd"
     pve.add_vm(command=["sh", "-c", boot], scsi1="fast:vm-101-disk-1,size=4M")
     config = pve.config_file().read_text()

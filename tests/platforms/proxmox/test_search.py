@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="qm is root's")
 
 def test_a_vm_that_does_not_start_is_started_again_though_its_guest_has_settings(bench_here, pve, sshd, monkeypatch):
     sshd.stop()
-    server = shlex.join([shutil.which("sshd", path="/usr/sbin"), "-D", "-f", f"{sshd.folder}/sshd_config"])
+    server = shlex.join(sshd.command)
     pve.add_vm(command=["sh", "-c", f"exec {server} -o PidFile={pve.folder}/sshd"])
     pve.refuse_to_start_with("aio=native")
     config, setting = pve.config_file().read_text(), pve.folder / "setting"
