@@ -20,13 +20,13 @@ def scenario(bed, run="", **keys):
     return bed.scenario(**{"vars": VARS, "workloads": {"w": workload}, **keys})
 
 
-def assert_stored_nowhere(folder):
-    assert "Wombat42" not in repr([stored_run(), stored_trials()])  # raw output is compressed in the file
+def assert_stored_nowhere(folder, word="Wombat42"):
+    assert word not in repr([stored_run(), stored_trials()])  # raw output is compressed in the file
     with sqlite3.connect("results/bench.db") as database:
-        assert "Wombat42" not in "".join(database.iterdump())
+        assert word not in "".join(database.iterdump())
     database.close()
     for path in folder.rglob("*"):
-        assert path.name == "seen" or not path.is_file() or b"Wombat42" not in path.read_bytes(), path
+        assert path.name == "seen" or not path.is_file() or word.encode() not in path.read_bytes(), path
 
 
 @pytest.mark.parametrize("bed", ["local", "ssh"], indirect=True)
@@ -71,10 +71,11 @@ def test_a_secret_that_looks_like_a_result_changes_none(bed):
 
 
 def test_a_secret_that_names_a_job_in_the_output_is_not_stored(bed):
+    word = "Quokka73"  # it is on fio's command line, where the tests beside this one look for theirs
     run = "fio --ioengine=null --size=64k --output-format=json --name=$password --name=other --stonewall"
-    api.run(scenario(bed, run, steps=[], rounds=1), vars={"password": "Wombat42"})
+    api.run(scenario(bed, run, steps=[], rounds=1), vars={"password": word})
     assert stored_trials()[0].measurement.metrics[0].direction == "@secret:password@/read"
-    assert_stored_nowhere(bed.folder)
+    assert_stored_nowhere(bed.folder, word)
 
 
 def test_the_plan_warns_of_a_setting_that_holds_a_secret(bed, bench_here, monkeypatch):
